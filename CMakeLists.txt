@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/loquo.h version_line REGEX "^#define LQ_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(loquo VERSION ${version} LANGUAGES C)
+
+option(LOQUO_TESTS "Build the unit tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# The arithmetic contract: the compiler fuses and reorders nothing.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral
+                    -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Sources.cmake)
+
+find_dependency_library(yajl yajl/yajl_parse.h libyajl-dev)
+find_dependency_library(onig oniguruma.h libonig-dev)
+find_dependency_library(utf8proc utf8proc.h libutf8proc-dev)
+find_dependency_library(z zlib.h zlib1g-dev)
+find_package(Threads REQUIRED)
+
+collect_sources(library_sources src)
+write_registry(architectures src/models)
+add_library(loquo_objects OBJECT ${library_sources})
+target_include_directories(loquo_objects PUBLIC include src ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(loquo_objects PUBLIC dependency::yajl dependency::onig dependency::utf8proc
+                                           dependency::z Threads::Threads m ${CMAKE_DL_LIBS})
+
+add_library(loquo_static STATIC)
+target_link_libraries(loquo_static PUBLIC loquo_objects)
+set_target_properties(loquo_static PROPERTIES OUTPUT_NAME loquo)
+
+add_library(loquo SHARED)
+target_link_libraries(loquo PRIVATE loquo_objects)
+target_include_directories(loquo PUBLIC include)
+set_target_properties(loquo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+
+if(LOQUO_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

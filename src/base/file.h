@@ -1,0 +1,38 @@
+/* Reading files. Every error names the path. */
+#pragma once
+
+#include "base/arena.h"
+
+/* "folder/name", or NULL if memory ran out. */
+char *path_join(arena *memory, const char *folder, const char *name);
+/* The folder that holds `path` ("." for a bare name), or NULL if memory ran out. */
+char *path_parent(arena *memory, const char *path);
+/* The part of `path` after its last slash. */
+const char *path_name(const char *path);
+/* Whether a name that a file gave us stays inside its folder: relative, and without "..". */
+bool path_stays_inside(span name);
+/* All three follow links, and are false for NULL. */
+bool path_exists(const char *path);
+bool path_is_file(const char *path);
+bool path_is_folder(const char *path);
+
+/* Creates a folder and its missing parents. */
+lq_status folder_create(const char *path, lq_error *error);
+/* The names in a folder, sorted by bytes. */
+lq_status folder_list(arena *memory, const char *path, const char ***names, size_t *count,
+                      lq_error *error);
+
+/* Maps a regular file read-only. A Git LFS pointer is refused, with the mend. */
+lq_status file_map(const char *path, span *contents, lq_error *error);
+void file_unmap(span contents);
+/* Gives back the memory behind part of a mapping. The part stays readable. */
+void file_release(span part);
+
+/* Copies a regular file of at most `limit` bytes into the arena, followed by a NUL. */
+lq_status file_read(arena *memory, const char *path, size_t limit, span *contents, lq_error *error);
+/* The same for text: drops a byte order mark, converts UTF-16 and refuses invalid UTF-8. */
+lq_status file_read_text(arena *memory, const char *path, size_t limit, span *text,
+                         lq_error *error);
+
+/* Fails with LQ_ERROR_IO, as "path: " and the description of errno. */
+lq_status fail_errno(lq_error *error, const char *path);

@@ -1,0 +1,137 @@
+#include "base/machine.h"
+
+#include "base/size.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+
+const char *isa_name(isa set) {
+    static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
+    return names[set];
+}
+
+bool isa_available(isa set) {
+#if defined(__x86_64__)
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("bmi2");
+    if (set == ISA_AVX2) return avx2;
+    if (set == ISA_AVX512)
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    if (set == ISA_NEON) return true;
+#endif
+    return set == ISA_PORTABLE;
+}
+
+lq_status isa_select(isa *set, lq_error *error) {
+    const char *wanted = getenv("LOQUO_KERNELS");
+    bool forced = wanted && *wanted;
+    for (int candidate = ISA_COUNT - 1; candidate >= 0; candidate--) {
+        *set = (isa)candidate;
+        if (forced && strcmp(wanted, isa_name(*set)) != 0) continue;
+        if (isa_available(*set)) return LQ_OK;
+        if (forced)
+            return fail(error, LQ_ERROR_UNSUPPORTED,
+                        "LOQUO_KERNELS=%s: this CPU can't run that set", wanted);
+    }
+    return fail(error, LQ_ERROR_UNSUPPORTED,
+                "LOQUO_KERNELS=%s: the kernel sets are portable, avx2, avx512 and neon", wanted);
+}
+
+/* The first two numbers after `label`, on the first line of a file that begins with it. SIZE_MAX
+ * stands for one that is absent or is a word, such as "max". */
+typedef struct reading {
+    size_t first, second;
+} reading;
+
+static reading read_numbers(const char *folder, const char *name, const char *label) {
+    reading found = {SIZE_MAX, SIZE_MAX};
+    char line[1024];
+    if (snprintf(line, sizeof line, "%s/%s", folder, name) >= (int)sizeof line) return found;
+    FILE *file = fopen(line, "re");
+    if (!file) return found;
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, label, strlen(label)) != 0) continue;
+        char *start = line + strlen(label);
+        char *end = NULL;
+        size_t number = strtoull(start, &end, 10);
+        if (end != start) found = (reading){number, strtoull(end, NULL, 10)};
+        break;
+    }
+    fclose(file);
+    return found;
+}
+
+/* The least of `limit` over this process's control group and its ancestors. */
+static size_t least_over_cgroups(const char *controller, size_t (*limit)(const char *folder)) {
+    size_t least = SIZE_MAX;
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    if (!groups) return least;
+    for (char line[512]; fgets(line, sizeof line, groups);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *path = strstr(line, ":/");
+        if (!path) continue;
+        *path++ = '\0';
+        bool unified = strcmp(line, "0:") == 0;
+        if (!unified && !strstr(line, controller)) continue;
+        for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
+            *end = '\0';
+            char folder[600];
+            snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s", unified ? "" : controller, path);
+            least = min_size(least, limit(folder));
+        }
+    }
+    fclose(groups);
+    return least;
+}
+
+static size_t cgroup_cpus(const char *folder) {
+    reading quota = read_numbers(folder, "cpu.max", "");
+    if (quota.first == SIZE_MAX)
+        quota = (reading){read_numbers(folder, "cpu.cfs_quota_us", "").first,
+                          read_numbers(folder, "cpu.cfs_period_us", "").first};
+    return quota.first == SIZE_MAX || !quota.second ? SIZE_MAX
+                                                    : divide_up(quota.first, quota.second);
+}
+
+size_t machine_cpus(void) {
+    cpu_set_t allowed;
+    size_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    return max_size(1, min_size(cpus, least_over_cgroups("cpu", cgroup_cpus)));
+}
+
+static size_t room_left(size_t limit, size_t used) {
+    return limit == SIZE_MAX || used == SIZE_MAX ? limit : limit - min_size(limit, used);
+}
+
+/* The page cache gives way, so only anonymous memory counts as used. */
+static size_t cgroup_memory(const char *folder) {
+    return min_size(room_left(read_numbers(folder, "memory.max", "").first,
+                              read_numbers(folder, "memory.stat", "anon ").first),
+                    room_left(read_numbers(folder, "memory.limit_in_bytes", "").first,
+                              read_numbers(folder, "memory.stat", "total_rss ").first));
+}
+
+static size_t proc_bytes(const char *name, const char *label) {
+    return checked_multiply(read_numbers("/proc", name, label).first, 1024);
+}
+
+size_t machine_free_memory(void) {
+    size_t room = min_size(proc_bytes("meminfo", "MemAvailable:"),
+                           least_over_cgroups("memory", cgroup_memory));
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        room = min_size(room, room_left(limit.rlim_cur, proc_bytes("self/status", "VmSize:")));
+    return room;
+}
+
+double machine_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,18 @@
+/* What this machine offers: instruction sets, CPUs, memory and a clock. */
+#pragma once
+
+#include "base/error.h"
+
+typedef enum isa { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_COUNT } isa;
+
+const char *isa_name(isa set);
+bool isa_available(isa set);
+/* The set that LOQUO_KERNELS names, otherwise the best. Fails if the named one can't run here. */
+lq_status isa_select(isa *set, lq_error *error);
+
+/* The CPUs that affinity and cgroups allow: at least 1. */
+size_t machine_cpus(void);
+/* The bytes that this process could still use, given free memory, cgroups and its own limits. */
+size_t machine_free_memory(void);
+/* Seconds on a monotonic clock. */
+double machine_seconds(void);

@@ -1,0 +1,22 @@
+/* A pool of threads that runs one parallel loop at a time. The calling thread works too. Workers
+ * spin briefly between loops, since a model's step is hundreds of short ones, and then sleep. */
+#pragma once
+
+#include "base/error.h"
+
+enum { POOL_MAX_THREADS = 1024 };
+
+typedef struct pool pool;
+
+/* `thread` is below pool_threads, and no two running tasks have the same one. */
+typedef void (*pool_task)(void *context, size_t index, size_t thread);
+
+/* `threads` counts the caller; 0 means every CPU that the process may use. */
+lq_status pool_open(size_t threads, pool **opened, lq_error *error);
+void pool_close(pool *workers);
+size_t pool_threads(const pool *workers);
+
+/* Runs the task for each index below `count`, handing them out in order, and waits for them all.
+ * Tasks round to nearest and keep denormals, whatever mode the caller is in. Call it from one
+ * thread at a time, and never from a task. */
+void pool_run(pool *workers, size_t count, pool_task task, void *context);

@@ -1,0 +1,45 @@
+/* A view of one tensor in a mapped checkpoint. Its elements are little-endian, may be unaligned,
+ * and are known to lie inside the file. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum { TENSOR_MAX_RANK = 8 };
+
+typedef enum dtype {
+    DTYPE_F32,
+    DTYPE_F16,
+    DTYPE_BF16,
+    DTYPE_F64,
+    DTYPE_F8_E4M3,
+    DTYPE_F8_E5M2,
+    DTYPE_I64,
+    DTYPE_I32,
+    DTYPE_I16,
+    DTYPE_I8,
+    DTYPE_U64,
+    DTYPE_U32,
+    DTYPE_U16,
+    DTYPE_U8,
+    DTYPE_BOOL
+} dtype;
+
+typedef struct tensor {
+    const char *name;
+    const char *file; /* for messages */
+    dtype type;
+    size_t rank;
+    size_t shape[TENSOR_MAX_RANK];
+    size_t strides[TENSOR_MAX_RANK]; /* in elements */
+    const char *data; /* the first element; tensors that share storage may share it */
+} tensor;
+
+const char *dtype_name(dtype type); /* "f32", "bf16", "i64" */
+size_t dtype_size(dtype type);
+bool dtype_is_float(dtype type);
+/* One element of any type, converted. */
+double dtype_read(dtype type, const void *element);
+
+size_t tensor_elements(const tensor *view);
+/* Appends "[2, 3]". */
+void tensor_write_shape(buffer *out, const tensor *view);
