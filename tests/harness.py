@@ -1,0 +1,78 @@
+"""Runs the loquo command for the end-to-end and parity tests.
+
+LOQUO_COMMAND is the command line that starts it, such as `qemu-aarch64 build/cross/loquo`.
+LOQUO_TEST_DATA is the folder of third-party test data.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+COMMAND = shlex.split(os.environ.get("LOQUO_COMMAND", "")) or [str(ROOT / "build" / "loquo")]
+TEST_DATA = Path(os.environ.get("LOQUO_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()
+
+
+def data(*parts):
+    """A path in the third-party test data. Skips the test if it is absent."""
+    path = TEST_DATA.joinpath(*parts)
+    if not path.exists():
+        pytest.skip(f"LOQUO_TEST_DATA has no {Path(*parts)}", allow_module_level=True)
+    return path
+
+
+def jsonl(objects):
+    """The text of a JSON Lines file."""
+    return "".join(json.dumps(item) + "\n" for item in objects)
+
+
+def run(*args, stdin="", status=0, env=None, command=None, timeout=600, **options):
+    """Runs loquo, checks its exit status and returns the CompletedProcess.
+
+    `stdin` is text, bytes, or a list of objects to be read as JSON Lines. `status` None accepts
+    any status but a crash. `env` adds variables, and removes those whose value is None. Output is
+    decoded as strict UTF-8, with its line ends as they are. `options` go to subprocess.run.
+    """
+    __tracebackhide__ = True
+    if isinstance(stdin, list):
+        args = (*args, "--input", "-", "--input-format", "jsonl")
+        stdin = jsonl(stdin)
+    variables = {**os.environ, **(env or {})}
+    result = subprocess.run(
+        [*(command or COMMAND), *(arg if isinstance(arg, bytes) else str(arg) for arg in args)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        env={name: str(value) for name, value in variables.items() if value is not None},
+        capture_output=True,
+        timeout=timeout,
+        **options,
+    )
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    allowed = range(4) if status is None else [status]
+    assert result.returncode in allowed, f"status {result.returncode}: {result.stderr}"
+    return result
+
+
+def rows(command, /, *args, **options):
+    """Runs a loquo command with --json and returns its rows."""
+    __tracebackhide__ = True
+    output = run(command, "--json", *args, **options).stdout
+    # Not splitlines, which also splits at the U+2028 and U+0085 that a JSON string may hold.
+    return [json.loads(line) for line in output.split("\n")[:-1]]
+
+
+def fails(*args, saying=(), status=1, **options):
+    """Checks that loquo ends with a one-line error that holds `saying`, a text or several.
+
+    Returns the line.
+    """
+    __tracebackhide__ = True
+    message = run(*args, status=status, **options).stderr
+    assert message.endswith("\n") and message.count("\n") == 1, f"not one line: {message!r}"
+    for words in [saying] if isinstance(saying, str) else saying:
+        assert str(words) in message
+    return message
