@@ -1,6 +1,6 @@
 /* ---- Data sets ------------------------------------------------------------------------------- */
 
-/* Reads rows one at a time, in bounded memory. Use it from one thread at a time. */
+/* Streams rows in bounded memory. Use it from one thread at a time. */
 typedef struct lq_rows lq_rows;
 
 typedef struct lq_rows_options {
@@ -18,9 +18,11 @@ typedef struct lq_rows_options {
 #define LQ_ROWS_OPTIONS_INIT \
     { sizeof(lq_rows_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, false }
 
-/* Every text is valid UTF-8. What a row lacks is NULL, or has NULL data. */
+/* Every text is valid UTF-8. What a row lacks is NULL, or has NULL data. Rows come in arrays, so
+ * this struct never grows. */
 typedef struct lq_row {
-    size_t line; /* where the row begins, from 1 */
+    size_t line;           /* where the row begins, from 1 */
+    const lq_error *error; /* of a bad row, which has nothing else; it names the file and line */
     lq_text text;
     lq_text text_pair;
     const int32_t *ids; /* `input_ids` */
@@ -44,17 +46,16 @@ LQ_API lq_status lq_rows_open(const char *path, const lq_rows_options *options, 
 LQ_API lq_status lq_rows_open_texts(const lq_text *texts, size_t count, lq_rows **rows,
                                     lq_error *error);
 LQ_API void lq_rows_close(lq_rows *rows);
-/* Gives the next row, valid until the next call, or NULL after the last. After LQ_ERROR_INPUT,
- * whose message names the file and line, `*row` holds only its line and reading can go on. */
-LQ_API lq_status lq_rows_next(lq_rows *rows, const lq_row **row, lq_error *error);
-/* False if lq_rows_next would wait for a pipe or a terminal, so that other work can go first. */
-LQ_API bool lq_rows_ready(lq_rows *rows);
+/* Gives up to `most` rows, valid until the next read, and none after the last. It gives fewer
+ * rather than wait for a pipe or hold many megabytes. A bad row is no failure: see its `error`. */
+LQ_API lq_status lq_rows_read(lq_rows *rows, size_t most, const lq_row **batch, size_t *count,
+                              lq_error *error);
 /* Valid until the next call on this reader. */
 LQ_API const lq_rows_info *lq_rows_get_info(lq_rows *rows);
-/* The last row's label as a class index or a regression target; NAN if it has none. `names` are a
+/* A row's label as a class index or a regression target; NAN if it has none. `names` are a
  * model's labels, if known, and just one means regression. An unknown label is LQ_ERROR_INPUT. */
-LQ_API lq_status lq_rows_label(const lq_rows *rows, const lq_text *names, size_t name_count,
-                               double *value, lq_error *error);
+LQ_API lq_status lq_rows_label(const lq_rows *rows, const lq_row *row, const lq_text *names,
+                               size_t name_count, double *value, lq_error *error);
 
 /* Gathers predictions and their right answers, and measures how well they agree. */
 typedef struct lq_meter lq_meter;
