@@ -9,8 +9,12 @@ typedef struct lq_chat_template_options {
     const char *path; /* a Jinja file */
     lq_text source;   /* Jinja text; absent if its data is NULL */
 } lq_chat_template_options;
-#define LQ_CHAT_TEMPLATE_OPTIONS_INIT \
-    { sizeof(lq_chat_template_options), NULL, {NULL, 0} }
+#define LQ_CHAT_TEMPLATE_OPTIONS_INIT             \
+    {                                             \
+        sizeof(lq_chat_template_options), NULL, { \
+            NULL, 0                               \
+        }                                         \
+    }
 
 /* A conversation. Its first three texts are JSON, as in transformers' apply_chat_template. */
 typedef struct lq_chat {
