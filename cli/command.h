@@ -1,0 +1,29 @@
+/* A command is one file, commands/NAME.c, that defines `const command NAME_command`.
+ *
+ * Its `run` returns a status and leaves the printing of the error to main, which exits with 2 for
+ * LQ_ERROR_ARGUMENT, 1 for any other failure, and 3 if rows were skipped. */
+#pragma once
+
+#include "options.h"
+
+enum { COMMAND_MAX_GROUPS = 16 };
+
+/* One run of a command. */
+typedef struct invocation {
+    arena memory;      /* lasts until the command ends */
+    const char *model; /* MODEL as it was typed, or NULL: see source.h */
+    char *const *texts;
+    size_t text_count;
+    size_t skipped; /* bad rows passed over under --on-error skip */
+} invocation;
+
+typedef struct command {
+    const char *usage;   /* "MODEL [TEXT...]" */
+    const char *summary; /* one line, for the list of commands */
+    const char *example; /* what follows "loquo NAME " */
+    bool model_optional;
+    bool takes_text;
+    /* Besides those of every command: --model, --revision, --tokenizer-path and --stats. */
+    const option_group *groups[COMMAND_MAX_GROUPS];
+    lq_status (*run)(invocation *call, lq_error *error);
+} command;

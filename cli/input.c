@@ -1,0 +1,56 @@
+#include "input.h"
+
+#include <unistd.h>
+
+struct input_settings input_settings = {.reader = LQ_ROWS_OPTIONS_INIT};
+
+const option_group input_options = {
+    "Input",
+    (const option[]){
+        {"input", "FILE", "read rows from this file; - is standard input",
+         .string = &input_settings.path},
+        {"input-format", "txt|jsonl|tsv|csv", "default: by the extension, otherwise txt",
+         .string = &input_settings.reader.format},
+        {"encoding", "NAME", "the input's encoding, such as windows-1252 (default: UTF-8)",
+         .string = &input_settings.reader.encoding},
+        {"data-dir", "DIR", "read rows from a data set's folder",
+         .string = &input_settings.data_dir},
+        {"split", "NAME", "the file to read in that folder (default: dev)",
+         .string = &input_settings.reader.split},
+        {"task", "NAME", "a GLUE layout, such as sst-2 (default: by the header)",
+         .string = &input_settings.reader.task},
+        {"text-column", "COLUMN", "a name in the table's header, or a number from 0",
+         .string = &input_settings.reader.text_column},
+        {"pair-column", "COLUMN", "the column of the second text",
+         .string = &input_settings.reader.pair_column},
+        {"label-column", "COLUMN", "the column of the label",
+         .string = &input_settings.reader.label_column},
+        {"no-header", NULL, "the table's first line is a row",
+         .sets = &input_settings.reader.no_header},
+        {"on-error", "stop|skip", "what a bad row does (default: stop)",
+         .choice = &input_settings.on_error},
+        {0},
+    },
+};
+
+bool input_named(const invocation *call) {
+    return call->text_count || input_settings.path || input_settings.data_dir;
+}
+
+static lq_status open_texts(invocation *call, lq_rows **rows, lq_error *error) {
+    lq_text *texts = arena_new(&call->memory, lq_text, call->text_count);
+    if (!texts) return fail_memory(error);
+    for (size_t i = 0; i < call->text_count; i++) texts[i] = span_from(call->texts[i]);
+    return lq_rows_open_texts(texts, call->text_count, rows, error);
+}
+
+lq_status input_open(invocation *call, lq_rows **rows, lq_error *error) {
+    const char *file = input_settings.path, *folder = input_settings.data_dir;
+    *rows = NULL;
+    if (!!call->text_count + !!file + !!folder > 1)
+        return fail(error, LQ_ERROR_ARGUMENT, "give only one of TEXT, --input and --data-dir");
+    if (!input_named(call) && isatty(STDIN_FILENO))
+        return fail(error, LQ_ERROR_ARGUMENT, "no rows: give TEXT, --input FILE or --data-dir DIR");
+    if (call->text_count) return open_texts(call, rows, error);
+    return lq_rows_open(file ? file : folder ? folder : "-", &input_settings.reader, rows, error);
+}

@@ -1,0 +1,19 @@
+/* Where rows come from: TEXT arguments, a file, a pipe or a data set's folder. */
+#pragma once
+
+#include "command.h"
+
+/* --input, --data-dir, the options of lq_rows_options, and --on-error */
+extern const option_group input_options;
+extern struct input_settings {
+    const char *path;
+    const char *data_dir;
+    lq_rows_options reader;
+    enum { ON_ERROR_STOP, ON_ERROR_SKIP } on_error;
+} input_settings;
+
+/* Whether the command line names any rows. */
+bool input_named(const invocation *call);
+/* Opens the rows that it names, or else standard input unless that is a terminal. Call it before
+ * loading a model, so that a slip is reported at once. The caller closes `*rows`. */
+lq_status input_open(invocation *call, lq_rows **rows, lq_error *error);

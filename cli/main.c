@@ -1,0 +1,117 @@
+#include "command.h"
+#include "output.h"
+#include "report.h"
+#include "source.h"
+
+#include "base/size.h"
+
+#include <signal.h>
+
+enum { EXIT_USAGE = 2, EXIT_SKIPPED = 3 };
+
+#define ENTRY(name) extern const command name##_command;
+#include "commands.inc"
+#undef ENTRY
+
+static const struct {
+    const char *name;
+    const command *definition;
+} commands[] = {
+#define ENTRY(name) {#name, &name##_command},
+#include "commands.inc"
+#undef ENTRY
+};
+
+static lq_status print_overview(lq_error *error) {
+    buffer help = {0};
+    buffer_append_string(&help, "Runs text models from their published checkpoints.\n\n"
+                                "Usage: loquo COMMAND MODEL [TEXT...] [options]\n\nCommands:\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        buffer_printf(&help, "  %-12s%s\n", commands[i].name, commands[i].definition->summary);
+    buffer_append_string(&help, "\nMODEL is a folder, a single file, or a Hugging Face Hub name "
+                                "such as openai-community/gpt2.\n"
+                                "`loquo COMMAND --help` lists a command's options.\n");
+    return print_and_free(&help, error);
+}
+
+static lq_status print_help(const char *name, const command *chosen,
+                            const option_group *const *groups, lq_error *error) {
+    buffer help = {0};
+    buffer_printf(&help, "%s.\n\nUsage:   loquo %s %s [options]\nExample: loquo %s %s\n",
+                  chosen->summary, name, chosen->usage, name, chosen->example);
+    options_describe(groups, &help);
+    return print_and_free(&help, error);
+}
+
+static lq_status find_command(const char *name, const command **found, lq_error *error) {
+    suggestion search = {span_from(name)};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        *found = commands[i].definition;
+        if (strcmp(name, commands[i].name) == 0) return LQ_OK;
+        suggestion_consider(&search, span_from(commands[i].name));
+    }
+    if (!search.best.size)
+        return fail(error, LQ_ERROR_ARGUMENT, "unknown command '%s': see `loquo --help`", name);
+    return fail(error, LQ_ERROR_ARGUMENT, "unknown command '%s': did you mean '%s'?", name,
+                search.best.data);
+}
+
+static lq_status assign_positionals(const char *name, const command *chosen, arguments parsed,
+                                    invocation *call, lq_error *error) {
+    size_t first_text = !parsed.model_named && parsed.count;
+    call->model = first_text ? parsed.positionals[0] : source_settings.model;
+    call->texts = parsed.positionals + first_text;
+    call->text_count = parsed.count - first_text;
+    if (!first_text && !parsed.model_named && !chosen->model_optional)
+        return fail(error, LQ_ERROR_ARGUMENT, "MODEL is missing: try `loquo %s %s`", name,
+                    chosen->example);
+    if (call->text_count && !chosen->takes_text)
+        return fail(error, LQ_ERROR_ARGUMENT, "unexpected argument '%s': usage is `loquo %s %s`",
+                    call->texts[0], name, chosen->usage);
+    return LQ_OK;
+}
+
+static lq_status run_command(const char *name, char **words, size_t count, invocation *call,
+                             lq_error *error) {
+    const command *chosen = NULL;
+    TRY(find_command(name, &chosen, error));
+    const option_group *groups[COMMAND_MAX_GROUPS + 3] = {0};
+    size_t own = 0;
+    for (; own < COMMAND_MAX_GROUPS && chosen->groups[own]; own++)
+        groups[own] = chosen->groups[own];
+    groups[own] = &source_options;
+    groups[own + 1] = &stats_options;
+
+    arguments parsed;
+    TRY(options_parse(groups, words, count, &parsed, error));
+    if (parsed.help) return print_help(name, chosen, groups, error);
+    TRY(assign_positionals(name, chosen, parsed, call, error));
+    TRY(stats_open(error));
+    return stats_close(chosen->run(call, error), error);
+}
+
+static lq_status dispatch(char **words, size_t count, invocation *call, lq_error *error) {
+    if (count == 0) {
+        TRY(print_overview(error));
+        return fail(error, LQ_ERROR_ARGUMENT, "COMMAND is missing");
+    }
+    span first = span_from(words[0]);
+    if (span_is(first, "--version") || span_is(first, "version"))
+        return print(error, "loquo %s\n", lq_version());
+    if (span_is(first, "help") && count > 1)
+        return run_command(words[1], (char *[]){"--help"}, 1, call, error);
+    if (span_is(first, "help") || span_is(first, "--help") || span_is(first, "-h"))
+        return print_overview(error);
+    return run_command(words[0], words + 1, count - 1, call, error);
+}
+
+int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); // a file size limit is then reported like a full disk
+    invocation call = {0};
+    lq_error error;
+    lq_status status = dispatch(argv + 1, argc > 0 ? (size_t)argc - 1 : 0, &call, &error);
+    arena_free(&call.memory);
+    if (status == LQ_OK) return call.skipped ? EXIT_SKIPPED : EXIT_SUCCESS;
+    report("loquo: %s", error.message);
+    return status == LQ_ERROR_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
+}

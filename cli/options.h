@@ -1,0 +1,59 @@
+/* Command-line options, declared in tables that both the parser and --help read. */
+#pragma once
+
+#include "base/array.h"
+#include "base/json.h"
+
+typedef ARRAY(lq_text) text_list;
+typedef ARRAY(int32_t) id_list;
+
+/* Exactly one target is set, and it decides how the value is read. A target keeps its initial
+ * value unless the option is given. */
+typedef struct option {
+    const char *names; /* "seq-length|max-seq-length": the name, then any aliases */
+    const char *value; /* "N", for the help; NULL for a switch; "a|b|c" for a choice */
+    const char *help;
+
+    bool *sets;   /* to true */
+    bool *clears; /* to false */
+    const char **string;
+    size_t *size;
+    size_t *bytes; /* may have a unit: 512M, 2GiB */
+    int64_t *integer;
+    float *real;
+    unsigned *choice; /* becomes `min` plus the index of the word, so it can be an enum */
+    text_list *texts; /* one more each time that the option is given */
+    id_list *ids;     /* the same, or several with commas between them */
+
+    double min;       /* of a number; 0 unless set */
+    double max;       /* 0: no limit */
+    bool names_model; /* when this is given, no positional argument is MODEL */
+} option;
+
+typedef struct option_group {
+    const char *title;
+    const option *options; /* ends with a zeroed one */
+} option_group;
+
+typedef struct arguments {
+    char **positionals;
+    size_t count;
+    bool model_named;
+    bool help;
+} arguments;
+
+/* `groups` ends with NULL. Moves the positional arguments to the front of `words`. Every failure
+ * is LQ_ERROR_ARGUMENT. */
+lq_status options_parse(const option_group *const *groups, char **words, size_t count,
+                        arguments *parsed, lq_error *error);
+/* Groups with the same title are listed together. */
+void options_describe(const option_group *const *groups, buffer *out);
+
+/* Finds the name that someone who typed `word` most likely meant. */
+typedef struct suggestion {
+    span word;
+    span best; /* empty if nothing came close */
+    size_t distance;
+} suggestion;
+
+void suggestion_consider(suggestion *search, span name);

@@ -1,0 +1,35 @@
+#include "source.h"
+
+#include "base/file.h"
+
+struct source_settings source_settings;
+
+const option_group source_options = {
+    "Model",
+    (const option[]){
+        {"model|pth-dir", "PATH", "MODEL as an option; every positional argument is then TEXT",
+         .string = &source_settings.model, .names_model = true},
+        {"revision", "NAME", "a hub model's branch, tag or commit (default: main)",
+         .string = &source_settings.revision},
+        {"tokenizer-path", "PATH", "take the tokenizer from this folder, file or hub model",
+         .string = &source_settings.tokenizer},
+        {0},
+    },
+};
+
+lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,
+                        const char **path, lq_error *error) {
+    (void)call, (void)revision, (void)parts;
+    *path = name;
+    return path_exists(name) ? LQ_OK : fail_errno(error, name);
+}
+
+lq_status locate_model(invocation *call, unsigned parts, const char **path, lq_error *error) {
+    if (!call->model) return fail(error, LQ_ERROR_ARGUMENT, "MODEL is missing");
+    return source_locate(call, call->model, source_settings.revision, parts, path, error);
+}
+
+lq_status locate_tokenizer(invocation *call, const char **path, lq_error *error) {
+    if (!source_settings.tokenizer) return locate_model(call, PART_TOKENIZER, path, error);
+    return source_locate(call, source_settings.tokenizer, NULL, PART_TOKENIZER, path, error);
+}

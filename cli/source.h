@@ -1,0 +1,24 @@
+/* Turns MODEL into a path on this machine. */
+#pragma once
+
+#include "command.h"
+
+/* --model, --revision and --tokenizer-path */
+extern const option_group source_options;
+extern struct source_settings {
+    const char *model;
+    const char *revision;
+    const char *tokenizer;
+} source_settings;
+
+/* The parts of a checkpoint, so that a hub model's other files aren't downloaded. Its settings
+ * files always come. */
+enum { PART_TOKENIZER = 1, PART_WEIGHTS = 2 };
+
+/* `name` is a path, or else a hub name. The result lives in `call->memory`. */
+lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,
+                        const char **path, lq_error *error);
+/* Locates MODEL, at --revision. */
+lq_status locate_model(invocation *call, unsigned parts, const char **path, lq_error *error);
+/* Locates --tokenizer-path if it was given, and otherwise MODEL's tokenizer. */
+lq_status locate_tokenizer(invocation *call, const char **path, lq_error *error);
