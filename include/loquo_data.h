@@ -14,9 +14,10 @@ typedef struct lq_rows_options {
     const char *pair_column;
     const char *label_column;
     bool no_header; /* a table's first line is a row */
+    const char *quotes; /* in a table, "csv" or "plain" (ordinary text); NULL: by the file */
 } lq_rows_options;
 #define LQ_ROWS_OPTIONS_INIT \
-    { sizeof(lq_rows_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, false }
+    { sizeof(lq_rows_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, NULL }
 
 /* Every text is valid UTF-8. What a row lacks is NULL, or has NULL data. Rows come in arrays, so
  * this struct never grows. */

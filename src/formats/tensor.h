@@ -2,9 +2,12 @@
  * and are known to lie inside the file. */
 #pragma once
 
+#include "base/arena.h"
+#include "base/array.h"
 #include "base/buffer.h"
+#include "base/map.h"
 
-enum { TENSOR_MAX_RANK = 8 };
+enum { TENSOR_MAX_RANK = 8, TENSOR_MAX_COUNT = 1 << 20 };
 
 typedef enum dtype {
     DTYPE_F32,
@@ -24,6 +27,8 @@ typedef enum dtype {
     DTYPE_BOOL
 } dtype;
 
+#define DTYPE_COUNT (DTYPE_BOOL + 1)
+
 typedef struct tensor {
     const char *name;
     const char *file; /* for messages */
@@ -40,6 +45,22 @@ bool dtype_is_float(dtype type);
 /* One element of any type, converted. */
 double dtype_read(dtype type, const void *element);
 
+/* The element count, or SIZE_MAX if that overflows. */
 size_t tensor_elements(const tensor *view);
+/* Sets the strides of a row-major tensor and returns its bytes, or SIZE_MAX. */
+size_t tensor_pack(tensor *view);
+/* The element at `index` in row-major order, whatever the strides. */
+double tensor_read(const tensor *view, size_t index);
 /* Appends "[2, 3]". */
 void tensor_write_shape(buffer *out, const tensor *view);
+
+/* Tensors with distinct names. A zeroed list is empty. */
+typedef struct tensor_list {
+    ARRAY(tensor) views;
+    map by_name;
+} tensor_list;
+
+/* Copies the view, and its name into the arena. */
+lq_status tensor_list_add(tensor_list *list, arena *memory, span name, const tensor *view,
+                          lq_error *error);
+void tensor_list_free(tensor_list *list);

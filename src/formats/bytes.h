@@ -1,0 +1,34 @@
+/* Reads little-endian fields from the front of some bytes. Reading past their end gives zeros and
+ * is remembered, so a parser reads freely and asks once. */
+#pragma once
+
+#include "base/span.h"
+
+typedef struct cursor {
+    span rest;
+    bool overrun;
+} cursor;
+
+static inline span take_bytes(cursor *in, uint64_t size) {
+    if (size > in->rest.size) {
+        *in = (cursor){SPAN(""), true};
+        return in->rest;
+    }
+    span taken = span_slice(in->rest, 0, size);
+    in->rest = span_after(in->rest, size);
+    return taken;
+}
+
+/* An unsigned number of at most 8 bytes. */
+static inline uint64_t take_number(cursor *in, size_t size) {
+    uint64_t value = 0;
+    span bytes = take_bytes(in, size);
+    memcpy(&value, bytes.data, bytes.size);
+    return value;
+}
+
+static inline cursor cursor_at(span bytes, uint64_t offset) {
+    cursor in = {bytes, false};
+    take_bytes(&in, offset);
+    return in;
+}

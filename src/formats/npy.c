@@ -1,0 +1,193 @@
+#include "formats/npy.h"
+
+#include "base/file.h"
+#include "base/number.h"
+#include "base/output.h"
+#include "base/size.h"
+#include "formats/bytes.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAGIC "\x93NUMPY"
+
+static const struct {
+    const char *name;
+    const char *code;
+} types[] = {
+    [DTYPE_F32] = {"float32", "f4"}, [DTYPE_F16] = {"float16", "f2"},
+    [DTYPE_F64] = {"float64", "f8"}, [DTYPE_I64] = {"int64", "i8"},
+    [DTYPE_I32] = {"int32", "i4"},   [DTYPE_I16] = {"int16", "i2"},
+    [DTYPE_I8] = {"int8", "i1"},     [DTYPE_U64] = {"uint64", "u8"},
+    [DTYPE_U32] = {"uint32", "u4"},  [DTYPE_U16] = {"uint16", "u2"},
+    [DTYPE_U8] = {"uint8", "u1"},    [DTYPE_BOOL] = {"bool", "b1"},
+};
+
+bool npy_find_type(const char *name, dtype *type) {
+    for (*type = 0; *type < COUNT_OF(types); ++*type)
+        if (types[*type].name && strcmp(name, types[*type].name) == 0) return true;
+    return false;
+}
+
+const char *npy_type_name(dtype type) {
+    return types[type].name;
+}
+
+void npy_make_header(char header[NPY_HEADER_SIZE], dtype type, size_t rows, size_t width) {
+    int size = snprintf(header, NPY_HEADER_SIZE,
+                        MAGIC "\1%c%c%c{'descr': '%c%s', 'fortran_order': False, 'shape': (%zu, "
+                              "%zu), }",
+                        0, NPY_HEADER_SIZE - 10, 0, dtype_size(type) == 1 ? '|' : '<',
+                        types[type].code, rows, width);
+    memset(header + size, ' ', (size_t)(NPY_HEADER_SIZE - size));
+    header[NPY_HEADER_SIZE - 1] = '\n';
+}
+
+/* The text from a key's value to the header's end; empty if there is no such key. */
+static span value_of(span header, span key) {
+    size_t at = span_find(header, key);
+    if (at == NOT_FOUND) return SPAN("");
+    header = span_after(header, at);
+    at = span_find(header, SPAN(":"));
+    return at == NOT_FOUND ? SPAN("") : span_trim(span_after(header, at + 1));
+}
+
+static bool parse_type(span value, dtype *type) {
+    if (value.size < 5 || value.data[4] != value.data[0] || value.data[1] == '>') return false;
+    for (*type = 0; *type < COUNT_OF(types); ++*type)
+        if (types[*type].code && span_is(span_slice(value, 2, 4), types[*type].code)) return true;
+    return false;
+}
+
+static bool parse_shape(span value, tensor *view) {
+    size_t end = span_find(value, SPAN(")"));
+    if (!span_starts_with(value, SPAN("(")) || end == NOT_FOUND) return false;
+    for (span rest = span_trim(span_slice(value, 1, end)); rest.size;) {
+        end = min_size(span_find(rest, SPAN(",")), rest.size);
+        int64_t size = -1;
+        if (!parse_integer(span_trim(span_slice(rest, 0, end)), &size) || size < 0 ||
+            view->rank == TENSOR_MAX_RANK)
+            return false;
+        view->shape[view->rank++] = (size_t)size;
+        rest = span_trim(span_after(rest, min_size(end + 1, rest.size)));
+    }
+    return true;
+}
+
+static lq_status parse(span contents, tensor *view, lq_error *error) {
+    cursor in = {contents};
+    if (!span_is(take_bytes(&in, strlen(MAGIC)), MAGIC))
+        return fail(error, LQ_ERROR_FORMAT, "not a NumPy array");
+    bool first_version = take_number(&in, 2) == 1;
+    span header = take_bytes(&in, take_number(&in, first_version ? 2 : 4));
+    if (in.overrun) return fail(error, LQ_ERROR_FORMAT, "the file is cut short in its header");
+    span type = value_of(header, SPAN("descr"));
+    if (!parse_type(type, &view->type))
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "the array's type is no little-endian number: %.*s", SPAN_ARGS(type));
+    if (!parse_shape(value_of(header, SPAN("shape")), view))
+        return fail(error, LQ_ERROR_FORMAT, "the array's shape is malformed");
+    size_t size = tensor_pack(view);
+    if (size != in.rest.size)
+        return fail(error, LQ_ERROR_FORMAT, "the array's shape needs %s than its %zu bytes of data",
+                    size > in.rest.size ? "more" : "less", in.rest.size);
+    if (span_starts_with(value_of(header, SPAN("fortran_order")), SPAN("True")))
+        for (size_t axis = 0, stride = 1; axis < view->rank; stride *= view->shape[axis++])
+            view->strides[axis] = stride;
+    view->data = in.rest.data;
+    return LQ_OK;
+}
+
+lq_status npy_parse(const char *path, span contents, tensor *view, lq_error *error) {
+    *view = (tensor){.name = "", .file = path};
+    return in_context(error, parse(contents, view, error), "%s", path);
+}
+
+lq_status npy_create(npy_writer *writer, const char *path, dtype type, size_t width,
+                     lq_error *error) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (descriptor < 0) return fail_errno(error, path);
+    *writer = (npy_writer){path, descriptor, type, width};
+    return lseek(descriptor, NPY_HEADER_SIZE, SEEK_SET) < 0 ? fail_errno(error, path) : LQ_OK;
+}
+
+lq_status npy_append(npy_writer *writer, const void *elements, size_t rows, lq_error *error) {
+    span bytes = {elements, rows * writer->width * dtype_size(writer->type)};
+    writer->rows += rows;
+    return write_all(writer->descriptor, writer->path, bytes, error);
+}
+
+lq_status npy_finish(npy_writer *writer, lq_error *error) {
+    char header[NPY_HEADER_SIZE];
+    npy_make_header(header, writer->type, writer->rows, writer->width);
+    const char *path = writer->path;
+    if (lseek(writer->descriptor, 0, SEEK_SET) < 0) return fail_errno(error, path);
+    TRY(write_all(writer->descriptor, path, (span){header, sizeof header}, error));
+    writer->path = NULL;
+    return close(writer->descriptor) == 0 ? LQ_OK : fail_errno(error, path);
+}
+
+void npy_abandon(npy_writer *writer) {
+    if (writer->path) close(writer->descriptor);
+    writer->path = NULL;
+}
+
+struct lq_npy {
+    arena memory;
+    const char *path;
+    const char *partial_path; // NULL once finished
+    npy_writer writer;
+};
+
+static lq_status start(lq_npy *file, const char *path, lq_error *error) {
+    if (path_exists(path) && !path_is_file(path))
+        return fail(error, LQ_ERROR_IO, "%s: a NumPy array must go to a regular file", path);
+    file->path = arena_string(&file->memory, span_from(path));
+    file->partial_path = arena_printf(&file->memory, "%s.partial", path);
+    if (!file->path || !file->partial_path) return fail_memory(error);
+    return npy_create(&file->writer, file->partial_path, DTYPE_F32, 0, error);
+}
+
+lq_status lq_npy_open(const char *path, lq_npy **file, lq_error *error) {
+    *file = calloc(1, sizeof **file);
+    lq_status status = *file ? start(*file, path, error) : fail_memory(error);
+    if (status == LQ_OK) return LQ_OK;
+    lq_npy_close(*file);
+    *file = NULL;
+    return status;
+}
+
+static lq_status check_unfinished(const lq_npy *file, lq_error *error) {
+    if (file->writer.path) return LQ_OK;
+    return fail(error, LQ_ERROR_ARGUMENT, "%s: the array is finished, or has failed", file->path);
+}
+
+lq_status lq_npy_write(lq_npy *file, const float *values, size_t rows, size_t width,
+                       lq_error *error) {
+    TRY(check_unfinished(file, error));
+    if (file->writer.rows == 0) file->writer.width = width;
+    if (width != file->writer.width)
+        return fail(error, LQ_ERROR_ARGUMENT, "%s: a row of %zu values can't follow rows of %zu",
+                    file->path, width, file->writer.width);
+    lq_status status = npy_append(&file->writer, values, rows, error);
+    if (status != LQ_OK) npy_abandon(&file->writer);
+    return status;
+}
+
+lq_status lq_npy_finish(lq_npy *file, lq_error *error) {
+    TRY(check_unfinished(file, error));
+    TRY(npy_finish(&file->writer, error));
+    if (rename(file->partial_path, file->path) != 0) return fail_errno(error, file->path);
+    file->partial_path = NULL;
+    return LQ_OK;
+}
+
+void lq_npy_close(lq_npy *file) {
+    if (!file) return;
+    npy_abandon(&file->writer);
+    if (file->partial_path) unlink(file->partial_path);
+    arena_free(&file->memory);
+    free(file);
+}

@@ -1,0 +1,114 @@
+#include "formats/tensor.h"
+
+#include "base/size.h"
+#include "base/utf8.h"
+
+static const struct {
+    const char *name;
+    size_t size;
+} dtypes[] = {
+    [DTYPE_F32] = {"f32", 4}, [DTYPE_F16] = {"f16", 2},         [DTYPE_BF16] = {"bf16", 2},
+    [DTYPE_F64] = {"f64", 8}, [DTYPE_F8_E4M3] = {"f8_e4m3", 1}, [DTYPE_F8_E5M2] = {"f8_e5m2", 1},
+    [DTYPE_I64] = {"i64", 8}, [DTYPE_I32] = {"i32", 4},         [DTYPE_I16] = {"i16", 2},
+    [DTYPE_I8] = {"i8", 1},   [DTYPE_U64] = {"u64", 8},         [DTYPE_U32] = {"u32", 4},
+    [DTYPE_U16] = {"u16", 2}, [DTYPE_U8] = {"u8", 1},           [DTYPE_BOOL] = {"bool", 1},
+};
+
+const char *dtype_name(dtype type) {
+    return dtypes[type].name;
+}
+
+size_t dtype_size(dtype type) {
+    return dtypes[type].size;
+}
+
+bool dtype_is_float(dtype type) {
+    return type < DTYPE_I64;
+}
+
+/* A finite number in IEEE 754's layout, of any narrow width. */
+static double read_narrow(unsigned bits, int exponent_bits, int fraction_bits) {
+    unsigned fraction = bits & ((1U << fraction_bits) - 1);
+    int exponent = (int)(bits >> fraction_bits) & ((1 << exponent_bits) - 1);
+    int bias = (1 << (exponent_bits - 1)) - 1;
+    double size = exponent ? ldexp(fraction | 1U << fraction_bits, exponent - bias - fraction_bits)
+                           : ldexp(fraction, 1 - bias - fraction_bits);
+    return bits >> (exponent_bits + fraction_bits) ? -size : size;
+}
+
+static double read_half(unsigned bits) {
+    if ((bits & 0x7C00) != 0x7C00) return read_narrow(bits, 5, 10);
+    return bits & 0x3FF ? NAN : bits >> 15 ? -INFINITY : INFINITY;
+}
+
+double dtype_read(dtype type, const void *element) {
+    union {
+        uint64_t bits;
+        float f32;
+        double f64;
+    } value = {0};
+    memcpy(&value, element, dtype_size(type));
+    switch (type) {
+    case DTYPE_BF16: value.bits <<= 16; return value.f32;
+    case DTYPE_F32: return value.f32;
+    case DTYPE_F64: return value.f64;
+    case DTYPE_F16: return read_half(value.bits);
+    case DTYPE_F8_E5M2: return read_half(value.bits << 8);
+    case DTYPE_F8_E4M3: return (value.bits & 0x7F) == 0x7F ? NAN : read_narrow(value.bits, 4, 3);
+    case DTYPE_I64: return (double)(int64_t)value.bits;
+    case DTYPE_I32: return (int32_t)value.bits;
+    case DTYPE_I16: return (int16_t)value.bits;
+    case DTYPE_I8: return (int8_t)value.bits;
+    default: return (double)value.bits;
+    }
+}
+
+size_t tensor_elements(const tensor *view) {
+    size_t count = 1;
+    for (size_t axis = 0; axis < view->rank; axis++)
+        count = checked_multiply(count, view->shape[axis]);
+    return count;
+}
+
+size_t tensor_pack(tensor *view) {
+    size_t stride = 1;
+    for (size_t axis = view->rank; axis-- > 0;) {
+        view->strides[axis] = stride;
+        stride = checked_multiply(stride, view->shape[axis]);
+    }
+    return checked_multiply(stride, dtype_size(view->type));
+}
+
+double tensor_read(const tensor *view, size_t index) {
+    size_t offset = 0;
+    for (size_t axis = view->rank; axis-- > 0; index /= view->shape[axis])
+        offset += index % view->shape[axis] * view->strides[axis];
+    return dtype_read(view->type, view->data + offset * dtype_size(view->type));
+}
+
+void tensor_write_shape(buffer *out, const tensor *view) {
+    buffer_append_byte(out, '[');
+    for (size_t axis = 0; axis < view->rank; axis++)
+        buffer_printf(out, "%s%zu", axis ? ", " : "", view->shape[axis]);
+    buffer_append_byte(out, ']');
+}
+
+lq_status tensor_list_add(tensor_list *list, arena *memory, span name, const tensor *view,
+                          lq_error *error) {
+    size_t index = list->views.count;
+    if (index == TENSOR_MAX_COUNT)
+        return fail(error, LQ_ERROR_FORMAT, "past the limit of %d tensors", TENSOR_MAX_COUNT);
+    if (memchr(name.data, '\0', name.size) || utf8_valid_prefix(name) < name.size)
+        return fail(error, LQ_ERROR_FORMAT, "the name of tensor %.*s is not text", SPAN_ARGS(name));
+    if (map_get(&list->by_name, name) != NOT_FOUND)
+        return fail(error, LQ_ERROR_FORMAT, "tensor %.*s is there twice", SPAN_ARGS(name));
+    tensor named = *view;
+    named.name = name.data = arena_string(memory, name);
+    bool added = named.name && array_push(&list->views, named);
+    return added && map_put(&list->by_name, name, index) ? LQ_OK : fail_memory(error);
+}
+
+void tensor_list_free(tensor_list *list) {
+    array_free(&list->views);
+    map_free(&list->by_name);
+}
