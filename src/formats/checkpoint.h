@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "formats/tensor.h"
 
+enum { CHECKPOINT_MAX_SHARDS = 4096 };
+
 typedef struct checkpoint checkpoint;
 
 /* `path` is a weights file or a model folder. In a folder, safetensors (one file or an index of

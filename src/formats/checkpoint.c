@@ -1,0 +1,166 @@
+#include "formats/checkpoint.h"
+
+#include "base/file.h"
+#include "base/size.h"
+#include "formats/foreign.h"
+#include "formats/safetensors.h"
+
+struct checkpoint {
+    arena memory;
+    ARRAY(span) files;
+    tensor_list tensors;
+};
+
+static bool name_ends_with(const char *name, const char *ending) {
+    return span_ends_with(span_from(name), span_from(ending));
+}
+
+static lq_status parse_file(checkpoint *weights, const char *path, span contents, lq_error *error) {
+    TRY(refuse_foreign_file(path_name(path), contents, error));
+    if (contents.size == 0)
+        return fail(error, LQ_ERROR_FORMAT, "the file is empty: download or copy it again");
+    return safetensors_parse(&weights->memory, contents, &weights->tensors, error);
+}
+
+static lq_status add_file(checkpoint *weights, const char *path, lq_error *error) {
+    if (!path || !array_reserve(&weights->files, weights->files.count + 1))
+        return fail_memory(error);
+    span contents;
+    TRY(file_map(path, &contents, error));
+    weights->files.items[weights->files.count++] = contents;
+    size_t first = checkpoint_count(weights);
+    TRY(in_context(error, parse_file(weights, path, contents, error), "%s", path));
+    for (size_t i = first; i < checkpoint_count(weights); i++)
+        weights->tensors.views.items[i].file = path;
+    return LQ_OK;
+}
+
+static lq_status add_listed_shards(checkpoint *weights, const char *index_path, const json *places,
+                                   map *opened, lq_error *error) {
+    const char *folder = path_parent(&weights->memory, index_path);
+    if (!folder) return fail_memory(error);
+    for (size_t i = 0; i < places->count; i++) {
+        const json *shard = &places->items[i];
+        if (!json_is(shard, JSON_STRING) || !path_stays_inside(shard->string))
+            return fail(error, LQ_ERROR_FORMAT,
+                        "%s: the shard of tensor %.*s is not a file in this folder", index_path,
+                        SPAN_ARGS(shard->key));
+        if (map_get(opened, shard->string) == NOT_FOUND) {
+            if (opened->count == CHECKPOINT_MAX_SHARDS)
+                return fail(error, LQ_ERROR_FORMAT, "%s: past the limit of %d shards", index_path,
+                            CHECKPOINT_MAX_SHARDS);
+            if (!map_put(opened, shard->string, i)) return fail_memory(error);
+            TRY(add_file(weights, path_join(&weights->memory, folder, shard->string.data), error));
+        }
+    }
+    for (size_t i = 0; i < places->count; i++)
+        if (checkpoint_find(weights, places->items[i].key.data) == NOT_FOUND)
+            return fail(error, LQ_ERROR_FORMAT, "%s: tensor %.*s is listed, but %.*s lacks it",
+                        index_path, SPAN_ARGS(places->items[i].key),
+                        SPAN_ARGS(places->items[i].string));
+    return LQ_OK;
+}
+
+static lq_status add_shards(checkpoint *weights, arena *scratch, const char *index_path,
+                            lq_error *error) {
+    const json *index = NULL;
+    TRY(json_load(scratch, index_path, &index, error));
+    const json *places = json_get(index, "weight_map");
+    TRY(in_context(error, json_expect(places, JSON_OBJECT, "weight_map", error), "%s", index_path));
+    map opened = {0};
+    lq_status status = add_listed_shards(weights, index_path, places, &opened, error);
+    map_free(&opened);
+    return status;
+}
+
+/* The one name with this ending, or NULL if there is none or there are several. */
+static const char *find_only(const char **names, size_t count, const char *ending) {
+    const char *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (names[i][0] == '.' || !name_ends_with(names[i], ending)) continue;
+        if (found) return NULL;
+        found = names[i];
+    }
+    return found;
+}
+
+static lq_status choose_name(const char **names, size_t count, const char **name, lq_error *error) {
+    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json",
+                                        "pytorch_model.bin", "pytorch_model.bin.index.json"};
+    for (size_t u = 0; u < COUNT_OF(usual); u++)
+        for (size_t i = 0; i < count; i++)
+            if (strcmp(*name = usual[u], names[i]) == 0) return LQ_OK;
+    for (size_t i = 0; i < count; i++)
+        if (strstr(names[i], "model-0") && strstr(names[i], "-of-0") &&
+            (name_ends_with(names[i], ".safetensors") || name_ends_with(names[i], ".bin")))
+            return fail(error, LQ_ERROR_IO,
+                        "there are shards such as %s, but their index is missing", names[i]);
+    static const char *const endings[] = {".safetensors", ".pth", ".pt"};
+    for (size_t e = 0; e < COUNT_OF(endings); e++)
+        if ((*name = find_only(names, count, endings[e]))) return LQ_OK;
+    for (size_t i = 0; i < count; i++)
+        TRY(in_context(error, refuse_foreign_file(names[i], SPAN(""), error), "%s", names[i]));
+    return fail(error, LQ_ERROR_IO,
+                "this folder has no model.safetensors, pytorch_model.bin or index of shards");
+}
+
+static lq_status find_weights(arena *scratch, const char *folder, const char **name,
+                              lq_error *error) {
+    lq_status status = refuse_quantized_folder(scratch, folder, error);
+    TRY(status == LQ_ERROR_UNSUPPORTED ? in_context(error, status, "%s", folder) : status);
+    const char **names = NULL;
+    size_t count = 0;
+    TRY(folder_list(scratch, folder, &names, &count, error));
+    return in_context(error, choose_name(names, count, name, error), "%s", folder);
+}
+
+static lq_status load(checkpoint *weights, arena *scratch, const char *path, lq_error *error) {
+    const char *name = NULL;
+    if (path_is_folder(path)) TRY(find_weights(scratch, path, &name, error));
+    const char *file = name ? path_join(&weights->memory, path, name)
+                            : arena_string(&weights->memory, span_from(path));
+    if (!file) return fail_memory(error);
+    TRY(name_ends_with(file, ".index.json") ? add_shards(weights, scratch, file, error)
+                                            : add_file(weights, file, error));
+    return in_context(error, refuse_foreign_tensors(&weights->tensors, error), "%s", file);
+}
+
+lq_status checkpoint_open(const char *path, checkpoint **opened, lq_error *error) {
+    *opened = calloc(1, sizeof **opened);
+    if (!*opened) return fail_memory(error);
+    arena scratch = {0};
+    lq_status status = load(*opened, &scratch, path, error);
+    arena_free(&scratch);
+    if (status == LQ_OK) return LQ_OK;
+    checkpoint_close(*opened);
+    *opened = NULL;
+    return status;
+}
+
+void checkpoint_close(checkpoint *weights) {
+    if (!weights) return;
+    for (size_t i = 0; i < weights->files.count; i++) file_unmap(weights->files.items[i]);
+    array_free(&weights->files);
+    tensor_list_free(&weights->tensors);
+    arena_free(&weights->memory);
+    free(weights);
+}
+
+size_t checkpoint_count(const checkpoint *weights) {
+    return weights->tensors.views.count;
+}
+
+const tensor *checkpoint_tensor(const checkpoint *weights, size_t index) {
+    return &weights->tensors.views.items[index];
+}
+
+size_t checkpoint_find(const checkpoint *weights, const char *name) {
+    return map_get(&weights->tensors.by_name, span_from(name));
+}
+
+lq_status checkpoint_entry(const checkpoint *weights, const char *key, arena *memory,
+                           const json **entry, lq_error *error) {
+    (void)weights, (void)key, (void)memory, (void)error; // safetensors hold only tensors
+    *entry = NULL;
+    return LQ_OK;
+}

@@ -1,0 +1,71 @@
+#include "formats/foreign.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/size.h"
+
+static lq_status refuse_format(const char *format, lq_error *error) {
+    return fail(error, LQ_ERROR_UNSUPPORTED,
+                "this is %s, which loquo does not read: use the model's safetensors or PyTorch "
+                "weights",
+                format);
+}
+
+static lq_status refuse_adapter(lq_error *error) {
+    return fail(error, LQ_ERROR_UNSUPPORTED,
+                "this is a LoRA adapter, not a whole model: merge it into its base model first");
+}
+
+static lq_status refuse_quantized(span method, lq_error *error) {
+    if (span_is(method, "awq")) method = SPAN("AWQ");
+    if (span_is(method, "gptq")) method = SPAN("GPTQ");
+    return fail(error, LQ_ERROR_UNSUPPORTED,
+                "these weights are quantized with %.*s, which loquo does not read: use the "
+                "original model with --precision int8 or int4",
+                SPAN_ARGS(method));
+}
+
+lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) {
+    static const struct {
+        const char *ending;
+        const char *start;
+        const char *format;
+    } formats[] = {
+        {".gguf", "GGUF", "a GGUF model"},
+        {".ggml", "lmgg", "a GGML model"},
+        {".mindir", NULL, "a MindIR graph"},
+        {".om", "IMOD", "a compiled Ascend model"},
+        {".onnx", NULL, "an ONNX graph"},
+        {".h5", "\x89HDF", "a TensorFlow or Keras checkpoint"},
+        {".ckpt.index", NULL, "a TensorFlow checkpoint"},
+        {".msgpack", NULL, "a Flax checkpoint"},
+    };
+    if (strcmp(name, "adapter_config.json") == 0) return refuse_adapter(error);
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (span_ends_with(span_from(name), span_from(formats[i].ending)) ||
+            (formats[i].start && span_starts_with(contents, span_from(formats[i].start))))
+            return refuse_format(formats[i].format, error);
+    return LQ_OK;
+}
+
+lq_status refuse_quantized_folder(arena *memory, const char *folder, lq_error *error) {
+    const json *config = NULL;
+    TRY(json_load_optional(memory, folder, "config.json", &config, error));
+    const json *quantization = json_get(config, "quantization_config");
+    if (!quantization) return LQ_OK;
+    const json *method = json_get(quantization, "quant_method");
+    return refuse_quantized(json_is(method, JSON_STRING) ? method->string
+                                                         : SPAN("the config's quantization_config"),
+                            error);
+}
+
+lq_status refuse_foreign_tensors(const tensor_list *tensors, lq_error *error) {
+    bool packed = false;
+    for (size_t i = 0; i < tensors->views.count; i++) {
+        span name = span_from(tensors->views.items[i].name);
+        if (span_find(name, SPAN(".lora_A.")) != NOT_FOUND) return refuse_adapter(error);
+        if (span_ends_with(name, SPAN(".g_idx"))) return refuse_quantized(SPAN("GPTQ"), error);
+        packed |= span_ends_with(name, SPAN(".qweight"));
+    }
+    return packed ? refuse_quantized(SPAN("AWQ or GPTQ"), error) : LQ_OK;
+}
