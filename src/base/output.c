@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-lq_status write_all(int descriptor, const char *path, span bytes, lq_error *error) {
+lq_status file_write_all(int descriptor, const char *path, span bytes, lq_error *error) {
     while (bytes.size) {
         ssize_t written = write(descriptor, bytes.data, bytes.size);
         if (written < 0 && errno != EINTR) return fail_errno(error, path);

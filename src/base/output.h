@@ -4,4 +4,4 @@
 #include "base/arena.h"
 
 /* Writes all of `bytes`. `path` is for messages. */
-lq_status write_all(int descriptor, const char *path, span bytes, lq_error *error);
+lq_status file_write_all(int descriptor, const char *path, span bytes, lq_error *error);

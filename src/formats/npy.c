@@ -116,7 +116,7 @@ lq_status npy_create(npy_writer *writer, const char *path, dtype type, size_t wi
 lq_status npy_append(npy_writer *writer, const void *elements, size_t rows, lq_error *error) {
     span bytes = {elements, rows * writer->width * dtype_size(writer->type)};
     writer->rows += rows;
-    return write_all(writer->descriptor, writer->path, bytes, error);
+    return file_write_all(writer->descriptor, writer->path, bytes, error);
 }
 
 lq_status npy_finish(npy_writer *writer, lq_error *error) {
@@ -124,7 +124,7 @@ lq_status npy_finish(npy_writer *writer, lq_error *error) {
     npy_make_header(header, writer->type, writer->rows, writer->width);
     const char *path = writer->path;
     if (lseek(writer->descriptor, 0, SEEK_SET) < 0) return fail_errno(error, path);
-    TRY(write_all(writer->descriptor, path, (span){header, sizeof header}, error));
+    TRY(file_write_all(writer->descriptor, path, (span){header, sizeof header}, error));
     writer->path = NULL;
     return close(writer->descriptor) == 0 ? LQ_OK : fail_errno(error, path);
 }
