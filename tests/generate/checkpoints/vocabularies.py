@@ -1,0 +1,69 @@
+"""Small tokenizers. Each function writes one into a folder and returns it."""
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from checkpoints import write_json
+
+SIZE = 301
+
+CORPUS = [
+    "The kettle is on the stove, and the tea is in the tin beside the window.",
+    "The shop shuts at noon. Then the baker walks home along the river in the rain.",
+    "Two dogs play in the snow while their owner reads the paper on the steps.",
+    "Is there anything in the garden that the birds have not eaten this winter?",
+    "Zwei Hunde spielen im Schnee, und die Kinder sehen ihnen aus der Küche zu.",
+    "def total(items):\n    return sum(item.price for item in items)  # 12 in all\n",
+    "使用python编写快速排序代码",
+]
+
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}"
+    "{{ message.role }}: {{ message.content }}{{ eos_token }}\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+def byte_level(special_tokens):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=SIZE,
+        special_tokens=special_tokens,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(CORPUS, trainer)
+    return tokenizer
+
+
+def save(tokenizer, folder, **config):
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    write_json(folder / "tokenizer_config.json", config)
+    return tokenizer
+
+
+def gpt2(folder):
+    """Byte-level BPE whose id 0 is <|endoftext|>."""
+    return save(byte_level(["<|endoftext|>"]), folder, tokenizer_class="GPT2Tokenizer")
+
+
+def gpt2_without_json(folder):
+    """The same, as only vocab.json and merges.txt."""
+    tokenizer = byte_level(["<|endoftext|>"])
+    tokenizer.model.save(str(folder))
+    return tokenizer
+
+
+def llama(folder):
+    """Byte-level BPE with a chat template. Id 0 is </s>, and id 1, <s>, begins each text."""
+    tokenizer = byte_level(["</s>", "<s>"])
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    return save(
+        tokenizer,
+        folder,
+        tokenizer_class="PreTrainedTokenizerFast",
+        bos_token="<s>",
+        eos_token="</s>",
+        chat_template=CHAT_TEMPLATE,
+    )
