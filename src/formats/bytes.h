@@ -2,6 +2,7 @@
  * is remembered, so a parser reads freely and asks once. */
 #pragma once
 
+#include "base/error.h"
 #include "base/span.h"
 
 typedef struct cursor {
@@ -32,3 +33,6 @@ static inline cursor cursor_at(span bytes, uint64_t offset) {
     take_bytes(&in, offset);
     return in;
 }
+
+#define fail_cut_short(error) \
+    fail(error, LQ_ERROR_FORMAT, "the file is cut short: download or copy it again")

@@ -4,11 +4,14 @@
 #include "base/size.h"
 #include "formats/foreign.h"
 #include "formats/safetensors.h"
+#include "formats/torch/torch.h"
 
 struct checkpoint {
     arena memory;
-    ARRAY(span) files;
+    mapping_list files;
     tensor_list tensors;
+    const char *path;
+    const pickle *saved; // the object in a single PyTorch file; otherwise NULL
 };
 
 static bool name_ends_with(const char *name, const char *ending) {
@@ -19,6 +22,9 @@ static lq_status parse_file(checkpoint *weights, const char *path, span contents
     TRY(refuse_foreign_file(path_name(path), contents, error));
     if (contents.size == 0)
         return fail(error, LQ_ERROR_FORMAT, "the file is empty: download or copy it again");
+    if (torch_recognise(contents))
+        return torch_parse(&weights->memory, contents, &weights->files, &weights->tensors,
+                           &weights->saved, error);
     return safetensors_parse(&weights->memory, contents, &weights->tensors, error);
 }
 
@@ -70,6 +76,7 @@ static lq_status add_shards(checkpoint *weights, arena *scratch, const char *ind
     map opened = {0};
     lq_status status = add_listed_shards(weights, index_path, places, &opened, error);
     map_free(&opened);
+    weights->saved = NULL;
     return status;
 }
 
@@ -120,6 +127,7 @@ static lq_status load(checkpoint *weights, arena *scratch, const char *path, lq_
     const char *file = name ? path_join(&weights->memory, path, name)
                             : arena_string(&weights->memory, span_from(path));
     if (!file) return fail_memory(error);
+    weights->path = file;
     TRY(name_ends_with(file, ".index.json") ? add_shards(weights, scratch, file, error)
                                             : add_file(weights, file, error));
     return in_context(error, refuse_foreign_tensors(&weights->tensors, error), "%s", file);
@@ -160,7 +168,17 @@ size_t checkpoint_find(const checkpoint *weights, const char *name) {
 
 lq_status checkpoint_entry(const checkpoint *weights, const char *key, arena *memory,
                            const json **entry, lq_error *error) {
-    (void)weights, (void)key, (void)memory, (void)error; // safetensors hold only tensors
+    const pickle *value = key ? pickle_member(weights->saved, key) : weights->saved;
     *entry = NULL;
-    return LQ_OK;
+    if (!value) return LQ_OK;
+    return in_context(error, torch_to_json(memory, value, false, entry, error), "%s",
+                      weights->path);
+}
+
+lq_status checkpoint_outline(const checkpoint *weights, arena *memory, const json **outline,
+                             lq_error *error) {
+    *outline = NULL;
+    if (!weights->saved) return LQ_OK;
+    return in_context(error, torch_to_json(memory, weights->saved, true, outline, error), "%s",
+                      weights->path);
 }

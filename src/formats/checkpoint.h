@@ -19,7 +19,14 @@ const tensor *checkpoint_tensor(const checkpoint *weights, size_t index);
 /* The index of the tensor with this name, or NOT_FOUND. */
 size_t checkpoint_find(const checkpoint *weights, const char *name);
 
-/* What a training checkpoint keeps under `key` beside its `state_dict`, such as "model_config", as
- * JSON in the arena. Gives NULL if there is no such entry. */
+/* What a PyTorch file keeps under `key`, such as "model_config" beside its `state_dict`, as JSON in
+ * the arena; with a NULL key, all that it keeps. Gives NULL if there is no such entry.
+ * - A tuple or set is an array. So is a dict with keys other than strings and integers: of pairs.
+ * - An instance is an object of its attributes, with "__class__" and perhaps "__args__",
+ *   "__items__" and "__state__".
+ * - A tensor, bytes and a value inside itself are strings such as "<tensor f32 [2, 3]>". */
 lq_status checkpoint_entry(const checkpoint *weights, const char *key, arena *memory,
                            const json **entry, lq_error *error);
+/* All that it keeps, for a person: long containers and strings are cut short. */
+lq_status checkpoint_outline(const checkpoint *weights, arena *memory, const json **outline,
+                             lq_error *error);

@@ -106,9 +106,7 @@ lq_status safetensors_parse(arena *memory, span contents, tensor_list *tensors, 
         return fail(error, LQ_ERROR_FORMAT, "the header is past the limit of %d bytes",
                     SAFETENSORS_MAX_HEADER);
     span header = take_bytes(&in, size);
-    if (in.overrun)
-        return fail(error, LQ_ERROR_FORMAT,
-                    "the file is cut short in its header: download or copy it again");
+    if (in.overrun) return fail_cut_short(error);
     arena scratch = {0};
     lq_status status = read_header(memory, &scratch, header, in.rest, tensors, error);
     arena_free(&scratch);

@@ -98,6 +98,9 @@ lq_status tensor_list_add(tensor_list *list, arena *memory, span name, const ten
     size_t index = list->views.count;
     if (index == TENSOR_MAX_COUNT)
         return fail(error, LQ_ERROR_FORMAT, "past the limit of %d tensors", TENSOR_MAX_COUNT);
+    if (name.size > TENSOR_MAX_NAME)
+        return fail(error, LQ_ERROR_FORMAT, "a tensor's name is past the limit of %d bytes",
+                    TENSOR_MAX_NAME);
     if (memchr(name.data, '\0', name.size) || utf8_valid_prefix(name) < name.size)
         return fail(error, LQ_ERROR_FORMAT, "the name of tensor %.*s is not text", SPAN_ARGS(name));
     if (map_get(&list->by_name, name) != NOT_FOUND)

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 
-enum { TENSOR_MAX_RANK = 8, TENSOR_MAX_COUNT = 1 << 20 };
+enum { TENSOR_MAX_RANK = 8, TENSOR_MAX_COUNT = 1 << 20, TENSOR_MAX_NAME = 1024 };
 
 typedef enum dtype {
     DTYPE_F32,
