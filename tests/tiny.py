@@ -13,7 +13,7 @@ CASES = sorted(path.stem for path in MODELS.glob("*.json"))
 
 
 def expected(case):
-    """A case's `checkpoint`, any changes to its `config`, and its `runs`."""
+    """A case's `checkpoint`, changes to its `config` and `generation_config`, and its `runs`."""
     return json.loads((MODELS / f"{case}.json").read_text())
 
 
@@ -28,6 +28,8 @@ def checkpoint(case, scratch, **config):
     folder = shutil.copytree(MODELS / fixture["checkpoint"], scratch / case)
     if changes := fixture.get("config", {}) | config:
         update_json(folder / "config.json", changes)
+    if changes := fixture.get("generation_config"):
+        update_json(folder / "generation_config.json", changes)
     return folder
 
 

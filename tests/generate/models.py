@@ -31,7 +31,8 @@ def main(names):
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)
     cases = {case.name: case for case in all_cases()}
-    for name in names or cases:
+    owners_first = sorted(cases, key=lambda name: isinstance(cases[name], checkpoints.Variant))
+    for name in names or owners_first:
         print(name, file=sys.stderr)
         expected = cases[name].write(FOLDER)
         text = json.dumps(expected, ensure_ascii=False, separators=(",", ":"))

@@ -94,16 +94,21 @@ class Case:
 
 @dataclass
 class Variant:
-    """Another case's weights, under a config.json with some keys changed."""
+    """Another case's weights, with some keys of config.json or generation_config.json changed."""
 
     name: str
     base: Case
     changes: dict
     runs: Sequence[Run]
+    generation: dict = field(default_factory=dict)
 
     def write(self, root):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(shutil.copytree(root / self.base.name, Path(scratch) / self.name))
             write_json(folder / "config.json", self.base.config | self.changes)
+            if self.generation:
+                defaults = self.base.files["generation_config.json"]
+                write_json(folder / "generation_config.json", defaults | self.generation)
             runs = self.base.results(folder, self.runs)
-        return {"checkpoint": self.base.name, "config": self.changes, "runs": runs}
+        changes = {"config": self.changes, "generation_config": self.generation}
+        return {"checkpoint": self.base.name, **changes, "runs": runs}

@@ -75,16 +75,33 @@ def greedy(rows, *options, **settings):
     return Run("generate", ["--greedy", *options], rows, expect)
 
 
-def greedy_to(length, rows, **settings):
+def greedy_to(length, rows, *options, **settings):
     """Greedy generation past any end token, until each row holds `length` tokens."""
-    options = ["--ignore-eos", "--max-length", length]
+    options = ["--ignore-eos", "--max-length", length, *options]
     return greedy(rows, *options, max_length=length, eos_token_id=[2**20], **settings)
 
 
-def beams(command, rows, *options, **settings):
+def beams(rows, *options, **settings):
     """Beam search. `options` are loquo's words for generate's `settings`."""
 
     def expect(model, tokenizer, row):
         return search(model, tokenizer, row, **settings)[1]
 
-    return Run(command, options, rows, expect)
+    return Run("generate", options, rows, expect)
+
+
+def translation(prefix, rows, *options, **settings):
+    """Generation from each text after `prefix`, which `options` must choose."""
+
+    def expect(model, tokenizer, row):
+        return search(model, tokenizer, {"text": prefix + row["text"]}, **settings)[1]
+
+    return Run("translate", options, rows, expect)
+
+
+def encoder_states(rows):
+    def expect(model, tokenizer, row):
+        ids = torch.tensor([input_ids(tokenizer, row)])
+        return {"embedding": rounded(model.get_encoder()(ids).last_hidden_state[0])}
+
+    return Run("embed", ["--pooling", "none"], rows, expect)

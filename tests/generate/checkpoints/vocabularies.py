@@ -1,5 +1,8 @@
 """Small tokenizers. Each function writes one into a folder and returns it."""
 
+import math
+from collections import Counter
+
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from checkpoints import write_json
@@ -66,4 +69,31 @@ def llama(folder):
         bos_token="<s>",
         eos_token="</s>",
         chat_template=CHAT_TEMPLATE,
+    )
+
+
+T5_SIZE = 101
+
+
+def t5(folder):
+    """Unigram, with <pad>, </s> and <unk> first. Each text ends in </s>."""
+    text = " ".join(["", *CORPUS[:5], "translate English to German: French"]).replace(" ", "▁")
+    pairs = Counter(text[i : i + 2] for i in range(len(text) - 1) if text[i + 1] != "▁")
+    counts = [*Counter(text).items(), *pairs.most_common()][: T5_SIZE - 3]
+    pieces = [(piece, round(math.log(count / len(text)), 3)) for piece, count in counts]
+    special = ["<pad>", "</s>", "<unk>"]
+    tokenizer = Tokenizer(models.Unigram([(piece, 0.0) for piece in special] + pieces, unk_id=2))
+    tokenizer.add_special_tokens(special)
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    tokenizer.decoder = decoders.Metaspace()
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "$A </s>", special_tokens=[("</s>", 1)]
+    )
+    return save(
+        tokenizer,
+        folder,
+        tokenizer_class="PreTrainedTokenizerFast",
+        pad_token="<pad>",
+        eos_token="</s>",
+        unk_token="<unk>",
     )
