@@ -3,7 +3,7 @@
 
 #include "loquo.h"
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Returns from the calling function if `call` fails. */
 #define TRY(call)                         \
