@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(loquo VERSION ${version} LANGUAGES C)
 
 option(LOQUO_TESTS "Build the unit tests" OFF)
+set(LOQUO_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -23,6 +24,11 @@ add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral
                     -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
                     -Werror=implicit-function-declaration)
+if(LOQUO_SANITIZE)
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
+  add_compile_options(-fsanitize=${LOQUO_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${LOQUO_SANITIZE})
+endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Sources.cmake)
@@ -49,9 +55,7 @@ target_link_libraries(loquo PRIVATE loquo_objects)
 target_include_directories(loquo PUBLIC include)
 set_target_properties(loquo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
-  add_subdirectory(cli)
-endif()
+add_subdirectory(cli)
 
 if(LOQUO_TESTS)
   enable_testing()
