@@ -39,6 +39,15 @@ bool unicode_is_number(uint32_t code) {
     return category(code) >= UTF8PROC_CATEGORY_ND && category(code) <= UTF8PROC_CATEGORY_NO;
 }
 
+bool unicode_is_decimal(uint32_t code) {
+    return category(code) == UTF8PROC_CATEGORY_ND;
+}
+
+bool unicode_is_printable(uint32_t code) {
+    return code == ' ' ||
+           (category(code) != UTF8PROC_CATEGORY_CN && category(code) < UTF8PROC_CATEGORY_ZS);
+}
+
 bool unicode_is_lower(uint32_t code) {
     return category(code) == UTF8PROC_CATEGORY_LL || utf8proc_islower((int32_t)code) ||
            code == 0xAA || code == 0xBA; // the ordinal indicators
@@ -103,8 +112,8 @@ static bool meets_cased(span text, size_t at, size_t limit) {
     return false;
 }
 
-void unicode_append_lower(buffer *out, span text) {
-    for (size_t at = 0, begin = 0; at < text.size; begin = at) {
+static void append_lower_from(buffer *out, span text, size_t start) {
+    for (size_t at = start, begin = start; at < text.size; begin = at) {
         uint32_t code = unicode_next(text, &at);
         if (code == REPLACEMENT_CHARACTER)
             buffer_append(out, span_slice(text, begin, at));
@@ -116,6 +125,10 @@ void unicode_append_lower(buffer *out, span text) {
         else
             utf8_append(out, (uint32_t)utf8proc_tolower((int32_t)code));
     }
+}
+
+void unicode_append_lower(buffer *out, span text) {
+    append_lower_from(out, text, 0);
 }
 
 void unicode_append_upper(buffer *out, span text) {
@@ -132,4 +145,11 @@ void unicode_append_upper(buffer *out, span text) {
         for (utf8proc_ssize_t i = 0; i < count; i++)
             utf8_append(out, (uint32_t)utf8proc_toupper(folded[i]));
     }
+}
+
+void unicode_append_capitalized(buffer *out, span text) {
+    size_t first = 0;
+    if (text.size) unicode_next(text, &first);
+    unicode_append_upper(out, span_slice(text, 0, first));
+    append_lower_from(out, text, first);
 }

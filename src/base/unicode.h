@@ -11,6 +11,8 @@ uint32_t unicode_previous(span text, size_t *at);
 bool unicode_is_space(uint32_t code);
 bool unicode_is_letter(uint32_t code);
 bool unicode_is_number(uint32_t code);
+bool unicode_is_decimal(uint32_t code);
+bool unicode_is_printable(uint32_t code);
 bool unicode_is_lower(uint32_t code);
 bool unicode_is_upper(uint32_t code);
 bool unicode_is_cased(uint32_t code);
@@ -25,3 +27,5 @@ span unicode_next_word(span *rest);
 /* The full mappings, by which "ß" gives "SS" and a word's last "Σ" gives "ς". */
 void unicode_append_lower(buffer *out, span text);
 void unicode_append_upper(buffer *out, span text);
+/* The first character in upper case, and the rest in lower. */
+void unicode_append_capitalized(buffer *out, span text);
