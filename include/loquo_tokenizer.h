@@ -23,6 +23,13 @@ typedef struct lq_tokenizer_info {
     int32_t unknown_id;
     bool has_type_ids; /* whether its models take token_type_ids */
     bool has_crop_start;
+    bool has_switches; /* whether it takes LQ_WITHOUT_... */
+
+    /* What a training checkpoint says of its data; otherwise NULL. */
+    const char *source_language; /* GNMT's, such as "en" */
+    const char *target_language;
+    const char *task;     /* the ALBERT fork's GLUE task, such as "sst-2" */
+    const char *data_dir; /* and its data folder, if that exists here */
 } lq_tokenizer_info;
 
 /* Opens a folder, or one file: tokenizer.json, a SentencePiece model or a tiktoken rank file. */
@@ -57,6 +64,9 @@ enum {
     LQ_WITH_CHARACTER_OFFSETS = 16 /* in code points, as Python counts; not with the above */
 };
 
+/* Switches that only a luminaMGPT2Tokenizer has. Others refuse them. */
+enum { LQ_WITHOUT_BOS = 1, LQ_WITHOUT_EOS = 2, LQ_WITHOUT_PREFIX_SPACE = 4 };
+
 typedef struct lq_encode_options {
     size_t size;
     bool add_special_tokens;
@@ -65,12 +75,13 @@ typedef struct lq_encode_options {
     lq_padding padding;
     lq_side truncation_side; /* the default of both is tokenizer_config.json's */
     lq_side padding_side;
-    unsigned with; /* LQ_WITH_... */
+    unsigned with;    /* LQ_WITH_... */
+    unsigned without; /* LQ_WITHOUT_... */
 } lq_encode_options;
 #define LQ_ENCODE_OPTIONS_INIT                                                          \
     {                                                                                   \
         sizeof(lq_encode_options), true, false, 0, LQ_PADDING_DEFAULT, LQ_SIDE_DEFAULT, \
-            LQ_SIDE_DEFAULT, 0                                                          \
+            LQ_SIDE_DEFAULT, 0, 0                                                       \
     }
 
 typedef struct lq_offsets {
