@@ -67,6 +67,7 @@ typedef enum lq_overflow {
 
 #include "loquo_chat.h"
 #include "loquo_data.h"
+#include "loquo_rotary.h"
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 

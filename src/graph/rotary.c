@@ -8,39 +8,38 @@ static bool is_positive(double value) {
     return value >= FLT_MIN && value <= FLT_MAX;
 }
 
-static lq_status check_positive(double value, const char *name, lq_error *error) {
+static lq_status check_positive(double value, const char *name, lq_status status, lq_error *error) {
     if (is_positive(value)) return LQ_OK;
-    return fail(error, LQ_ERROR_FORMAT, "%s must be a finite number above 0, not %g", name, value);
+    return fail(error, status, "%s must be a finite number above 0, not %g", name, value);
 }
 
-lq_status rotary_check(const rotary_settings *settings, lq_error *error) {
+lq_status rotary_check(const rotary_settings *settings, lq_status status, lq_error *error) {
     if (settings->width % 2)
-        return fail(error, LQ_ERROR_FORMAT, "%zu channels of a head would rotate, which is odd",
+        return fail(error, status, "%zu channels of a head would rotate, which is odd",
                     settings->width);
     if (!is_positive(settings->base) || settings->base <= 1)
-        return fail(error, LQ_ERROR_FORMAT, "the base (rope_theta) must be above 1, not %g",
-                    settings->base);
-    TRY(check_positive(settings->factor, "factor", error));
+        return fail(error, status, "the base (rope_theta) must be above 1, not %g", settings->base);
+    TRY(check_positive(settings->factor, "factor", status, error));
 
     switch (settings->kind) {
     case ROTARY_DYNAMIC:
         if (settings->width == 2)
-            return fail(error, LQ_ERROR_FORMAT, "dynamic scaling needs more than 2 channels");
+            return fail(error, status, "dynamic scaling needs more than 2 channels");
         break;
     case ROTARY_LLAMA3:
-        TRY(check_positive(settings->low_frequency_factor, "low_freq_factor", error));
-        TRY(check_positive(settings->high_frequency_factor, "high_freq_factor", error));
+        TRY(check_positive(settings->low_frequency_factor, "low_freq_factor", status, error));
+        TRY(check_positive(settings->high_frequency_factor, "high_freq_factor", status, error));
         if (settings->high_frequency_factor < settings->low_frequency_factor)
-            return fail(error, LQ_ERROR_FORMAT, "high_freq_factor is below low_freq_factor");
+            return fail(error, status, "high_freq_factor is below low_freq_factor");
         break;
     case ROTARY_YARN:
-        TRY(check_positive(settings->beta_fast, "beta_fast", error));
-        TRY(check_positive(settings->beta_slow, "beta_slow", error));
+        TRY(check_positive(settings->beta_fast, "beta_fast", status, error));
+        TRY(check_positive(settings->beta_slow, "beta_slow", status, error));
         break;
     case ROTARY_LONGROPE:
         for (size_t pair = 0; pair < settings->width / 2; pair++) {
-            TRY(check_positive(settings->short_factors[pair], "each short_factor", error));
-            TRY(check_positive(settings->long_factors[pair], "each long_factor", error));
+            TRY(check_positive(settings->short_factors[pair], "each short_factor", status, error));
+            TRY(check_positive(settings->long_factors[pair], "each long_factor", status, error));
         }
         break;
     default: break;

@@ -70,8 +70,8 @@ void rotary_row(const rotary *self, size_t position, size_t live_length, float *
 
 /* The parts, for other conventions than transformers'. */
 
-/* Fails by name unless the settings give finite frequencies. */
-lq_status rotary_check(const rotary_settings *settings, lq_error *error);
+/* Fails with `status`, naming the setting, unless the settings give finite frequencies. */
+lq_status rotary_check(const rotary_settings *settings, lq_status status, lq_error *error);
 /* Writes width / 2 frequencies, in radians for each position. */
 void rotary_frequencies(const rotary_settings *settings, size_t live_length, float *frequencies);
 /* 1 + 0.1 * strength * ln(factor), or 1 if the context is not stretched. */

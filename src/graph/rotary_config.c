@@ -168,7 +168,7 @@ static lq_status read_settings(arena *memory, const json *config, const json *sc
         TRY(read_stretch(memory, scaling, defaults.context, self, error));
         break;
     }
-    TRY(rotary_check(settings, error));
+    TRY(rotary_check(settings, LQ_ERROR_FORMAT, error));
     if (!isfinite(self->attention_factor) || self->attention_factor <= 0)
         return fail(error, LQ_ERROR_FORMAT, "attention_factor must be above 0, not %g",
                     (double)self->attention_factor);
