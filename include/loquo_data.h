@@ -13,7 +13,7 @@ typedef struct lq_rows_options {
     const char *text_column;
     const char *pair_column;
     const char *label_column;
-    bool no_header; /* a table's first line is a row */
+    bool no_header;     /* a table's first line is a row */
     const char *quotes; /* in a table, "csv" or "plain" (ordinary text); NULL: by the file */
 } lq_rows_options;
 #define LQ_ROWS_OPTIONS_INIT \
@@ -58,6 +58,8 @@ LQ_API const lq_rows_info *lq_rows_get_info(lq_rows *rows);
 LQ_API lq_status lq_rows_label(const lq_rows *rows, const lq_row *row, const lq_text *names,
                                size_t name_count, double *value, lq_error *error);
 
+/* ---- Metrics --------------------------------------------------------------------------------- */
+
 /* Gathers predictions and their right answers, and measures how well they agree. */
 typedef struct lq_meter lq_meter;
 
@@ -72,7 +74,6 @@ typedef struct lq_meter_options {
 
 /* A measure that does not apply is NAN. */
 typedef struct lq_metrics {
-    size_t size;
     size_t count; /* of predictions */
     double accuracy;
     double f1; /* of class 1 */
@@ -81,8 +82,6 @@ typedef struct lq_metrics {
     double spearman;
     double bleu; /* from 0 to 100 */
 } lq_metrics;
-#define LQ_METRICS_INIT \
-    { sizeof(lq_metrics), 0, NAN, NAN, NAN, NAN, NAN, NAN }
 
 LQ_API lq_status lq_meter_open(const lq_meter_options *options, lq_meter **meter, lq_error *error);
 LQ_API void lq_meter_close(lq_meter *meter);
@@ -91,19 +90,27 @@ LQ_API lq_status lq_meter_add_logits(lq_meter *meter, const float *logits, size_
                                      double label, lq_error *error);
 LQ_API lq_status lq_meter_add_translation(lq_meter *meter, lq_text translation, lq_text reference,
                                           lq_error *error);
-LQ_API lq_status lq_meter_read(const lq_meter *meter, lq_metrics *metrics, lq_error *error);
+/* The metrics are valid until the next call. */
+LQ_API lq_status lq_meter_read(lq_meter *meter, const lq_metrics **metrics, lq_error *error);
 
-/* Streams float32 rows into a NumPy file of shape (rows, width), which appears under its name only
- * when it is finished. */
-typedef struct lq_npy lq_npy;
+typedef struct lq_evaluate_options {
+    size_t size;
+    const char *dtype; /* of raw files, as NumPy names it; NULL: float32 logits or int32 ids */
+    /* For logits. */
+    const char *label_path; /* a label.npy; rows with no label are passed over */
+    /* For translations. */
+    const lq_tokenizer *tokenizer;
+    lq_rows *references;
+    const char *translation_path; /* where to write the text; or NULL */
+} lq_evaluate_options;
+#define LQ_EVALUATE_OPTIONS_INIT \
+    { sizeof(lq_evaluate_options), NULL, NULL, NULL, NULL, NULL }
 
-LQ_API lq_status lq_npy_open(const char *path, lq_npy **file, lq_error *error);
-/* Every call must give the same width. */
-LQ_API lq_status lq_npy_write(lq_npy *file, const float *values, size_t rows, size_t width,
-                              lq_error *error);
-LQ_API lq_status lq_npy_finish(lq_npy *file, lq_error *error);
-/* Removes what was written, unless the file was finished. */
-LQ_API void lq_npy_close(lq_npy *file);
+/* Adds the result files that an accelerator wrote into `folder`, one for each row, to the meter. */
+LQ_API lq_status lq_evaluate(const char *folder, const lq_evaluate_options *options,
+                             lq_meter *meter, lq_error *error);
+
+/* ---- Preparing arrays ------------------------------------------------------------------------ */
 
 typedef enum lq_layout {
     LQ_LAYOUT_ROWS,    /* a file for each row of each input */
@@ -111,61 +118,69 @@ typedef enum lq_layout {
     LQ_LAYOUT_PACKED   /* the same, with each row filled with whole documents */
 } lq_layout;
 
-typedef struct lq_prepare_totals {
-    size_t size;
-    size_t rows;      /* written */
-    size_t documents; /* that they hold: more than `rows` only when packed */
-    size_t truncated;
-    size_t dropped; /* too long */
-    size_t skipped; /* bad */
-    size_t seq_length;
-} lq_prepare_totals;
-#define LQ_PREPARE_TOTALS_INIT \
-    { sizeof(lq_prepare_totals), 0, 0, 0, 0, 0, 0 }
-
-/* Hears of progress, with `bad_row` NULL, and of each bad row. Returns true to go on, leaving a
- * bad row out. */
-typedef bool (*lq_prepare_callback)(void *user, const lq_prepare_totals *totals,
-                                    const lq_error *bad_row);
-
 typedef struct lq_prepare_options {
     size_t size;
+    const lq_tokenizer *tokenizer; /* give one of these two, which must outlive the job */
+    const lq_factory *factory;
     lq_layout layout;
-    size_t seq_length; /* 0: the tokenizer's usual one */
+    size_t seq_length; /* 0: 128, 30 for GNMT, or a factory config's model_max_length */
     lq_overflow overflow;
-    const char *dtype; /* of the arrays, such as "int32"; NULL: "int64" */
+    const char *dtype; /* of the arrays, such as "int32"; NULL: "int64", or for GNMT "int32" */
     bool add_special_tokens;
     bool plain_text;
-    bool overwrite;               /* replace the folder's earlier output */
-    size_t threads;               /* 0: every CPU that affinity and cgroups allow */
-    lq_rows *references;          /* for GNMT: the right translation of each row; or NULL */
-    lq_prepare_callback callback; /* NULL: a bad row ends the job */
-    void *user;
+    bool regression; /* labels are float32 even if all are whole */
+    bool overwrite;  /* replace the folder's earlier output */
+    size_t threads;  /* 0: every CPU that affinity and cgroups allow */
 } lq_prepare_options;
-#define LQ_PREPARE_OPTIONS_INIT                                                                \
-    {                                                                                          \
-        sizeof(lq_prepare_options), LQ_LAYOUT_ROWS, 0, LQ_OVERFLOW_DEFAULT, NULL, true, false, \
-            false, 0, NULL, NULL, NULL                                                         \
+#define LQ_PREPARE_OPTIONS_INIT                                                               \
+    {                                                                                         \
+        sizeof(lq_prepare_options), NULL, NULL, LQ_LAYOUT_ROWS, 0, LQ_OVERFLOW_DEFAULT, NULL, \
+            true, false, false, false, 0                                                      \
     }
 
 /* Tokenizes rows into fixed-width arrays under `folder`, in constant memory. The output appears
- * whole or not at all. `totals` may be NULL. */
-LQ_API lq_status lq_prepare(const lq_tokenizer *tokenizer, lq_rows *rows, const char *folder,
-                            const lq_prepare_options *options, lq_prepare_totals *totals,
-                            lq_error *error);
+ * whole or not at all, and a bad row ends the job. `written` counts its rows, and may be NULL. */
+LQ_API lq_status lq_prepare(lq_rows *rows, const char *folder, const lq_prepare_options *options,
+                            size_t *written, lq_error *error);
 
-typedef struct lq_evaluate_options {
-    size_t size;
-    /* For logits. */
-    const char *label_path; /* the label.npy that lq_prepare wrote */
-    /* For translations. */
-    const lq_tokenizer *tokenizer;
-    lq_rows *references;
-    const char *translation_path; /* where to write the text; or NULL */
-} lq_evaluate_options;
-#define LQ_EVALUATE_OPTIONS_INIT \
-    { sizeof(lq_evaluate_options), NULL, NULL, NULL, NULL }
+/* The same job in two halves, for skipping rows, resuming or spreading it over machines. One half
+ * turns rows into records. The other, which may run on another thread at the same time, or in
+ * another preparer with the same options, writes records into a folder. */
+typedef struct lq_preparer lq_preparer;
 
-/* Adds the result files that an accelerator wrote into `folder`, one for each row, to the meter. */
-LQ_API lq_status lq_evaluate(const char *folder, const lq_evaluate_options *options,
-                             lq_meter *meter, lq_error *error);
+typedef struct lq_record {
+    lq_text bytes;
+    bool truncated;
+    bool dropped; /* too long, or an empty document to pack; writing it only counts it */
+} lq_record;
+
+typedef struct lq_prepare_totals {
+    size_t rows;      /* written */
+    size_t documents; /* that they hold: more than `rows` only when packed */
+    size_t truncated;
+    size_t dropped;
+    size_t width; /* of a row */
+} lq_prepare_totals;
+
+LQ_API lq_status lq_preparer_open(const lq_prepare_options *options, lq_preparer **preparer,
+                                  lq_error *error);
+/* Removes unfinished output, unless it was saved. */
+LQ_API void lq_preparer_close(lq_preparer *preparer);
+
+/* Tokenizes some rows, which must last while their records are taken. */
+LQ_API lq_status lq_preparer_encode(lq_preparer *preparer, const lq_row *rows, size_t count,
+                                    lq_error *error);
+/* The record of one of them, valid until the next. `label` may be NAN, and `reference`, GNMT's
+ * right translation, may have NULL data. LQ_ERROR_INPUT concerns this row alone. */
+LQ_API lq_status lq_preparer_record(lq_preparer *preparer, size_t index, double label,
+                                    lq_text reference, const lq_record **record, lq_error *error);
+
+/* Begins the output. If `state` is not empty, goes on from where it was saved. */
+LQ_API lq_status lq_preparer_start(lq_preparer *preparer, const char *folder, lq_text state,
+                                   lq_error *error);
+LQ_API lq_status lq_preparer_write(lq_preparer *preparer, lq_text record, lq_error *error);
+/* Makes what was written durable. The state is valid until the next save. */
+LQ_API lq_status lq_preparer_save(lq_preparer *preparer, lq_text *state, lq_error *error);
+/* Puts the output in place. `totals` may be NULL; they last as long as the preparer. */
+LQ_API lq_status lq_preparer_finish(lq_preparer *preparer, const lq_prepare_totals **totals,
+                                    lq_error *error);

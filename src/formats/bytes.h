@@ -2,8 +2,7 @@
  * is remembered, so a parser reads freely and asks once. */
 #pragma once
 
-#include "base/error.h"
-#include "base/span.h"
+#include "base/buffer.h"
 
 typedef struct cursor {
     span rest;
@@ -26,6 +25,10 @@ static inline uint64_t take_number(cursor *in, size_t size) {
     span bytes = take_bytes(in, size);
     memcpy(&value, bytes.data, bytes.size);
     return value;
+}
+
+static inline void put_number(buffer *out, uint64_t value, size_t size) {
+    buffer_append(out, (span){(const char *)&value, size});
 }
 
 static inline cursor cursor_at(span bytes, uint64_t offset) {

@@ -1,15 +1,10 @@
 #include "formats/npy.h"
 
-#include "base/file.h"
 #include "base/number.h"
-#include "base/output.h"
 #include "base/size.h"
 #include "formats/bytes.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #define MAGIC "\x93NUMPY"
 
@@ -103,91 +98,4 @@ static lq_status parse(span contents, tensor *view, lq_error *error) {
 lq_status npy_parse(const char *path, span contents, tensor *view, lq_error *error) {
     *view = (tensor){.name = "", .file = path};
     return in_context(error, parse(contents, view, error), "%s", path);
-}
-
-lq_status npy_create(npy_writer *writer, const char *path, dtype type, size_t width,
-                     lq_error *error) {
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (descriptor < 0) return fail_errno(error, path);
-    *writer = (npy_writer){path, descriptor, type, width};
-    return lseek(descriptor, NPY_HEADER_SIZE, SEEK_SET) < 0 ? fail_errno(error, path) : LQ_OK;
-}
-
-lq_status npy_append(npy_writer *writer, const void *elements, size_t rows, lq_error *error) {
-    span bytes = {elements, rows * writer->width * dtype_size(writer->type)};
-    writer->rows += rows;
-    return file_write_all(writer->descriptor, writer->path, bytes, error);
-}
-
-lq_status npy_finish(npy_writer *writer, lq_error *error) {
-    char header[NPY_HEADER_SIZE];
-    npy_make_header(header, writer->type, writer->rows, writer->width);
-    const char *path = writer->path;
-    if (lseek(writer->descriptor, 0, SEEK_SET) < 0) return fail_errno(error, path);
-    TRY(file_write_all(writer->descriptor, path, (span){header, sizeof header}, error));
-    writer->path = NULL;
-    return close(writer->descriptor) == 0 ? LQ_OK : fail_errno(error, path);
-}
-
-void npy_abandon(npy_writer *writer) {
-    if (writer->path) close(writer->descriptor);
-    writer->path = NULL;
-}
-
-struct lq_npy {
-    arena memory;
-    const char *path;
-    const char *partial_path; // NULL once finished
-    npy_writer writer;
-};
-
-static lq_status start(lq_npy *file, const char *path, lq_error *error) {
-    if (path_exists(path) && !path_is_file(path))
-        return fail(error, LQ_ERROR_IO, "%s: a NumPy array must go to a regular file", path);
-    file->path = arena_string(&file->memory, span_from(path));
-    file->partial_path = arena_printf(&file->memory, "%s.partial", path);
-    if (!file->path || !file->partial_path) return fail_memory(error);
-    return npy_create(&file->writer, file->partial_path, DTYPE_F32, 0, error);
-}
-
-lq_status lq_npy_open(const char *path, lq_npy **file, lq_error *error) {
-    *file = calloc(1, sizeof **file);
-    lq_status status = *file ? start(*file, path, error) : fail_memory(error);
-    if (status == LQ_OK) return LQ_OK;
-    lq_npy_close(*file);
-    *file = NULL;
-    return status;
-}
-
-static lq_status check_unfinished(const lq_npy *file, lq_error *error) {
-    if (file->writer.path) return LQ_OK;
-    return fail(error, LQ_ERROR_ARGUMENT, "%s: the array is finished, or has failed", file->path);
-}
-
-lq_status lq_npy_write(lq_npy *file, const float *values, size_t rows, size_t width,
-                       lq_error *error) {
-    TRY(check_unfinished(file, error));
-    if (file->writer.rows == 0) file->writer.width = width;
-    if (width != file->writer.width)
-        return fail(error, LQ_ERROR_ARGUMENT, "%s: a row of %zu values can't follow rows of %zu",
-                    file->path, width, file->writer.width);
-    lq_status status = npy_append(&file->writer, values, rows, error);
-    if (status != LQ_OK) npy_abandon(&file->writer);
-    return status;
-}
-
-lq_status lq_npy_finish(lq_npy *file, lq_error *error) {
-    TRY(check_unfinished(file, error));
-    TRY(npy_finish(&file->writer, error));
-    if (rename(file->partial_path, file->path) != 0) return fail_errno(error, file->path);
-    file->partial_path = NULL;
-    return LQ_OK;
-}
-
-void lq_npy_close(lq_npy *file) {
-    if (!file) return;
-    npy_abandon(&file->writer);
-    if (file->partial_path) unlink(file->partial_path);
-    arena_free(&file->memory);
-    free(file);
 }

@@ -13,19 +13,3 @@ void npy_make_header(char header[NPY_HEADER_SIZE], dtype type, size_t rows, size
 
 /* Views a file's contents as a tensor, which has no name. Errors name `path`. */
 lq_status npy_parse(const char *path, span contents, tensor *view, lq_error *error);
-
-/* Writes a matrix whose height is not known in advance. A zeroed writer is closed. */
-typedef struct npy_writer {
-    const char *path; /* borrowed; NULL when closed */
-    int descriptor;
-    dtype type;
-    size_t width;
-    size_t rows;
-} npy_writer;
-
-lq_status npy_create(npy_writer *writer, const char *path, dtype type, size_t width,
-                     lq_error *error);
-lq_status npy_append(npy_writer *writer, const void *elements, size_t rows, lq_error *error);
-/* Writes the header, before which the file is no valid array, and closes the file. */
-lq_status npy_finish(npy_writer *writer, lq_error *error);
-void npy_abandon(npy_writer *writer);
