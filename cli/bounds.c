@@ -8,7 +8,7 @@ const option_group thread_options = {
     "Speed and memory",
     (const option[]){
         {"threads", "N", "default: the CPUs that affinity and cgroups allow",
-         .size = &bounds.threads, .min = 1, .max = POOL_MAX_THREADS},
+         .size = &bounds.threads, .min = 1, .max = POOL_MAX_THREADS, .incidental = true},
         {0},
     },
 };
@@ -17,7 +17,7 @@ const option_group batch_options = {
     "Speed and memory",
     (const option[]){
         {"batch-size", "N", "the most rows that run together", .size = &bounds.batch_size, .min = 1,
-         .max = 1 << 16},
+         .max = 1 << 16, .incidental = true},
         {0},
     },
 };

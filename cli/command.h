@@ -8,9 +8,18 @@
 
 enum { COMMAND_MAX_GROUPS = 16 };
 
+/* A model or tokenizer on this machine, and which of its parts are used: see parts.h. */
+typedef struct model_source {
+    const char *path;
+    unsigned parts;
+} model_source;
+
 /* One run of a command. */
 typedef struct invocation {
     arena memory;      /* lasts until the command ends */
+    const char *name;
+    given_options given;
+    ARRAY(model_source) sources; /* those located so far */
     const char *model; /* MODEL as it was typed, or NULL: see source.h */
     char *const *texts;
     size_t text_count;

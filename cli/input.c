@@ -1,5 +1,7 @@
 #include "input.h"
 
+#include "bulk/ranks.h"
+
 #include <unistd.h>
 
 struct input_settings input_settings = {.reader = LQ_ROWS_OPTIONS_INIT};
@@ -8,13 +10,13 @@ const option_group input_options = {
     "Input",
     (const option[]){
         {"input", "FILE", "read rows from this file; - is standard input",
-         .string = &input_settings.path},
+         .string = &input_settings.path, .incidental = true},
         {"input-format", "txt|jsonl|tsv|csv", "default: by the extension, otherwise txt",
          .string = &input_settings.reader.format},
         {"encoding", "NAME", "the input's encoding, such as windows-1252 (default: UTF-8)",
          .string = &input_settings.reader.encoding},
         {"data-dir", "DIR", "read rows from a data set's folder",
-         .string = &input_settings.data_dir},
+         .string = &input_settings.data_dir, .incidental = true},
         {"split", "NAME", "the file to read in that folder (default: dev)",
          .string = &input_settings.reader.split},
         {"task", "NAME", "a GLUE layout, such as sst-2 (default: by the header)",
@@ -27,11 +29,40 @@ const option_group input_options = {
          .string = &input_settings.reader.label_column},
         {"no-header", NULL, "the table's first line is a row",
          .sets = &input_settings.reader.no_header},
+        {"quotes", "csv|plain", "whether a table's quotes enclose cells or are text (default: by the file)",
+         .string = &input_settings.reader.quotes},
+        {"resume", NULL, "go on from where an interrupted run stopped",
+         .sets = &input_settings.resume, .incidental = true},
         {"on-error", "stop|skip", "what a bad row does (default: stop)",
-         .choice = &input_settings.on_error},
+         .choice = &input_settings.on_error, .incidental = true},
         {0},
     },
 };
+
+const option_group label_options = {
+    "Input",
+    (const option[]){
+        {"labels", "A,B,...", "the names of the classes, in order", .string = &input_settings.labels},
+        {0},
+    },
+};
+
+lq_status input_labels(invocation *call, const lq_text **names, size_t *count, lq_error *error) {
+    const char *rest = input_settings.labels;
+    if (!rest) return LQ_OK;
+    *count = 1;
+    for (const char *at = rest; *at; at++) *count += *at == ',';
+    lq_text *given = arena_new(&call->memory, lq_text, *count);
+    if (!given) return fail_memory(error);
+    for (size_t i = 0; i < *count; i++) {
+        size_t size = strcspn(rest, ",");
+        given[i] = span_trim((span){rest, size});
+        if (!given[i].size) return fail(error, LQ_ERROR_ARGUMENT, "--labels: a name is empty");
+        rest += size + 1;
+    }
+    *names = given;
+    return LQ_OK;
+}
 
 bool input_named(const invocation *call) {
     return call->text_count || input_settings.path || input_settings.data_dir;
@@ -49,6 +80,7 @@ lq_status input_open(invocation *call, lq_rows **rows, lq_error *error) {
     *rows = NULL;
     if (!!call->text_count + !!file + !!folder > 1)
         return fail(error, LQ_ERROR_ARGUMENT, "give only one of TEXT, --input and --data-dir");
+    if (!ranks_is_first()) return lq_rows_open_texts(NULL, 0, rows, error);
     if (!input_named(call) && isatty(STDIN_FILENO))
         return fail(error, LQ_ERROR_ARGUMENT, "no rows: give TEXT, --input FILE or --data-dir DIR");
     if (call->text_count) return open_texts(call, rows, error);

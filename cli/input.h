@@ -3,17 +3,25 @@
 
 #include "command.h"
 
-/* --input, --data-dir, the options of lq_rows_options, and --on-error */
+/* --input, --data-dir, the options of lq_rows_options, --resume and --on-error */
 extern const option_group input_options;
 extern struct input_settings {
     const char *path;
     const char *data_dir;
     lq_rows_options reader;
     enum { ON_ERROR_STOP, ON_ERROR_SKIP } on_error;
+    bool resume;
+    const char *labels;
 } input_settings;
 
 /* Whether the command line names any rows. */
 bool input_named(const invocation *call);
 /* Opens the rows that it names, or else standard input unless that is a terminal. Call it before
- * loading a model, so that a slip is reported at once. The caller closes `*rows`. */
+ * loading a model, so that a slip is reported at once. Only the first rank gets any. The caller
+ * closes `*rows`. */
 lq_status input_open(invocation *call, lq_rows **rows, lq_error *error);
+
+/* --labels */
+extern const option_group label_options;
+/* Replaces the names of the classes with those of --labels, if it was given. */
+lq_status input_labels(invocation *call, const lq_text **names, size_t *count, lq_error *error);

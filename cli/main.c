@@ -83,7 +83,10 @@ static lq_status run_command(const char *name, char **words, size_t count, invoc
     groups[own + 1] = &stats_options;
 
     arguments parsed;
-    TRY(options_parse(groups, words, count, &parsed, error));
+    lq_status status = options_parse(groups, words, count, &parsed, error);
+    call->name = name;
+    call->given = parsed.given;
+    TRY(status);
     if (parsed.help) return print_help(name, chosen, groups, error);
     TRY(assign_positionals(name, chosen, parsed, call, error));
     TRY(stats_open(error));
@@ -106,10 +109,14 @@ static lq_status dispatch(char **words, size_t count, invocation *call, lq_error
 }
 
 int main(int argc, char **argv) {
-    signal(SIGXFSZ, SIG_IGN); // a file size limit is then reported like a full disk
+    // A file size limit and a closed pipe are then reported like a full disk.
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
     invocation call = {0};
     lq_error error;
     lq_status status = dispatch(argv + 1, argc > 0 ? (size_t)argc - 1 : 0, &call, &error);
+    array_free(&call.given);
+    array_free(&call.sources);
     arena_free(&call.memory);
     if (status == LQ_OK) return call.skipped ? EXIT_SKIPPED : EXIT_SUCCESS;
     report("loquo: %s", error.message);

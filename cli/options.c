@@ -195,13 +195,14 @@ static lq_status read_option(const option_group *const *groups, char **words, si
     if (!entry->value) {
         if (value) return fail(error, LQ_ERROR_ARGUMENT, "--%.*s takes no value", SPAN_ARGS(name));
         set_switch(entry, true);
-        return LQ_OK;
+        return array_push(&parsed->given, (given_option){entry}) ? LQ_OK : fail_memory(error);
     }
     if (!value && (*at + 1 == count || is_known(groups, words[*at + 1])))
         return fail(error, LQ_ERROR_ARGUMENT, "--%.*s needs a value: %s", SPAN_ARGS(name),
                     entry->value);
-    lq_status status = read_value(entry, span_from(value ? value : words[++*at]), error);
-    return in_context(error, status, "--%.*s", SPAN_ARGS(name));
+    if (!value) value = words[++*at];
+    if (!array_push(&parsed->given, (given_option){entry, value})) return fail_memory(error);
+    return in_context(error, read_value(entry, span_from(value), error), "--%.*s", SPAN_ARGS(name));
 }
 
 lq_status options_parse(const option_group *const *groups, char **words, size_t count,
@@ -218,6 +219,35 @@ lq_status options_parse(const option_group *const *groups, char **words, size_t 
         else
             TRY(read_option(groups, words, count, &at, parsed, error));
     }
+    return LQ_OK;
+}
+
+const option *option_find(const option_group *group, span name) {
+    return find_option((const option_group *[]){group, NULL}, &(suggestion){name});
+}
+
+static lq_status set_json_value(const option *entry, const json *value, lq_error *error) {
+    if (entry->texts || entry->string || entry->choice) {
+        TRY(json_expect(value, JSON_STRING, "its value", error));
+        return read_value(entry, value->string, error);
+    }
+    buffer text = {0};
+    json_write(&text, value);
+    span written = span_from(buffer_string(&text));
+    lq_status status = text.failed ? fail_memory(error) : read_value(entry, written, error);
+    buffer_free(&text);
+    return status;
+}
+
+lq_status option_set_json(const option *entry, const json *value, lq_error *error) {
+    if (!entry->value) {
+        TRY(json_expect(value, JSON_BOOL, "its value", error));
+        set_switch(entry, value->boolean);
+        return LQ_OK;
+    }
+    if (value->type != JSON_ARRAY || !(entry->texts || entry->ids))
+        return set_json_value(entry, value, error);
+    for (size_t i = 0; i < value->count; i++) TRY(set_json_value(entry, &value->items[i], error));
     return LQ_OK;
 }
 

@@ -28,6 +28,7 @@ typedef struct option {
     double min;       /* of a number; 0 unless set */
     double max;       /* 0: no limit */
     bool names_model; /* when this is given, no positional argument is MODEL */
+    bool incidental;  /* it changes no row's result, so a resumed job may change it */
 } option;
 
 typedef struct option_group {
@@ -35,7 +36,15 @@ typedef struct option_group {
     const option *options; /* ends with a zeroed one */
 } option_group;
 
+typedef struct given_option {
+    const option *entry;
+    const char *value; /* NULL for a switch */
+} given_option;
+
+typedef ARRAY(given_option) given_options;
+
 typedef struct arguments {
+    given_options given; /* the caller frees it, even after a failure */
     char **positionals;
     size_t count;
     bool model_named;
@@ -46,6 +55,11 @@ typedef struct arguments {
  * is LQ_ERROR_ARGUMENT. */
 lq_status options_parse(const option_group *const *groups, char **words, size_t count,
                         arguments *parsed, lq_error *error);
+/* The option of this name, or NULL. */
+const option *option_find(const option_group *group, span name);
+/* Sets an option from JSON: a boolean for a switch, and one value or an array for a list. Texts
+ * then point into the JSON. */
+lq_status option_set_json(const option *entry, const json *value, lq_error *error);
 /* Groups with the same title are listed together. */
 void options_describe(const option_group *const *groups, buffer *out);
 

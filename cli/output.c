@@ -1,10 +1,10 @@
 #include "output.h"
 
 #include "base/file.h"
+#include "base/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -17,24 +17,11 @@ const option_group output_options = {
     "Output",
     (const option[]){
         {"output", "FILE", "write results here, not to standard output",
-         .string = &output_settings.path},
+         .string = &output_settings.path, .incidental = true},
         {"json", NULL, "print one JSON object a line", .sets = &output_settings.json},
         {0},
     },
 };
-
-lq_status write_all(int descriptor, span bytes, const char *name, lq_error *error) {
-    while (bytes.size) {
-        ssize_t written = write(descriptor, bytes.data, bytes.size);
-        if (written >= 0)
-            bytes = span_after(bytes, (size_t)written);
-        else if (errno == EAGAIN) // a parent may hand us a non-blocking pipe
-            poll(&(struct pollfd){descriptor, POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return fail_errno(error, name);
-    }
-    return LQ_OK;
-}
 
 /* /dev/stdout may lead to a regular file, which must not be replaced under the shell. */
 static bool is_stream(const char *path) {
@@ -58,7 +45,7 @@ static lq_status open_partial(const char *path, output *out, lq_error *error) {
     if (flock(out->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return fail(error, LQ_ERROR_IO, "%s: another process is writing this file", path);
     if (replaces) fchmod(out->descriptor, earlier.st_mode & 0777);
-    return ftruncate(out->descriptor, 0) == 0 ? LQ_OK : fail_errno(error, path);
+    return LQ_OK;
 }
 
 static void release(output *out) {
@@ -68,7 +55,7 @@ static void release(output *out) {
     *out = (output){.descriptor = -1};
 }
 
-lq_status output_open(const char *path, output *out, lq_error *error) {
+lq_status output_hold(const char *path, output *out, lq_error *error) {
     if (!path || strcmp(path, "-") == 0) {
         *out = (output){STDOUT_FILENO, "standard output"};
         return LQ_OK;
@@ -84,18 +71,34 @@ lq_status output_open(const char *path, output *out, lq_error *error) {
     return status;
 }
 
+lq_status output_cut(output *out, size_t size, lq_error *error) {
+    if (!out->target) return LQ_OK;
+    bool cut = ftruncate(out->descriptor, (off_t)size) == 0;
+    return cut && lseek(out->descriptor, 0, SEEK_END) >= 0 ? LQ_OK : fail_errno(error, out->name);
+}
+
+lq_status output_open(const char *path, output *out, lq_error *error) {
+    TRY(output_hold(path, out, error));
+    lq_status status = output_cut(out, 0, error);
+    if (status != LQ_OK) release(out);
+    return status;
+}
+
 lq_status output_write(output *out, span bytes, lq_error *error) {
-    return write_all(out->descriptor, bytes, out->name, error);
+    return file_write_all(out->descriptor, out->name, bytes, error);
 }
 
 lq_status output_close(output *out, lq_status status, lq_error *error) {
     if (out->target && status == LQ_OK &&
         (fdatasync(out->descriptor) != 0 || rename(out->partial, out->target) != 0))
         status = fail_errno(error, out->name);
-    if (out->target && status != LQ_OK && lseek(out->descriptor, 0, SEEK_END) == 0)
-        unlink(out->partial);
-    release(out);
+    (status == LQ_OK ? release : output_abandon)(out);
     return status;
+}
+
+void output_abandon(output *out) {
+    if (out->target && lseek(out->descriptor, 0, SEEK_END) == 0) unlink(out->partial);
+    release(out);
 }
 
 static lq_status write_whole(const char *path, buffer *text, lq_error *error) {

@@ -19,19 +19,23 @@ typedef struct output {
 
 /* NULL or "-" is standard output. A device or pipe is written directly. */
 lq_status output_open(const char *path, output *out, lq_error *error);
+/* The same in two steps: the first keeps what an earlier run left in PATH.partial, and the second
+ * makes that `size` bytes long and moves to its end. */
+lq_status output_hold(const char *path, output *out, lq_error *error);
+lq_status output_cut(output *out, size_t size, lq_error *error);
 /* Unbuffered. */
 lq_status output_write(output *out, span bytes, lq_error *error);
 /* `status` is how the work went, and is passed on. After a failure an earlier file is untouched,
  * and whatever was written stays in PATH.partial. */
 lq_status output_close(output *out, lq_status status, lq_error *error);
+/* Closes it as after a failure. */
+void output_abandon(output *out);
 
 /* Writes the whole of a command's result to --output or standard output, and frees it. */
 lq_status output_and_free(buffer *result, lq_error *error);
 /* These two always write to standard output. */
 lq_status print_and_free(buffer *text, lq_error *error);
 PRINTF_LIKE(2) lq_status print(lq_error *error, const char *format, ...);
-
-lq_status write_all(int descriptor, span bytes, const char *name, lq_error *error);
 
 /* Appends text as one line of output for a person, with each line break as \n or \r. */
 void append_one_line(buffer *out, span text);

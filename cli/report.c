@@ -1,7 +1,9 @@
 #include "report.h"
 
+#include "bulk/ranks.h"
 #include "output.h"
 
+#include "base/file.h"
 #include "base/machine.h"
 #include "base/size.h"
 #include "base/utf8.h"
@@ -93,7 +95,7 @@ const option_group stats_options = {
     "Output",
     (const option[]){
         {"stats", "FILE", "write totals, speed and metrics as one JSON object",
-         .string = &stats.path},
+         .string = &stats.path, .incidental = true},
         {0},
     },
 };
@@ -116,7 +118,14 @@ void stats_text(const char *name, const char *value) {
     json_write_string(&stats.object, span_from(value));
 }
 
+void stats_keep_earlier(void) {
+    if (!path_is_file(stats.path)) return;
+    output_abandon(&stats.file);
+    stats.path = NULL;
+}
+
 lq_status stats_open(lq_error *error) {
+    if (!ranks_is_first()) stats.path = NULL;
     if (stats.path) TRY(output_open(stats.path, &stats.file, error));
     buffer_append_byte(&stats.object, '{');
     stats_count("version", 1);

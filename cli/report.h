@@ -1,5 +1,5 @@
 /* What a command says beside its results: lines and a progress bar on standard error, and the
- * totals of --stats. Call these from the main thread. */
+ * totals of --stats. Call these from one thread at a time. */
 #pragma once
 
 #include "options.h"
@@ -30,6 +30,9 @@ extern const option_group stats_options;
 void stats_count(const char *name, size_t value);
 void stats_number(const char *name, double value);
 void stats_text(const char *name, const char *value);
+
+/* Leaves a --stats file that exists as it is. */
+void stats_keep_earlier(void);
 
 /* For main. The file is opened first, so that a bad path is found before the work. */
 lq_status stats_open(lq_error *error);

@@ -1,194 +1,187 @@
+/* Joins the parts in bulk/: the feeder, conveyor and writer on the first rank, and a worker on
+ * each. */
 #include "runner.h"
 
-#include "input.h"
-#include "output.h"
-#include "report.h"
+#include "bulk/identity.h"
+#include "bulk/ranks.h"
+#include "bulk/spread.h"
+#include "bulk/worker.h"
+#include "bulk/writer.h"
 
 #include "base/size.h"
 
+#include <pthread.h>
 #include <sys/stat.h>
-#include <unistd.h>
+#include <time.h>
 
-enum { DEFAULT_WINDOW = 1024, WRITE_SIZE = 64 << 10 };
+enum { DEFAULT_WINDOW = 1024, SMALLEST_SHARED_WINDOW = 4, SHARES_OF_A_RANK = 32 };
 
 typedef struct runner {
     const row_task *task;
-    lq_rows *rows;
+    const char *origin;
+    buffer identity;
+    feeder feed;
+    conveyor *belt;
+    writer sink;
+    bool *waiting_ranks;
 
-    /* What the reader gave last. With repeats, it may fill many windows. */
-    const lq_row *batch;
-    size_t batch_items;
-    size_t batch_done;
-    double progress_before;
-    double progress_after;
-
-    row_item *items;
-    arena objects;
-
-    output out;
-    buffer pending;
-    size_t row_start; /* where the current row begins in `pending` */
-    progress bar;
-    bool shows_bar;
-
-    size_t done;
-    size_t truncated;
-    size_t dropped;
-    size_t skipped;
+    window reading;
+    lq_error read_error;
+    lq_error write_error;
 } runner;
 
-static lq_status write_pending(runner *run, size_t size, lq_error *error) {
-    TRY(buffer_status(&run->pending, error));
-    if (size == 0) return LQ_OK;
-    lq_status status = output_write(&run->out, (span){run->pending.data, size}, error);
-    memmove(run->pending.data, run->pending.data + size, run->pending.size - size);
-    run->pending.size -= size;
-    run->row_start = 0;
-    return status;
+/* Among ranks a window is a small part of the job so far, so that they all finish together. */
+static size_t window_size(const runner *run) {
+    size_t most = run->task->window ? run->task->window : DEFAULT_WINDOW;
+    if (ranks_count() == 1) return most;
+    size_t share = (run->feed.given - run->sink.resumed_rows) / (SHARES_OF_A_RANK * ranks_count());
+    return min_size(most, SMALLEST_SHARED_WINDOW + share);
 }
 
-static void show_progress(runner *run) {
-    if (!run->shows_bar) return;
-    double share = (double)run->batch_done / (double)max_size(run->batch_items, 1);
-    progress_show(&run->bar, run->done,
-                  run->progress_before + share * (run->progress_after - run->progress_before));
+static void *read_windows(void *context) {
+    runner *run = context;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    lq_error error;
+    do {
+        if (feeder_fill(&run->feed, window_size(run), &run->reading, &error) == LQ_OK) continue;
+        run->read_error = error;
+        break;
+    } while (run->reading.count && conveyor_put(run->belt, &run->reading, run->feed.mark));
+    conveyor_end_input(run->belt);
+    return NULL;
 }
 
-lq_status row_flush(const row_item *item, lq_error *error) {
-    runner *run = item->runner;
-    show_progress(run);
-    return write_pending(run, output_settings.json ? run->row_start : run->pending.size, error);
-}
-
-static void open_row(runner *run, const row_item *item) {
-    run->pending.size = run->row_start;
-    if (!output_settings.json) return;
-    buffer_append_byte(&run->pending, '{');
-    const json *id = json_member(item->object, SPAN("id"));
-    if (!id) return;
-    json_write_key(&run->pending, "id");
-    json_write(&run->pending, id);
-}
-
-static void close_row(runner *run, const row_item *item) {
-    if (item->dropped || run->task->own_output)
-        run->pending.size = run->row_start;
-    else
-        buffer_append_string(&run->pending, output_settings.json ? "}\n" : "\n");
-    run->row_start = run->pending.size;
-    run->truncated += item->truncated;
-    run->dropped += item->dropped;
-    run->batch_done++;
-    run->done++;
-}
-
-static lq_status append_result(runner *run, row_item *item, lq_error *error) {
-    if (item->row->error) {
-        *error = *item->row->error;
-        return LQ_ERROR_INPUT;
+static void *write_outcomes(void *context) {
+    runner *run = context;
+    lq_error error;
+    input_mark mark;
+    for (const outcome *result; (result = conveyor_collect(run->belt, &mark));) {
+        if (writer_commit(&run->sink, result, mark, &error) == LQ_OK) continue;
+        run->write_error = error;
+        conveyor_stop(run->belt);
     }
-    lq_status status = run->task->result(run->task->context, item, &run->pending, error);
-    if (status != LQ_ERROR_INPUT) return status;
-    return in_context(error, status, "%s:%zu", lq_rows_get_info(run->rows)->name, item->row->line);
+    return NULL;
 }
 
-static lq_status skip_row(runner *run, const row_item *item, lq_error *error) {
-    report("loquo: skipped %s", error->message);
-    run->skipped++;
-    open_row(run, item);
-    if (output_settings.json) {
-        json_write_key(&run->pending, "error");
-        json_write_string(&run->pending, span_from(error->message));
+static void *serve_ranks(void *context) {
+    runner *run = context;
+    spread_serve_ranks(run->belt, run->task->seed ? *run->task->seed : 0, run->origin,
+                       run->waiting_ranks);
+    return NULL;
+}
+
+static take_result take_window(void *context, bool idle, window *rows) {
+    return conveyor_take(((runner *)context)->belt, idle, idle, rows);
+}
+
+static void deliver_outcome(void *context, outcome *result) {
+    conveyor_deliver(((runner *)context)->belt, result);
+}
+
+static lq_status write_early(void *context, size_t sequence, span text, lq_error *error) {
+    runner *run = context;
+    if (!conveyor_await_turn(run->belt, sequence)) return fail(error, LQ_CANCELLED, "stopped");
+    return output_write(&run->sink.out, text, error);
+}
+
+typedef struct thread {
+    pthread_t handle;
+    bool started;
+} thread;
+
+static lq_status start_thread(thread *self, void *(*work)(void *), runner *run, lq_error *error) {
+    int cause = pthread_create(&self->handle, NULL, work, run);
+    self->started = cause == 0;
+    return cause ? fail(error, LQ_ERROR_MEMORY, "can't start a thread: %s", strerror(cause))
+                 : LQ_OK;
+}
+
+/* After a failure, the reader may be waiting on a pipe that never ends. */
+static void join_reader(thread reader) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    if (pthread_timedjoin_np(reader.handle, NULL, &deadline) == 0) return;
+    pthread_cancel(reader.handle);
+    pthread_join(reader.handle, NULL);
+}
+
+static lq_status run_threads(runner *run, thread *server, lq_error *error) {
+    thread reader = {0}, sink = {0};
+    lq_status status = start_thread(&reader, read_windows, run, error);
+    if (status == LQ_OK) status = start_thread(&sink, write_outcomes, run, error);
+    if (status == LQ_OK && ranks_count() > 1) status = start_thread(server, serve_ranks, run, error);
+    if (status == LQ_OK) {
+        bool live = !run->sink.product && ranks_count() == 1;
+        work_through(run->task, &(supply){run, take_window, deliver_outcome,
+                                          live ? write_early : NULL, run->origin});
+    } else {
+        conveyor_stop(run->belt);
     }
-    return run->task->skip ? run->task->skip(run->task->context, item, error) : LQ_OK;
-}
-
-static lq_status run_row(runner *run, row_item *item, lq_error *error) {
-    open_row(run, item);
-    lq_status status = append_result(run, item, error);
-    if (status == LQ_ERROR_INPUT && input_settings.on_error == ON_ERROR_SKIP)
-        status = skip_row(run, item, error);
+    if (sink.started) pthread_join(sink.handle, NULL);
+    if (reader.started) join_reader(reader);
     TRY(status);
-    close_row(run, item);
-    return run->pending.size >= WRITE_SIZE ? row_flush(item, error) : LQ_OK;
+    *error = run->write_error.status != LQ_OK ? run->write_error : run->read_error;
+    return error->status;
 }
 
-static lq_status read_batch(runner *run, size_t window, size_t repeat, lq_error *error) {
-    size_t count = 0;
-    TRY(lq_rows_read(run->rows, max_size(window / repeat, 1), &run->batch, &count, error));
-    run->batch_items = count * repeat;
-    run->batch_done = 0;
-    run->progress_before = run->progress_after;
-    run->progress_after = lq_rows_get_info(run->rows)->progress;
-    return LQ_OK;
-}
-
-static lq_status fill_window(runner *run, size_t window, size_t *count, lq_error *error) {
-    size_t repeat = max_size(run->task->repeat, 1);
-    if (run->batch_done == run->batch_items) TRY(read_batch(run, window, repeat, error));
-    *count = min_size(run->batch_items - run->batch_done, window);
-    arena_clear(&run->objects);
-    for (size_t place = 0; place < *count; place++) {
-        const lq_row *row = &run->batch[(run->batch_done + place) / repeat];
-        row_item *item = &run->items[place];
-        *item = (row_item){.row = row, .index = run->done + place, .place = place, .runner = run};
-        if (place && row == item[-1].row)
-            item->object = item[-1].object;
-        else if (row->json.data)
-            TRY(json_parse(&run->objects, row->json, &item->object, error));
-    }
-    return LQ_OK;
-}
-
-static lq_status run_windows(runner *run, lq_error *error) {
-    const row_task *task = run->task;
-    size_t window = task->window ? task->window : DEFAULT_WINDOW;
-    run->items = calloc(window, sizeof *run->items);
-    if (!run->items) return fail_memory(error);
-    for (size_t count = 0;;) {
-        TRY(write_pending(run, run->row_start, error)); // before the reader may wait for a pipe
-        show_progress(run);
-        TRY(fill_window(run, window, &count, error));
-        if (count == 0) return task->end ? task->end(task->context, error) : LQ_OK;
-        if (task->begin) TRY(task->begin(task->context, run->items, count, error));
-        for (size_t place = 0; place < count; place++) TRY(run_row(run, &run->items[place], error));
-    }
-}
-
-static lq_status check_input_survives(lq_rows *rows, lq_error *error) {
+static lq_status check_input_survives(const char *input, lq_error *error) {
     struct stat in, out;
     if (!output_settings.path || stat(output_settings.path, &out) != 0 || !S_ISREG(out.st_mode) ||
-        stat(lq_rows_get_info(rows)->name, &in) != 0 || in.st_dev != out.st_dev ||
-        in.st_ino != out.st_ino)
+        stat(input, &in) != 0 || in.st_dev != out.st_dev || in.st_ino != out.st_ino)
         return LQ_OK;
     return fail(error, LQ_ERROR_ARGUMENT, "--output %s would replace the input",
                 output_settings.path);
 }
 
-static void report_counts(const runner *run) {
-    const char *const names[] = {"truncated", "dropped", "skipped"};
-    const size_t counts[] = {run->truncated, run->dropped, run->skipped};
-    stats_count("rows", run->done);
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        stats_count(names[i], counts[i]);
-        if (counts[i])
-            report("%s %zu of %zu row%s", names[i], counts[i], run->done, plural(run->done));
+static lq_status start_job(invocation *call, runner *run, lq_error *error) {
+    const char *input = lq_rows_get_info(run->feed.rows)->name;
+    TRY(check_input_survives(input, error));
+    run->origin = arena_printf(&call->memory, "%s: %s", input, call->text_count ? "text" : "line");
+    run->waiting_ranks = arena_new(&call->memory, bool, ranks_count());
+    if (!run->origin || !run->waiting_ranks) return fail_memory(error);
+    TRY(conveyor_open(ranks_count(), &run->belt, error));
+    TRY(writer_open(&run->sink, run->task, &call->memory, error));
+    run->feed.hashes = run->sink.product;
+    if (run->sink.product) {
+        if (!run->identity.size) TRY(identity_write(call, run->task, &run->identity, error));
+        TRY(identity_add_input(input, &run->identity, error));
     }
+    return writer_start(&run->sink, &run->feed, buffer_span(&run->identity), &call->memory, error);
+}
+
+static lq_status lead_job(invocation *call, runner *run, lq_error *error) {
+    thread server = {0};
+    lq_status status = spread_check_ranks(buffer_span(&run->identity), error);
+    if (status == LQ_OK) status = start_job(call, run, error);
+    if (status == LQ_OK && !run->sink.finished_before) status = run_threads(run, &server, error);
+    if (run->sink.task) status = writer_close(&run->sink, status, error);
+    call->skipped += run->sink.reached.counts.skipped;
+    if (server.started)
+        pthread_join(server.handle, NULL);
+    else
+        spread_dismiss_ranks();
+    conveyor_close(run->belt);
+    feeder_free(&run->feed);
+    buffer_free(&run->reading.rows);
+    return status;
+}
+
+static lq_status run_among_ranks(invocation *call, runner *run, lq_error *error) {
+    TRY(identity_write(call, run->task, &run->identity, error));
+    TRY(ranks_open(error));
+    lq_status status = LQ_OK;
+    if (ranks_is_first())
+        status = lead_job(call, run, error);
+    else
+        spread_join(run->task, &run->identity);
+    ranks_close();
+    return status;
 }
 
 lq_status rows_run(invocation *call, lq_rows *rows, const row_task *task, lq_error *error) {
-    runner run = {.task = task, .rows = rows, .bar = {.unit = "rows"}};
-    TRY(check_input_survives(rows, error));
-    TRY(output_open(task->own_output ? NULL : output_settings.path, &run.out, error));
-    run.shows_bar = task->own_output || !isatty(run.out.descriptor);
-    lq_status status = run_windows(&run, error);
-    if (status != LQ_OK) write_pending(&run, run.row_start, NULL); // the rows before the fault
-    status = output_close(&run.out, status, error);
-    progress_clear();
-    if (status == LQ_OK) report_counts(&run);
-    call->skipped += run.skipped;
-    free(run.items);
-    arena_free(&run.objects);
-    buffer_free(&run.pending);
+    runner run = {task, .feed = {task, rows}};
+    lq_status status = (ranks_count() > 1 ? run_among_ranks : lead_job)(call, &run, error);
+    buffer_free(&run.identity);
     return status;
 }

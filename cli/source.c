@@ -8,20 +8,21 @@ const option_group source_options = {
     "Model",
     (const option[]){
         {"model|pth-dir", "PATH", "MODEL as an option; every positional argument is then TEXT",
-         .string = &source_settings.model, .names_model = true},
+         .string = &source_settings.model, .names_model = true, .incidental = true},
         {"revision", "NAME", "a hub model's branch, tag or commit (default: main)",
-         .string = &source_settings.revision},
+         .string = &source_settings.revision, .incidental = true},
         {"tokenizer-path", "PATH", "take the tokenizer from this folder, file or hub model",
-         .string = &source_settings.tokenizer},
+         .string = &source_settings.tokenizer, .incidental = true},
         {0},
     },
 };
 
 lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,
                         const char **path, lq_error *error) {
-    (void)call, (void)revision, (void)parts;
+    (void)revision;
     *path = name;
-    return path_exists(name) ? LQ_OK : fail_errno(error, name);
+    if (!path_exists(name)) return fail_errno(error, name);
+    return array_push(&call->sources, (model_source){*path, parts}) ? LQ_OK : fail_memory(error);
 }
 
 lq_status locate_model(invocation *call, unsigned parts, const char **path, lq_error *error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "command.h"
+#include "parts.h"
 
 /* --model, --revision and --tokenizer-path */
 extern const option_group source_options;
@@ -10,10 +11,6 @@ extern struct source_settings {
     const char *revision;
     const char *tokenizer;
 } source_settings;
-
-/* The parts of a checkpoint, so that a hub model's other files aren't downloaded. Its settings
- * files always come. */
-enum { PART_TOKENIZER = 1, PART_WEIGHTS = 2 };
 
 /* `name` is a path, or else a hub name. The result lives in `call->memory`. */
 lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,

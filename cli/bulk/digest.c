@@ -1,0 +1,70 @@
+#include "bulk/digest.h"
+
+#include "parts.h"
+
+#include "base/file.h"
+#include "base/size.h"
+
+enum { BLOCK = 1 << 20, END_BYTES = 8 << 20 };
+
+void digest_add(uint64_t *digest, span bytes) {
+    const uint64_t pair[] = {*digest, span_hash(bytes)};
+    *digest = span_hash((span){(const char *)pair, sizeof pair});
+}
+
+static lq_status digest_ends(uint64_t *digest, const char *path, size_t end_bytes,
+                             lq_error *error) {
+    span contents;
+    TRY(file_map(path, &contents, error));
+    digest_add(digest, (span){(const char *)&contents.size, sizeof contents.size});
+    for (size_t at = 0; at < contents.size; at += BLOCK) {
+        if (at >= end_bytes && contents.size - at > end_bytes) continue;
+        span block = span_slice(contents, at, min_size(at + BLOCK, contents.size));
+        digest_add(digest, block);
+        file_release(block);
+    }
+    file_unmap(contents);
+    return LQ_OK;
+}
+
+lq_status digest_file(uint64_t *digest, const char *path, lq_error *error) {
+    return digest_ends(digest, path, SIZE_MAX, error);
+}
+
+lq_status digest_file_ends(uint64_t *digest, const char *path, lq_error *error) {
+    return digest_ends(digest, path, END_BYTES, error);
+}
+
+static lq_status digest_parts(uint64_t *digest, arena *memory, const char *folder, unsigned parts,
+                              lq_error *error) {
+    file_list list;
+    TRY(parts_list_folder(memory, folder, &list, error));
+    TRY(parts_choose(list, parts, folder, error));
+    for (size_t i = 0; i < list.count; i++) {
+        if (!list.files[i].needed) continue;
+        const char *path = path_join(memory, folder, list.files[i].name);
+        if (!path) return fail_memory(error);
+        digest_add(digest, span_from(list.files[i].name));
+        TRY(digest_file(digest, path, error));
+    }
+    return LQ_OK;
+}
+
+lq_status digest_model(uint64_t *digest, const char *path, unsigned parts, lq_error *error) {
+    if (!path_is_folder(path)) return digest_file(digest, path, error);
+    arena memory = {0};
+    lq_status status = digest_parts(digest, &memory, path, parts, error);
+    arena_free(&memory);
+    return status;
+}
+
+lq_status digest_names(uint64_t *digest, const char *folder, lq_error *error) {
+    arena memory = {0};
+    const char **names = NULL;
+    size_t count = 0;
+    lq_status status = folder_list(&memory, folder, &names, &count, error);
+    for (size_t i = 0; status == LQ_OK && i < count; i++)
+        if (names[i][0] != '.') digest_add(digest, span_from(names[i]));
+    arena_free(&memory);
+    return status;
+}

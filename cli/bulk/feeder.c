@@ -1,0 +1,73 @@
+#include "bulk/feeder.h"
+
+#include "bulk/digest.h"
+
+#include "base/size.h"
+
+#include <pthread.h>
+
+enum { WINDOW_BYTES = 4 << 20, SKIPPED_AT_ONCE = 4096 };
+
+static lq_status read_batch(feeder *feed, size_t most, size_t repeat, lq_error *error) {
+    size_t count = 0;
+    int before = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &before);
+    lq_status status =
+        lq_rows_read(feed->rows, max_size(most / repeat, 1), &feed->batch, &count, error);
+    pthread_setcancelstate(before, NULL);
+    TRY(status);
+    feed->batch_items = count * repeat;
+    feed->batch_given = 0;
+    feed->progress_before = feed->progress_after;
+    feed->progress_after = lq_rows_get_info(feed->rows)->progress;
+    return LQ_OK;
+}
+
+static lq_status start_row(feeder *feed, const lq_row *row, lq_error *error) {
+    const row_task *task = feed->task;
+    feed->row = *row;
+    feed->attachment.size = 0;
+    if (!task->attach) return LQ_OK;
+    lq_status status = task->attach(task->context, row, &feed->attachment, error);
+    if (status == LQ_OK) return buffer_status(&feed->attachment, error);
+    if (status != LQ_ERROR_INPUT) return status;
+    feed->row_error = *error;
+    feed->row = (lq_row){row->line, row->error ? row->error : &feed->row_error};
+    return LQ_OK;
+}
+
+lq_status feeder_fill(feeder *feed, size_t most, window *rows, lq_error *error) {
+    size_t repeat = max_size(feed->task->repeat, 1);
+    rows->first = feed->given;
+    rows->count = rows->rows.size = 0;
+    if (feed->batch_given == feed->batch_items) TRY(read_batch(feed, most, repeat, error));
+    while (feed->batch_given < feed->batch_items && rows->count < most &&
+           rows->rows.size < WINDOW_BYTES) {
+        if (feed->batch_given % repeat == 0)
+            TRY(start_row(feed, &feed->batch[feed->batch_given / repeat], error));
+        size_t start = rows->rows.size;
+        window_append_row(rows, &feed->row, buffer_span(&feed->attachment));
+        TRY(buffer_status(&rows->rows, error));
+        if (feed->hashes)
+            digest_add(&feed->mark.hash, span_after(buffer_span(&rows->rows), start));
+        feed->batch_given++;
+        feed->given++;
+    }
+    double share = (double)feed->batch_given / (double)max_size(feed->batch_items, 1);
+    feed->mark.progress =
+        feed->progress_before + share * (feed->progress_after - feed->progress_before);
+    return LQ_OK;
+}
+
+lq_status feeder_skip(feeder *feed, size_t count, lq_error *error) {
+    window rows = {.count = 1};
+    lq_status status = LQ_OK;
+    for (; status == LQ_OK && count && rows.count; count -= rows.count)
+        status = feeder_fill(feed, min_size(count, SKIPPED_AT_ONCE), &rows, error);
+    buffer_free(&rows.rows);
+    return status;
+}
+
+void feeder_free(feeder *feed) {
+    buffer_free(&feed->attachment);
+}

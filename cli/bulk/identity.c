@@ -1,0 +1,77 @@
+#include "bulk/identity.h"
+
+#include "bulk/digest.h"
+#include "bulk/window.h"
+
+#include "base/file.h"
+
+static void add_digest(buffer *out, span name, uint64_t digest) {
+    field_append(out, name);
+    field_append(out, BYTES_OF(digest));
+}
+
+static void add_text(buffer *out, span name, const char *value) {
+    field_append(out, name);
+    field_append(out, span_from(value));
+}
+
+/* Adds the option at `first` with its later uses, unless an earlier use has done that. */
+static lq_status add_option(given_options given, size_t first, buffer *out, lq_error *error) {
+    const option *entry = given.items[first].entry;
+    uint64_t digest = 0;
+    for (size_t i = 0; i < given.count; i++) {
+        if (given.items[i].entry != entry) continue;
+        if (i < first) return LQ_OK;
+        const char *value = given.items[i].value;
+        if (span_is(span_from(entry->value), "FILE") && path_is_file(value))
+            TRY(digest_file(&digest, value, error));
+        else
+            digest_add(&digest, span_from(value));
+    }
+    buffer name = {0};
+    buffer_printf(&name, "--%.*s", (int)strcspn(entry->names, "|"), entry->names);
+    add_digest(out, buffer_span(&name), digest);
+    out->failed |= name.failed;
+    buffer_free(&name);
+    return LQ_OK;
+}
+
+lq_status identity_write(const invocation *call, const row_task *task, buffer *out,
+                         lq_error *error) {
+    add_text(out, SPAN("the version of loquo"), lq_version());
+    add_text(out, SPAN("the command"), call->name);
+    uint64_t model = 0;
+    for (size_t i = 0; i < call->sources.count; i++)
+        TRY(digest_model(&model, call->sources.items[i].path, call->sources.items[i].parts, error));
+    add_digest(out, SPAN("the model"), model);
+    for (size_t i = 0; i < call->given.count; i++)
+        if (!call->given.items[i].entry->incidental) TRY(add_option(call->given, i, out, error));
+    add_text(out, SPAN("the kernel set (see LOQUO_KERNELS)"), task->kernels);
+    return buffer_status(out, error);
+}
+
+lq_status identity_add_input(const char *path, buffer *out, lq_error *error) {
+    uint64_t digest = 0;
+    if (path_is_file(path)) TRY(digest_file_ends(&digest, path, error));
+    add_digest(out, SPAN("the input"), digest);
+    return buffer_status(out, error);
+}
+
+static bool holds(span identity, span name, span value) {
+    while (identity.size >= sizeof(uint32_t)) {
+        bool named = span_equal(field_next(&identity), name);
+        if (span_equal(field_next(&identity), value) && named) return true;
+    }
+    return false;
+}
+
+static span first_missing(span wanted, span identity) {
+    for (span name; (name = field_next(&wanted)).data;)
+        if (!holds(identity, name, field_next(&wanted))) return name;
+    return (span){0};
+}
+
+span identity_difference(span first, span second) {
+    span name = first_missing(first, second);
+    return name.data ? name : first_missing(second, first);
+}

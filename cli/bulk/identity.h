@@ -1,0 +1,13 @@
+/* Everything besides the rows that a job's results depend on. Two runs, or two ranks, may share a
+ * job only if their identities agree. */
+#pragma once
+
+#include "runner.h"
+
+/* Appends a list of fields, in which names and values alternate. This reads the whole model. */
+lq_status identity_write(const invocation *call, const row_task *task, buffer *out,
+                         lq_error *error);
+/* Adds the input, if it is a file. Rows that were done are checked in full on resuming. */
+lq_status identity_add_input(const char *path, buffer *out, lq_error *error);
+/* The name of something in which they differ, such as "the model"; its data is NULL if none. */
+span identity_difference(span first, span second);

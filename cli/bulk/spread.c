@@ -1,0 +1,125 @@
+#include "bulk/spread.h"
+
+#include "bulk/identity.h"
+#include "bulk/ranks.h"
+#include "bulk/worker.h"
+
+enum message_kind {
+    /* To the first rank. */
+    HELLO,    /* an identity: answered with WELCOME or ENDED */
+    ASK,      /* answered at once, with WINDOW, NOTHING or ENDED */
+    ASK_IDLE, /* answered with WINDOW or ENDED, whenever that may be */
+    OUTCOME,
+    GOODBYE,
+    /* From it. */
+    WELCOME, /* the seed, and the input's name */
+    WINDOW,
+    NOTHING,
+    ENDED
+};
+
+enum { FIRST_RANK = 0 };
+static const buffer EMPTY;
+
+lq_status spread_check_ranks(span identity, lq_error *error) {
+    lq_status status = LQ_OK;
+    message hello = {0};
+    for (size_t heard = 1; heard < ranks_count(); heard++) {
+        ranks_receive(&hello);
+        span difference = identity_difference(identity, buffer_span(&hello.body));
+        if (difference.data)
+            status = fail(error, LQ_ERROR_UNSUPPORTED, "ranks 0 and %zu differ in %.*s", hello.rank,
+                          SPAN_ARGS(difference));
+    }
+    buffer_free(&hello.body);
+    return status;
+}
+
+void spread_dismiss_ranks(void) {
+    for (size_t rank = 1; rank < ranks_count(); rank++) ranks_send(rank, ENDED, &EMPTY);
+}
+
+/* False if an idle rank must wait on. */
+static bool answer(conveyor *belt, size_t rank, bool idle) {
+    window rows = {0};
+    take_result taken = conveyor_take(belt, idle, false, &rows);
+    if (taken == TAKE_NOTHING && idle) return false;
+    buffer body = {0};
+    if (taken == TAKE_WINDOW) window_write(&rows, &body);
+    ranks_send(rank, taken == TAKE_WINDOW ? WINDOW : taken == TAKE_ENDED ? ENDED : NOTHING, &body);
+    buffer_free(&body);
+    buffer_free(&rows.rows);
+    return true;
+}
+
+static void accept_outcome(conveyor *belt, const message *received) {
+    outcome result;
+    outcome_read(buffer_span(&received->body), &result);
+    if (result.text.failed || result.notes.failed || result.messages.failed)
+        error_set(&result.failure, LQ_ERROR_MEMORY, "out of memory");
+    else if (result.failure.status != LQ_ERROR_INPUT)
+        in_context(&result.failure, result.failure.status, "rank %zu", received->rank);
+    conveyor_deliver(belt, &result);
+}
+
+static void welcome_ranks(uint64_t seed, const char *origin) {
+    buffer body = {0};
+    field_append(&body, BYTES_OF(seed));
+    field_append(&body, (span){origin, strlen(origin) + 1});
+    for (size_t rank = 1; rank < ranks_count(); rank++) ranks_send(rank, WELCOME, &body);
+    buffer_free(&body);
+}
+
+void spread_serve_ranks(conveyor *belt, uint64_t seed, const char *origin, bool *waiting) {
+    welcome_ranks(seed, origin);
+    message received = {0};
+    unsigned empty_polls = 0;
+    for (size_t present = ranks_count() - 1; present;) {
+        for (size_t rank = 1; rank < ranks_count(); rank++) {
+            if (!waiting[rank]) continue;
+            if (!answer(belt, rank, true)) break;
+            waiting[rank] = false;
+        }
+        if (!ranks_poll(&received)) {
+            ranks_rest(&empty_polls);
+            continue;
+        }
+        empty_polls = 0;
+        if (received.kind == ASK) answer(belt, received.rank, false);
+        if (received.kind == ASK_IDLE) waiting[received.rank] = true;
+        if (received.kind == OUTCOME) accept_outcome(belt, &received);
+        if (received.kind == GOODBYE) present--;
+    }
+    buffer_free(&received.body);
+}
+
+static take_result ask_for_window(void *context, bool idle, window *rows) {
+    message *reply = context;
+    ranks_send(FIRST_RANK, idle ? ASK_IDLE : ASK, &EMPTY);
+    ranks_receive(reply);
+    if (reply->kind != WINDOW) return reply->kind == NOTHING ? TAKE_NOTHING : TAKE_ENDED;
+    window_read(buffer_span(&reply->body), rows);
+    return TAKE_WINDOW;
+}
+
+static void send_outcome(void *context, outcome *result) {
+    buffer *body = &((message *)context)->body;
+    body->size = 0;
+    outcome_write(result, body);
+    ranks_send(FIRST_RANK, OUTCOME, body);
+}
+
+void spread_join(const row_task *task, const buffer *identity) {
+    message welcome = {0}, exchange = {0};
+    ranks_send(FIRST_RANK, HELLO, identity);
+    ranks_receive(&welcome);
+    if (welcome.kind == WELCOME) {
+        span fields = buffer_span(&welcome.body), seed = field_next(&fields);
+        if (task->seed) bytes_take(seed, task->seed, sizeof *task->seed);
+        const char *origin = field_next(&fields).data;
+        work_through(task, &(supply){&exchange, ask_for_window, send_outcome, .origin = origin});
+        ranks_send(FIRST_RANK, GOODBYE, &EMPTY);
+    }
+    buffer_free(&welcome.body);
+    buffer_free(&exchange.body);
+}

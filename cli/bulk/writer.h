@@ -1,0 +1,33 @@
+/* The end of a bulk job: writes outcomes, keeps the totals, and makes durable points to resume
+ * from. It lives on the first rank, and is used from one thread at a time. */
+#pragma once
+
+#include "bulk/feeder.h"
+#include "bulk/journal.h"
+#include "output.h"
+#include "report.h"
+
+typedef struct writer {
+    const row_task *task;
+    output out;
+    const char *product; /* the file or folder that the job makes; NULL if it can't be resumed */
+    journal record;
+    bool finished_before;
+
+    bookmark reached;
+    size_t resumed_rows;
+    size_t durable_rows;
+    buffer notes; /* since the last durable point */
+    double next_durable_point;
+
+    progress bar;
+    bool shows_bar;
+} writer;
+
+/* Locks the output, and changes nothing yet. Follow it with writer_close in any case. */
+lq_status writer_open(writer *self, const row_task *task, arena *memory, lq_error *error);
+/* Starts afresh, or under --resume takes the feeder and the task to where the last run got. */
+lq_status writer_start(writer *self, feeder *feed, span identity, arena *memory, lq_error *error);
+lq_status writer_commit(writer *self, const outcome *result, input_mark mark, lq_error *error);
+/* `status` is how the work went, and is passed on. If it is LQ_OK, ends the task. */
+lq_status writer_close(writer *self, lq_status status, lq_error *error);
