@@ -16,11 +16,11 @@ typedef struct model_source {
 
 /* One run of a command. */
 typedef struct invocation {
-    arena memory;      /* lasts until the command ends */
+    arena memory; /* lasts until the command ends */
     const char *name;
     given_options given;
     ARRAY(model_source) sources; /* those located so far */
-    const char *model; /* MODEL as it was typed, or NULL: see source.h */
+    const char *model;           /* MODEL as it was typed, or NULL: see source.h */
     char *const *texts;
     size_t text_count;
     size_t skipped; /* bad rows passed over under --on-error skip */

@@ -29,7 +29,8 @@ const option_group input_options = {
          .string = &input_settings.reader.label_column},
         {"no-header", NULL, "the table's first line is a row",
          .sets = &input_settings.reader.no_header},
-        {"quotes", "csv|plain", "whether a table's quotes enclose cells or are text (default: by the file)",
+        {"quotes", "csv|plain",
+         "whether a table's quotes enclose cells or are text (default: by the file)",
          .string = &input_settings.reader.quotes},
         {"resume", NULL, "go on from where an interrupted run stopped",
          .sets = &input_settings.resume, .incidental = true},
@@ -42,7 +43,8 @@ const option_group input_options = {
 const option_group label_options = {
     "Input",
     (const option[]){
-        {"labels", "A,B,...", "the names of the classes, in order", .string = &input_settings.labels},
+        {"labels", "A,B,...", "the names of the classes, in order",
+         .string = &input_settings.labels},
         {0},
     },
 };

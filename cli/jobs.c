@@ -72,7 +72,9 @@ static lq_status start_row(model_run *run, row_item *item, lq_error *error) {
 }
 
 static size_t row_length(const lq_row *row) {
-    return row->ids ? row->id_count : row->text.data ? row->text.size + row->text_pair.size : row->json.size;
+    return row->ids         ? row->id_count
+           : row->text.data ? row->text.size + row->text_pair.size
+                            : row->json.size;
 }
 
 static int longest_first(const void *a, const void *b) {

@@ -19,7 +19,8 @@ const option_group precision_options = {
 const option_group scheduler_options = {
     "Speed and memory",
     (const option[]){
-        {"cache-size", "BYTES", "the most key/value cache, such as 2G (default: half of free memory)",
+        {"cache-size", "BYTES",
+         "the most key/value cache, such as 2G (default: half of free memory)",
          .bytes = &model_settings.scheduler.cache_size, .incidental = true},
         {"chunk-size", "N", "the most input tokens in one step (default: 512)",
          .size = &model_settings.scheduler.chunk_size, .min = 1, .max = 1 << 20,
@@ -31,8 +32,8 @@ const option_group scheduler_options = {
 };
 
 static const char *const task_names[] = {
-    [LQ_TASK_GENERATE] = "generate", [LQ_TASK_SCORE] = "score",
-    [LQ_TASK_CLASSIFY] = "classify", [LQ_TASK_EMBED] = "embed",
+    [LQ_TASK_GENERATE] = "generate",   [LQ_TASK_SCORE] = "score",
+    [LQ_TASK_CLASSIFY] = "classify",   [LQ_TASK_EMBED] = "embed",
     [LQ_TASK_TRANSLATE] = "translate",
 };
 

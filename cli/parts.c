@@ -24,8 +24,10 @@ static const char *const VOCABULARIES[] = {
     NULL,
 };
 static const char *const WEIGHTS[] = {
-    "model.safetensors", "model.safetensors.index.json",
-    "pytorch_model.bin", "pytorch_model.bin.index.json",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
     NULL,
 };
 static const char *const MODULE_WEIGHTS[] = {
@@ -141,8 +143,8 @@ static lq_status add_files(arena *memory, const char *root, const char *inside, 
 lq_status parts_list_folder(arena *memory, const char *folder, file_list *list, lq_error *error) {
     file_array found = {0};
     lq_status status = add_files(memory, folder, "", &found, error);
-    *list = (file_list){arena_copy(memory, found.items, found.count, sizeof *found.items),
-                        found.count};
+    *list =
+        (file_list){arena_copy(memory, found.items, found.count, sizeof *found.items), found.count};
     array_free(&found);
     TRY(status);
     return list->files ? LQ_OK : fail_memory(error);

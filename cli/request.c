@@ -68,8 +68,8 @@ const option_group generation_options = {
 };
 
 static lq_status apply_sampling(const generation *given, lq_request *request, lq_error *error) {
-    bool shapes_draw = given->temperature > 0 || given->top_k != LQ_UNSET ||
-                       !isnan(given->top_p) || !isnan(given->min_p);
+    bool shapes_draw = given->temperature > 0 || given->top_k != LQ_UNSET || !isnan(given->top_p) ||
+                       !isnan(given->min_p);
     if (given->greedy && (given->sample || shapes_draw))
         return fail(error, LQ_ERROR_ARGUMENT,
                     "greedy can't go with sample, temperature, top-k, top-p or min-p");

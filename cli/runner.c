@@ -110,7 +110,8 @@ static lq_status run_threads(runner *run, thread *server, lq_error *error) {
     thread reader = {0}, sink = {0};
     lq_status status = start_thread(&reader, read_windows, run, error);
     if (status == LQ_OK) status = start_thread(&sink, write_outcomes, run, error);
-    if (status == LQ_OK && ranks_count() > 1) status = start_thread(server, serve_ranks, run, error);
+    if (status == LQ_OK && ranks_count() > 1)
+        status = start_thread(server, serve_ranks, run, error);
     if (status == LQ_OK) {
         bool live = !run->sink.product && ranks_count() == 1;
         work_through(run->task, &(supply){run, take_window, deliver_outcome,

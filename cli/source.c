@@ -1,6 +1,10 @@
 #include "source.h"
 
+#include "hub/hub.h"
+
 #include "base/file.h"
+
+#include <errno.h>
 
 struct source_settings source_settings;
 
@@ -19,9 +23,14 @@ const option_group source_options = {
 
 lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,
                         const char **path, lq_error *error) {
-    (void)revision;
     *path = name;
-    if (!path_exists(name)) return fail_errno(error, name);
+    if (!path_exists(name)) {
+        if (errno != ENOENT || !hub_is_name(name)) return fail_errno(error, name);
+        hub_request request = {name, revision, parts, source_settings.refresh};
+        TRY(hub_locate(&call->memory, request, path, error));
+    } else if (revision) {
+        return fail(error, LQ_ERROR_ARGUMENT, "--revision is for a hub model, and %s is a path", name);
+    }
     return array_push(&call->sources, (model_source){*path, parts}) ? LQ_OK : fail_memory(error);
 }
 

@@ -10,6 +10,7 @@ extern struct source_settings {
     const char *model;
     const char *revision;
     const char *tokenizer;
+    bool refresh; /* ask the hub for its latest files, even if the cache has some */
 } source_settings;
 
 /* `name` is a path, or else a hub name. The result lives in `call->memory`. */

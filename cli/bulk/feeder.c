@@ -48,8 +48,7 @@ lq_status feeder_fill(feeder *feed, size_t most, window *rows, lq_error *error) 
         size_t start = rows->rows.size;
         window_append_row(rows, &feed->row, buffer_span(&feed->attachment));
         TRY(buffer_status(&rows->rows, error));
-        if (feed->hashes)
-            digest_add(&feed->mark.hash, span_after(buffer_span(&rows->rows), start));
+        if (feed->hashes) digest_add(&feed->mark.hash, span_after(buffer_span(&rows->rows), start));
         feed->batch_given++;
         feed->given++;
     }

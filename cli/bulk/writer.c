@@ -53,7 +53,8 @@ static lq_status find_earlier_run(writer *self, feeder *feed, arena *memory, ear
 }
 
 static lq_status restore_task(const row_task *task, earlier_run earlier, lq_error *error) {
-    if (task->open) TRY(task->open(task->context, task->save ? earlier.last_memo : SPAN(""), error));
+    if (task->open)
+        TRY(task->open(task->context, task->save ? earlier.last_memo : SPAN(""), error));
     journal_reader *reader = &earlier.bookmarks;
     bookmark mark;
     for (span notes;
@@ -73,7 +74,8 @@ static lq_status go_on_from(writer *self, const earlier_run *earlier, lq_error *
         report("%s is finished already", self->product);
         return LQ_OK;
     }
-    if (earlier->end) report("resuming after %zu row%s", self->durable_rows, plural(self->durable_rows));
+    if (earlier->end)
+        report("resuming after %zu row%s", self->durable_rows, plural(self->durable_rows));
     if (task->seed && earlier->end) *task->seed = earlier->bookmarks.seed;
     if (task->seed) self->record.seed = *task->seed;
     TRY(restore_task(task, *earlier, error));
@@ -118,7 +120,8 @@ lq_status writer_commit(writer *self, const outcome *result, input_mark mark, lq
         return error->status;
     }
     TRY(tally_notes(self->task, buffer_span(&result->notes), error));
-    if (self->product && !self->task->save) buffer_append(&self->notes, buffer_span(&result->notes));
+    if (self->product && !self->task->save)
+        buffer_append(&self->notes, buffer_span(&result->notes));
 
     row_counts *counts = &self->reached.counts;
     counts->rows += result->counts.rows;
