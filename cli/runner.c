@@ -1,12 +1,12 @@
-/* Joins the parts in bulk/: the feeder, conveyor and writer on the first rank, and a worker on
+/* Joins the parts in bulk/: the feeder, conveyor and recorder on the first rank, and a worker on
  * each. */
 #include "runner.h"
 
 #include "bulk/identity.h"
 #include "bulk/ranks.h"
+#include "bulk/recorder.h"
 #include "bulk/spread.h"
 #include "bulk/worker.h"
-#include "bulk/writer.h"
 
 #include "base/size.h"
 
@@ -22,7 +22,7 @@ typedef struct runner {
     buffer identity;
     feeder feed;
     conveyor *belt;
-    writer sink;
+    recorder sink;
     bool *waiting_ranks;
 
     window reading;
@@ -56,7 +56,7 @@ static void *write_outcomes(void *context) {
     lq_error error;
     input_mark mark;
     for (const outcome *result; (result = conveyor_collect(run->belt, &mark));) {
-        if (writer_commit(&run->sink, result, mark, &error) == LQ_OK) continue;
+        if (recorder_commit(&run->sink, result, mark, &error) == LQ_OK) continue;
         run->write_error = error;
         conveyor_stop(run->belt);
     }
@@ -142,13 +142,14 @@ static lq_status start_job(invocation *call, runner *run, lq_error *error) {
     run->waiting_ranks = arena_new(&call->memory, bool, ranks_count());
     if (!run->origin || !run->waiting_ranks) return fail_memory(error);
     TRY(conveyor_open(ranks_count(), &run->belt, error));
-    TRY(writer_open(&run->sink, run->task, &call->memory, error));
+    TRY(recorder_open(&run->sink, run->task, &call->memory, error));
     run->feed.hashes = run->sink.product;
     if (run->sink.product) {
         if (!run->identity.size) TRY(identity_write(call, run->task, &run->identity, error));
         TRY(identity_add_input(input, &run->identity, error));
     }
-    return writer_start(&run->sink, &run->feed, buffer_span(&run->identity), &call->memory, error);
+    return recorder_start(&run->sink, &run->feed, buffer_span(&run->identity), &call->memory,
+                          error);
 }
 
 static lq_status lead_job(invocation *call, runner *run, lq_error *error) {
@@ -156,7 +157,7 @@ static lq_status lead_job(invocation *call, runner *run, lq_error *error) {
     lq_status status = spread_check_ranks(buffer_span(&run->identity), error);
     if (status == LQ_OK) status = start_job(call, run, error);
     if (status == LQ_OK && !run->sink.finished_before) status = run_threads(run, &server, error);
-    if (run->sink.task) status = writer_close(&run->sink, status, error);
+    if (run->sink.task) status = recorder_close(&run->sink, status, error);
     call->skipped += run->sink.reached.counts.skipped;
     if (server.started)
         pthread_join(server.handle, NULL);

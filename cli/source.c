@@ -29,7 +29,8 @@ lq_status source_locate(invocation *call, const char *name, const char *revision
         hub_request request = {name, revision, parts, source_settings.refresh};
         TRY(hub_locate(&call->memory, request, path, error));
     } else if (revision) {
-        return fail(error, LQ_ERROR_ARGUMENT, "--revision is for a hub model, and %s is a path", name);
+        return fail(error, LQ_ERROR_ARGUMENT, "--revision is for a hub model, and %s is a path",
+                    name);
     }
     return array_push(&call->sources, (model_source){*path, parts}) ? LQ_OK : fail_memory(error);
 }

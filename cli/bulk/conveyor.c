@@ -23,7 +23,7 @@ struct conveyor {
     size_t taken;
     size_t filled;
     size_t unwritten_bytes;
-    bool collecting; /* the writer has the outcome of `written` */
+    bool collecting; /* the recorder has the outcome of `written` */
     bool input_ended;
     bool stopped;
 

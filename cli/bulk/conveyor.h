@@ -1,5 +1,5 @@
 /* Carries windows from the reader to whoever is free to compute them, and their outcomes on to the
- * writer in input order. It holds a bounded number. Every call is thread-safe. */
+ * recorder in input order. It holds a bounded number. Every call is thread-safe. */
 #pragma once
 
 #include "bulk/feeder.h"
@@ -29,5 +29,5 @@ void conveyor_deliver(conveyor *belt, outcome *result);
 /* Waits until all before this window have been written. False once stopped. */
 bool conveyor_await_turn(conveyor *belt, size_t sequence);
 
-/* For the writer. Gives up the last outcome and waits for the next; NULL after the last. */
+/* For the recorder. Gives up the last outcome and waits for the next; NULL after the last. */
 const outcome *conveyor_collect(conveyor *belt, input_mark *mark);

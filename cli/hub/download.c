@@ -118,7 +118,8 @@ static lq_status fill_file(download *self, lq_error *error) {
         if (self->sink.size < self->file->size)
             TRY(http_get(&self->model->client, self->url, &self->sink, error));
         if (hash_agrees(self)) {
-            bool kept = fdatasync(self->descriptor) == 0 && rename(self->incomplete, self->blob) == 0;
+            bool kept =
+                fdatasync(self->descriptor) == 0 && rename(self->incomplete, self->blob) == 0;
             return kept ? LQ_OK : fail_errno(error, self->blob);
         }
         TRY(clear_file(self, error));

@@ -14,9 +14,10 @@ enum { MOST_ATTEMPTS = 5, MOST_REDIRECTS = 10, LONGEST_WAIT = 300, TEXT_LIMIT = 
 static const double FIRST_WAIT = 0.25;
 
 /* curl_easy_header came in 7.83, as did keeping credentials from other ports and schemes. */
-#define CURL_CALLS(X)                                                                        \
-    X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_cleanup) \
-        X(easy_strerror) X(slist_append) X(slist_free_all)
+#define CURL_CALLS(X)                                                                              \
+    X(easy_init)                                                                                   \
+    X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_cleanup) X(easy_strerror) \
+        X(slist_append) X(slist_free_all)
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *name; // NOLINT(bugprone-macro-parentheses)
@@ -46,7 +47,8 @@ static size_t receive(char *bytes, size_t unit, size_t count, void *context) {
     if (!self->begun) read_code(self->client);
     if (self->client->code != 200 && self->client->code != 206) return 0;
     // A server may answer a request for a range with the whole.
-    if (!self->begun && self->client->code == 200) self->status = clear_sink(self->sink, self->error);
+    if (!self->begun && self->client->code == 200)
+        self->status = clear_sink(self->sink, self->error);
     self->begun = true;
     if (self->status == LQ_OK)
         self->status = self->sink->write(self->sink->context, (span){bytes, size}, self->error);

@@ -134,7 +134,8 @@ static lq_status find_snapshot(repository *model, hub_request request, snapshot 
     if (status == LQ_OK) *found = latest;
     if (status == LQ_OK || !optional) return status;
     if (find_missing(model, &latest, request.parts, &missing, NULL) == LQ_OK && missing)
-        report("loquo: %s: using the cached files, as this failed: %s", model->name, error->message);
+        report("loquo: %s: using the cached files, as this failed: %s", model->name,
+               error->message);
     return LQ_OK;
 }
 

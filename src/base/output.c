@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 enum { WRITE_SIZE = 256 << 10 };
@@ -11,8 +12,12 @@ enum { WRITE_SIZE = 256 << 10 };
 lq_status file_write_all(int descriptor, const char *path, span bytes, lq_error *error) {
     while (bytes.size) {
         ssize_t written = write(descriptor, bytes.data, bytes.size);
-        if (written < 0 && errno != EINTR) return fail_errno(error, path);
-        if (written > 0) bytes = span_after(bytes, (size_t)written);
+        if (written >= 0)
+            bytes = span_after(bytes, (size_t)written);
+        else if (errno == EAGAIN) // a parent may hand us a non-blocking pipe
+            poll(&(struct pollfd){descriptor, POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return fail_errno(error, path);
     }
     return LQ_OK;
 }

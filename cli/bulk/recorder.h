@@ -7,7 +7,7 @@
 #include "output.h"
 #include "report.h"
 
-typedef struct writer {
+typedef struct recorder {
     const row_task *task;
     output out;
     const char *product; /* the file or folder that the job makes; NULL if it can't be resumed */
@@ -22,12 +22,13 @@ typedef struct writer {
 
     progress bar;
     bool shows_bar;
-} writer;
+} recorder;
 
-/* Locks the output, and changes nothing yet. Follow it with writer_close in any case. */
-lq_status writer_open(writer *self, const row_task *task, arena *memory, lq_error *error);
+/* Locks the output, and changes nothing yet. Follow it with recorder_close in any case. */
+lq_status recorder_open(recorder *self, const row_task *task, arena *memory, lq_error *error);
 /* Starts afresh, or under --resume takes the feeder and the task to where the last run got. */
-lq_status writer_start(writer *self, feeder *feed, span identity, arena *memory, lq_error *error);
-lq_status writer_commit(writer *self, const outcome *result, input_mark mark, lq_error *error);
+lq_status recorder_start(recorder *self, feeder *feed, span identity, arena *memory,
+                         lq_error *error);
+lq_status recorder_commit(recorder *self, const outcome *result, input_mark mark, lq_error *error);
 /* `status` is how the work went, and is passed on. If it is LQ_OK, ends the task. */
-lq_status writer_close(writer *self, lq_status status, lq_error *error);
+lq_status recorder_close(recorder *self, lq_status status, lq_error *error);

@@ -1,4 +1,4 @@
-#include "bulk/writer.h"
+#include "bulk/recorder.h"
 
 #include "bulk/digest.h"
 #include "bulk/resume.h"
@@ -13,8 +13,8 @@
 /* Durable points are this many seconds apart at least, and take at most this share of the time. */
 static const double SHORTEST_INTERVAL = 0.05, DURABILITY_SHARE = 0.05;
 
-lq_status writer_open(writer *self, const row_task *task, arena *memory, lq_error *error) {
-    *self = (writer){task, {-1}, .record = {.descriptor = -1}, .bar = {.unit = "rows"}};
+lq_status recorder_open(recorder *self, const row_task *task, arena *memory, lq_error *error) {
+    *self = (recorder){task, {-1}, .record = {.descriptor = -1}, .bar = {.unit = "rows"}};
     TRY(output_hold(task->own_output ? NULL : output_settings.path, &self->out, error));
     self->shows_bar = task->own_output || !isatty(self->out.descriptor);
     if (task->header_size && !self->out.target)
@@ -34,14 +34,14 @@ static lq_status tally_notes(const row_task *task, span notes, lq_error *error) 
     return LQ_OK;
 }
 
-static lq_status digest_product(const writer *self, const char *path, uint64_t *digest,
+static lq_status digest_product(const recorder *self, const char *path, uint64_t *digest,
                                 lq_error *error) {
     *digest = 0;
     if (!path_exists(path)) return LQ_OK;
     return (self->task->folder ? digest_names : digest_file_ends)(digest, path, error);
 }
 
-static lq_status find_earlier_run(writer *self, feeder *feed, arena *memory, earlier_run *earlier,
+static lq_status find_earlier_run(recorder *self, feeder *feed, arena *memory, earlier_run *earlier,
                                   lq_error *error) {
     if (!self->product) return LQ_OK;
     TRY(journal_read(self->record.path, &earlier->bookmarks, error));
@@ -65,7 +65,7 @@ static lq_status restore_task(const row_task *task, earlier_run earlier, lq_erro
     return LQ_OK;
 }
 
-static lq_status go_on_from(writer *self, const earlier_run *earlier, lq_error *error) {
+static lq_status go_on_from(recorder *self, const earlier_run *earlier, lq_error *error) {
     const row_task *task = self->task;
     self->reached = earlier->end ? earlier->last : (bookmark){.output = task->header_size};
     self->resumed_rows = self->durable_rows = self->reached.counts.rows;
@@ -83,7 +83,8 @@ static lq_status go_on_from(writer *self, const earlier_run *earlier, lq_error *
     return output_cut(&self->out, self->reached.output, error);
 }
 
-lq_status writer_start(writer *self, feeder *feed, span identity, arena *memory, lq_error *error) {
+lq_status recorder_start(recorder *self, feeder *feed, span identity, arena *memory,
+                         lq_error *error) {
     self->record.identity = identity;
     earlier_run earlier = {0};
     lq_status status = find_earlier_run(self, feed, memory, &earlier, error);
@@ -95,7 +96,7 @@ lq_status writer_start(writer *self, feeder *feed, span identity, arena *memory,
 }
 
 /* The output reaches the disk before the bookmark that speaks of it. */
-static lq_status make_durable_point(writer *self, lq_error *error) {
+static lq_status make_durable_point(recorder *self, lq_error *error) {
     const row_task *task = self->task;
     double started = machine_seconds();
     self->durable_rows = self->reached.counts.rows;
@@ -110,7 +111,7 @@ static lq_status make_durable_point(writer *self, lq_error *error) {
     return LQ_OK;
 }
 
-lq_status writer_commit(writer *self, const outcome *result, input_mark mark, lq_error *error) {
+lq_status recorder_commit(recorder *self, const outcome *result, input_mark mark, lq_error *error) {
     span messages = buffer_span(&result->messages);
     for (span cause; (cause = field_next(&messages)).data;)
         report("loquo: skipped %.*s", (int)cause.size, cause.data);
@@ -135,7 +136,7 @@ lq_status writer_commit(writer *self, const outcome *result, input_mark mark, lq
     return due ? make_durable_point(self, error) : LQ_OK;
 }
 
-static lq_status write_header(writer *self, lq_error *error) {
+static lq_status write_header(recorder *self, lq_error *error) {
     buffer header = {0};
     self->task->header(self->task->context, &header);
     lq_status status = buffer_status(&header, error);
@@ -145,7 +146,7 @@ static lq_status write_header(writer *self, lq_error *error) {
     return status;
 }
 
-static lq_status finish(writer *self, bool *journal_spent, lq_error *error) {
+static lq_status finish(recorder *self, bool *journal_spent, lq_error *error) {
     const row_task *task = self->task;
     if (task->end) TRY(task->end(task->context, error));
     if (task->header_size) TRY(write_header(self, error));
@@ -167,7 +168,7 @@ static void report_counts(row_counts totals) {
     }
 }
 
-lq_status writer_close(writer *self, lq_status status, lq_error *error) {
+lq_status recorder_close(recorder *self, lq_status status, lq_error *error) {
     progress_clear();
     bool journal_spent = false;
     if (status == LQ_OK && !self->finished_before) status = finish(self, &journal_spent, error);
