@@ -112,6 +112,11 @@ LQ_API lq_status lq_evaluate(const char *folder, const lq_evaluate_options *opti
 
 /* ---- Preparing arrays ------------------------------------------------------------------------ */
 
+/* Makes the header of a NumPy file of float32. Its size is fixed, so that it can be written after
+ * the values have been counted. False if the shape does not fit in it. */
+#define LQ_NPY_HEADER_SIZE 128
+LQ_API bool lq_npy_header(const size_t *shape, size_t rank, char header[LQ_NPY_HEADER_SIZE]);
+
 typedef enum lq_layout {
     LQ_LAYOUT_ROWS,    /* a file for each row of each input */
     LQ_LAYOUT_STACKED, /* one array for each input */

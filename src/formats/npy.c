@@ -30,14 +30,29 @@ const char *npy_type_name(dtype type) {
     return types[type].name;
 }
 
-void npy_make_header(char header[NPY_HEADER_SIZE], dtype type, size_t rows, size_t width) {
-    int size = snprintf(header, NPY_HEADER_SIZE,
-                        MAGIC "\1%c%c%c{'descr': '%c%s', 'fortran_order': False, 'shape': (%zu, "
-                              "%zu), }",
-                        0, NPY_HEADER_SIZE - 10, 0, dtype_size(type) == 1 ? '|' : '<',
-                        types[type].code, rows, width);
-    memset(header + size, ' ', (size_t)(NPY_HEADER_SIZE - size));
-    header[NPY_HEADER_SIZE - 1] = '\n';
+/* False if the shape is too long to spell. */
+static bool make_header(char *header, dtype type, const size_t *shape, size_t rank) {
+    enum { ROOM = LQ_NPY_HEADER_SIZE };
+    int size =
+        snprintf(header, ROOM, MAGIC "\1%c%c%c{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                 0, ROOM - 10, 0, dtype_size(type) == 1 ? '|' : '<', types[type].code);
+    for (size_t axis = 0; axis < rank && size < ROOM; axis++)
+        size +=
+            snprintf(header + size, (size_t)(ROOM - size), "%s%zu", axis ? ", " : "", shape[axis]);
+    if (size < ROOM)
+        size += snprintf(header + size, (size_t)(ROOM - size), "%s), }", rank == 1 ? "," : "");
+    if (size >= ROOM) return false;
+    memset(header + size, ' ', (size_t)(ROOM - size));
+    header[ROOM - 1] = '\n';
+    return true;
+}
+
+void npy_make_header(char header[LQ_NPY_HEADER_SIZE], dtype type, size_t rows, size_t width) {
+    make_header(header, type, (size_t[]){rows, width}, 2);
+}
+
+bool lq_npy_header(const size_t *shape, size_t rank, char header[LQ_NPY_HEADER_SIZE]) {
+    return make_header(header, DTYPE_F32, shape, rank);
 }
 
 /* The text from a key's value to the header's end; empty if there is no such key. */

@@ -46,8 +46,12 @@ static lq_status check_quoting(const records *table, size_t begin, bool *needed,
     const char special[] = {'"', '\n', '\r', table->delimiter};
     *needed = cell.size == 0 && table->width == 1;
     for (size_t i = 0; i < sizeof special; i++) *needed |= find_byte(cell, special[i]) < cell.size;
-    if (*needed || find_byte(cell, ',') == cell.size) return LQ_OK;
-    return fail(error, LQ_ERROR_INPUT, // Excel quotes for a comma, and other programs don't
+    // Excel quotes for a comma, and other programs don't.
+    bool maybe_excel = !*needed && find_byte(cell, ',') < cell.size;
+    bool maybe_two_rows = find_byte(cell, table->delimiter) < find_byte(cell, '\n') &&
+                          find_byte(cell, '\n') < cell.size;
+    if (!maybe_excel && !maybe_two_rows) return LQ_OK;
+    return fail(error, LQ_ERROR_INPUT,
                 "the quotes around \"%.*s\" may or may not be part of the text: give --quotes "
                 "plain if they are, or --quotes csv",
                 SPAN_ARGS(cell));

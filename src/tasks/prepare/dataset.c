@@ -68,10 +68,11 @@ static lq_status open_array(dataset *set, size_t array, lq_error *error) {
                                     trees[set->kind][array].name, per_row ? "" : ".npy");
     if (!path) return fail_memory(error);
     if (per_row) return folder_create(path, error);
-    size_t kept = checked_add(NPY_HEADER_SIZE, checked_multiply(set->rows, row_size(set, array)));
+    size_t kept =
+        checked_add(LQ_NPY_HEADER_SIZE, checked_multiply(set->rows, row_size(set, array)));
     TRY(writer_open(&set->arrays[array], path, set->rows ? kept : 0, error));
-    static const char no_header_yet[NPY_HEADER_SIZE];
-    span lead = {no_header_yet, set->rows ? 0 : NPY_HEADER_SIZE};
+    static const char no_header_yet[LQ_NPY_HEADER_SIZE];
+    span lead = {no_header_yet, set->rows ? 0 : LQ_NPY_HEADER_SIZE};
     return writer_append(&set->arrays[array], lead, error);
 }
 
@@ -142,7 +143,7 @@ static void convert(const dataset *set, size_t array, char *out) {
 
 static lq_status write_row_file(dataset *set, size_t array, lq_error *error) {
     bool raw = set->kind == TREE_RAW;
-    size_t lead = raw ? 0 : NPY_HEADER_SIZE;
+    size_t lead = raw ? 0 : LQ_NPY_HEADER_SIZE;
     size_t size = lead + row_size(set, array);
     set->path.size = 0;
     buffer_printf(&set->path, raw ? "%s/%s/in_%zu.bin" : "%s/%s/%zu.npy", set->folder,
@@ -234,7 +235,7 @@ lq_status dataset_finish(dataset *set, size_t *rows, lq_error *error) {
     if (set->filled) TRY(write_row(set, error));
     *rows = set->rows;
     for (size_t array = 0; array < set->array_count && set->arrays[array].path; array++) {
-        char header[NPY_HEADER_SIZE];
+        char header[LQ_NPY_HEADER_SIZE];
         npy_make_header(header, set->plan->type, set->rows, set->plan->width);
         TRY(writer_set_header(&set->arrays[array], (span){header, sizeof header}, error));
     }

@@ -25,7 +25,7 @@ static lq_status write_column(span doubles, file_writer *out, const char *path, 
     dtype type = regression ? DTYPE_F32 : DTYPE_I64;
     char *place = NULL;
     TRY(writer_open(out, path, 0, error));
-    TRY(writer_extend(out, NPY_HEADER_SIZE, &place, error));
+    TRY(writer_extend(out, LQ_NPY_HEADER_SIZE, &place, error));
     npy_make_header(place, type, count, 1);
     for (size_t i = 0; i < count; i++) {
         double label = read_label(doubles, i);
