@@ -1,11 +1,8 @@
 #include "jobs.h"
 
 #include "bulk/ranks.h"
-#include "input.h"
-#include "model.h"
-#include "output.h"
+#include "metrics.h"
 #include "report.h"
-#include "request.h"
 
 #include "base/machine.h"
 #include "base/size.h"
@@ -141,6 +138,10 @@ static lq_status append_result(void *context, row_item *item, buffer *out, lq_er
     return run->print(run, item, result, work->streamed, out, error);
 }
 
+void jobs_begin_skipped_note(row_item *item) {
+    buffer_append(item->note, BYTES_OF((row_cost){0}));
+}
+
 static void release(void *context, row_item *item) {
     (void)context;
     row_work *work = item->work;
@@ -226,6 +227,14 @@ lq_status jobs_close(model_run *run, lq_status status) {
     lq_scheduler_close(run->scheduler);
     lq_model_close(run->model);
     lq_rows_close(run->rows);
+    return status;
+}
+
+lq_status jobs_report_metrics(lq_meter *meter, lq_error *error) {
+    buffer lines = {0};
+    lq_status status = metrics_append(meter, false, &lines, error);
+    if (status == LQ_OK && lines.size) report("%.*s", (int)lines.size - 1, lines.data);
+    buffer_free(&lines);
     return status;
 }
 

@@ -1,8 +1,18 @@
 /* What the commands that run a model on rows share: a row_task over the scheduler. */
 #pragma once
 
+#include "bounds.h"
+#include "input.h"
+#include "model.h"
+#include "output.h"
 #include "prompter.h"
+#include "request.h"
 #include "runner.h"
+
+/* The option groups of every such command. */
+#define JOB_OPTIONS                                                                      \
+    &input_options, &text_options, &length_options, &output_options, &precision_options, \
+        &thread_options, &batch_options, &scheduler_options
 
 /* The context of every hook. */
 typedef struct model_run {
@@ -46,5 +56,9 @@ lq_status jobs_open_scheduler(model_run *run, lq_scheduler_options options, lq_e
 /* Makes a good row's request and submits it. */
 lq_status jobs_submit(model_run *run, const row_item *item, lq_job **job, lq_error *error);
 
+/* Prints a meter's measures on standard error, and adds them to --stats. */
+lq_status jobs_report_metrics(lq_meter *meter, lq_error *error);
+/* For a `placeholder` that has a note for the command's `tally`: call this first. */
+void jobs_begin_skipped_note(row_item *item);
 /* Appends the members "text", unless the model has no tokenizer, and "ids". */
 void jobs_write_tokens(const lq_result *result, buffer *out);

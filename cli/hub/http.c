@@ -13,7 +13,6 @@
 enum { MOST_ATTEMPTS = 5, MOST_REDIRECTS = 10, LONGEST_WAIT = 300, TEXT_LIMIT = 64 << 20 };
 static const double FIRST_WAIT = 0.25;
 
-/* curl_easy_header came in 7.83, as did keeping credentials from other ports and schemes. */
 #define CURL_CALLS(X)                                                                              \
     X(easy_init)                                                                                   \
     X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_cleanup) X(easy_strerror) \
@@ -73,7 +72,9 @@ static lq_status open_client(http_client *client, lq_error *error) {
     CURL *handle = client->handle = curl.easy_init();
     if (!handle) return fail_memory(error);
     bool plain = span_starts_with(span_from(settings->endpoint), SPAN("http://"));
-    curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, plain ? "http,https" : "https");
+    const char *protocols = plain ? "http,https" : "https";
+    if (curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, protocols) != CURLE_OK)
+        return fail(error, LQ_ERROR_UNSUPPORTED, "downloading needs libcurl 7.85 or later");
     curl.easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 1L);
     curl.easy_setopt(handle, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
     curl.easy_setopt(handle, CURLOPT_HTTPHEADER, client->headers);
