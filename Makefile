@@ -3,11 +3,12 @@
 JOBS ?= $(shell nproc)
 DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_QUESTION ?= What is the capital of France, and what is it known for?
+FUZZ_SECONDS ?= 600
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
 
-.PHONY: all demo test test-sanitize test-cross parity parity-exhaustive lint format clean
+.PHONY: all demo test test-sanitize test-cross fuzz parity parity-exhaustive lint format clean
 
 all: configure-release
 	cmake --build --preset release -j $(JOBS) --target loquo_command loquo
@@ -27,6 +28,11 @@ test-cross: all build-cross
 	ctest --preset cross -j $(JOBS)
 	LOQUO_COMMAND="'$(CURDIR)/build/cross/emulate' '$(CURDIR)/build/cross/loquo'" \
 	    $(PYTEST) -m 'cross and not exhaustive'
+
+fuzz:
+	@scripts/system-packages fuzz python
+	$(MAKE) build-fuzz
+	python3 tests/fuzz/run.py --jobs $(JOBS) --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 parity: $(REFERENCES:%=parity-%)
 

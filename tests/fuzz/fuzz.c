@@ -1,0 +1,98 @@
+#include "fuzz.h"
+
+#include "base/file.h"
+#include "base/output.h"
+#include "base/size.h"
+#include "base/utf8.h"
+#include "formats/bytes.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { MOST_FILES = 8, LONGEST_NAME = 63 };
+
+static char written[MOST_FILES][LONGEST_NAME + 1];
+static size_t written_count;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    arena memory = {0};
+    lq_error error = {0};
+    lq_status status = fuzz_one((span){(const char *)data, size}, &memory, &error);
+    if (status != LQ_OK) {
+        require(error.status == status && error.message[0] && !strchr(error.message, '\n'));
+        require_utf8(span_from(error.message));
+    }
+    arena_free(&memory);
+    return 0;
+}
+
+void fuzz_fail(const char *condition, const char *file, int line) {
+    fprintf(stderr, "%s:%d: does not hold: %s\n", file, line, condition);
+    abort();
+}
+
+void require_utf8(span text) {
+    require(utf8_valid_prefix(text) == text.size);
+}
+
+void touch_tensors(const tensor *views, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        size_t elements = tensor_elements(&views[i]);
+        if (elements == 0) continue;
+        volatile double sum = tensor_read(&views[i], 0) + tensor_read(&views[i], elements - 1);
+        (void)sum;
+    }
+}
+
+unsigned take_choice(span *input) {
+    cursor in = {*input};
+    unsigned choice = (unsigned)take_number(&in, 1);
+    *input = in.rest;
+    return choice;
+}
+
+static void add_file(span name, span contents) {
+    if (written_count == MOST_FILES || name.size == 0 || name.size > LONGEST_NAME) return;
+    char *path = written[written_count];
+    snprintf(path, sizeof written[0], "%.*s", SPAN_ARGS(name));
+    if (strchr(path, '/') || path[0] == '.' || path[0] == '\0') return;
+    require(file_write(path, contents, NULL) == LQ_OK);
+    written_count++;
+}
+
+static void remove_files(void) {
+    static bool checked;
+    if (!checked) { // so that a target run by hand replaces nobody's files
+        arena memory = {0};
+        const char **names = NULL;
+        size_t files_in_working_directory = 0;
+        require(folder_list(&memory, ".", &names, &files_in_working_directory, NULL) == LQ_OK);
+        require(files_in_working_directory == 0);
+        arena_free(&memory);
+        checked = true;
+    }
+    while (written_count) unlink(written[--written_count]);
+}
+
+const char *write_file(const char *name, span contents) {
+    remove_files();
+    add_file(span_from(name), contents);
+    return name;
+}
+
+const char *write_folder(span input) {
+    const span mark = SPAN("\n==> ");
+    remove_files();
+    for (size_t at = 0; (at = span_find(input, mark)) != NOT_FOUND;) {
+        input = span_after(input, at + mark.size);
+        size_t name_end = span_find(input, SPAN("\n"));
+        if (name_end == NOT_FOUND) break;
+        span rest = span_after(input, name_end + 1);
+        add_file(span_slice(input, 0, name_end),
+                 span_slice(rest, 0, min_size(span_find(rest, mark), rest.size)));
+        input = rest;
+    }
+    return ".";
+}

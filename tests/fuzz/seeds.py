@@ -1,0 +1,99 @@
+"""The inputs that each fuzz target starts from, by its name."""
+
+import gzip
+import json
+import struct
+import zipfile
+from pathlib import Path
+
+FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
+SEEDS = {}
+
+
+def seeds(function):
+    SEEDS[function.__name__.removesuffix("_seeds")] = function
+    return function
+
+
+def contents(pattern):
+    return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern))]
+
+
+def folder(files):
+    """As write_folder reads it."""
+    return b"".join(b"\n==> %s\n%s" % (name.encode(), data) for name, data in files.items())
+
+
+@seeds
+def json_seeds():
+    yield from contents("models/*/config.json")
+    yield rb'[NaN, -Infinity, 1e400, 12345678901234567890123, "\ud83d\ude00\ud83d\u0000", {"": {}}]'
+
+
+@seeds
+def safetensors_seeds():
+    header = {
+        "__metadata__": {"format": "pt"},
+        "a": {"dtype": "BF16", "shape": [2, 2], "data_offsets": [0, 8]},
+        "b": {"dtype": "F32", "shape": [], "data_offsets": [8, 12]},
+        "c": {"dtype": "I64", "shape": [0, 4294967296], "data_offsets": [12, 12]},
+    }
+    text = json.dumps(header).encode()
+    yield struct.pack("<Q", len(text)) + text + bytes(12)
+
+
+@seeds
+def zip_seeds():
+    return [data for data in contents("torch/*.pt") if data.startswith(b"PK")]
+
+
+@seeds
+def pytorch_seeds():
+    for path in sorted(FIXTURES.glob("torch/*.pt")):
+        data = path.read_bytes()
+        if data.startswith(b"PK"):  # without checksums, so that a changed pickle is still read
+            for entry in zipfile.ZipFile(path).infolist():
+                data = data.replace(struct.pack("<I", entry.CRC), bytes(4))
+        yield data
+    yield b"\x80\x02(cm\nC\no}U\x01xI5000000000\nsb\x8f(K\x01\x90C\x01a\x87."
+
+
+@seeds
+def npy_seeds():
+    for version, size in ((1, "<H"), (2, "<I")):
+        header = b"{'descr': '<f2', 'fortran_order': %r, 'shape': (2, 3), }\n" % (version == 2)
+        yield b"\x93NUMPY%c\0" % version + struct.pack(size, len(header)) + header + bytes(12)
+
+
+@seeds
+def rows_seeds():
+    files = [
+        (0, 'Title\r\n\r\ntext;text_pair;label\r\n"a\r\n""b""";é;1,0\r\n;;\r\n'),
+        (1, 'text\tlabel\n"a\tgood\n"b, c"\t0\n'),
+        (1, "gj04\t0\t*\ta\n"),
+        (9, "Quality\t#1 ID\t#2 ID\t#1 String\t#2 String\n1\t5\t6\ta\tb\n"),
+        (2, '{"text": "a", "label": [1]}\n{"input_ids": [1], "token_type_ids": [0]}\n'),
+        (3, "a\r\n\nb"),
+        (48, "y,x\n1,a\n"),
+    ]
+    for choice, text in files:
+        for data in (text.encode(), text.encode("utf-16"), gzip.compress(text.encode(), mtime=0)):
+            yield bytes([choice]) + data
+
+
+@seeds
+def bleu_seeds():
+    text = "„Σ 3.5-a“ &amp; <skipped> b c d, 2014.\t„σ 3.5-a“ & b c d €".encode()
+    return [bytes([choice]) + text for choice in range(4)]
+
+
+@seeds
+def jinja_seeds():
+    yield b"""{%- macro say(m, n=2) -%}{{ m.role | upper }}: {{ m['content'].strip()[::-1] * n }}
+{%- endmacro %}{% set ns = namespace(k=0) %}{# note #}
+{% for m in messages if m.role is not none %}{% set ns.k = ns.k + loop.index0 ** 2 // 1 %}
+{{ say(m) if loop.first else m.content.split('e', 1) | join('%s' % ns.k) }}{% else %}{% endfor %}"""
+    yield b"""{{ tools | tojson(indent=2) }}{{ messages | selectattr('role', 'eq', 'user') | list }}
+{% for k, v in tools[0] | dictsort %}{% if v is string %}{% continue %}{% endif %}{{ v }}{% endfor %}
+{{ '{:>5} {}'.format(1.5, range(3) | map('string') | sort | last) ~ {'a': (1, 2)}.get('a') }}
+{% filter trim | replace('a', 'b') | indent(2) | title %} a {% endfilter %}{{ x | default(1) }}"""
