@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.21)
 
 file(STRINGS include/loquo.h version_line REGEX "^#define LQ_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(loquo VERSION ${version} LANGUAGES C)
+project(loquo VERSION ${version} LANGUAGES C
+        DESCRIPTION "Runs text models from their published checkpoints")
 
 option(LOQUO_TESTS "Build the unit tests" OFF)
 set(LOQUO_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
@@ -38,24 +39,32 @@ find_dependency_library(onig oniguruma.h libonig-dev)
 find_dependency_library(utf8proc utf8proc.h libutf8proc-dev)
 find_dependency_library(z zlib.h zlib1g-dev)
 find_package(Threads REQUIRED)
+set(library_dependencies yajl onig utf8proc z)
+list(TRANSFORM library_dependencies PREPEND dependency:: OUTPUT_VARIABLE dependency_targets)
 
 collect_sources(library_sources src)
 write_registry(architectures src/models)
 add_library(loquo_objects OBJECT ${library_sources})
 target_include_directories(loquo_objects PUBLIC include src ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(loquo_objects PUBLIC dependency::yajl dependency::onig dependency::utf8proc
-                                           dependency::z Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(loquo_objects PUBLIC ${dependency_targets} Threads::Threads m ${CMAKE_DL_LIBS})
 
+# For the command, the Python module and the unit tests, which use internal names too.
 add_library(loquo_static STATIC)
 target_link_libraries(loquo_static PUBLIC loquo_objects)
-set_target_properties(loquo_static PROPERTIES OUTPUT_NAME loquo)
+set_target_properties(loquo_static PROPERTIES OUTPUT_NAME loquo_internal)
 
 add_library(loquo SHARED)
 target_link_libraries(loquo PRIVATE loquo_objects)
-target_include_directories(loquo PUBLIC include)
+target_include_directories(loquo PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(loquo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 add_subdirectory(cli)
+
+if(SKBUILD)
+  add_subdirectory(python)
+else()
+  include(cmake/Install.cmake)
+endif()
 
 if(LOQUO_TESTS)
   enable_testing()

@@ -8,13 +8,25 @@ FUZZ_SECONDS ?= 600
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
 
-.PHONY: all demo test test-sanitize test-cross fuzz parity parity-exhaustive lint format clean
+.PHONY: all demo deb wheel fuzz lint format clean
+.PHONY: test test-sanitize test-threads test-cross test-install parity parity-exhaustive
 
 all: configure-release
-	cmake --build --preset release -j $(JOBS) --target loquo_command loquo
+	cmake --build --preset release -j $(JOBS) --target product
 
 demo: all
 	build/loquo generate $(DEMO_MODEL) --chat --max-new-tokens 120 "$(DEMO_QUESTION)"
+
+deb: all
+	@scripts/system-packages deb
+	cpack --config build/CPackConfig.cmake -B build/dist
+
+wheel:
+	@scripts/system-packages build
+	@command -v python3-config >/dev/null || scripts/system-packages python-headers
+	rm -f build/dist/*.whl
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$$(scripts/python-env test)" -m pip wheel --quiet --no-deps \
+	    --wheel-dir build/dist .
 
 test: build-release
 	ctest --preset release -j $(JOBS)
@@ -24,10 +36,20 @@ test-sanitize: build-sanitize
 	ctest --preset sanitize -j $(JOBS)
 	LOQUO_COMMAND="'$(CURDIR)/build/sanitize/loquo'" $(PYTEST) -m 'not exhaustive and not native'
 
+test-threads: configure-threads
+	cmake --build --preset threads -j $(JOBS)
+	ctest --preset threads
+
 test-cross: all build-cross
 	ctest --preset cross -j $(JOBS)
 	LOQUO_COMMAND="'$(CURDIR)/build/cross/emulate' '$(CURDIR)/build/cross/loquo'" \
 	    $(PYTEST) -m 'cross and not exhaustive'
+
+test-install: deb wheel
+	@scripts/system-packages install
+	python3 -m venv --clear build/wheel-env
+	build/wheel-env/bin/pip install --quiet --no-compile build/dist/*.whl -r tests/requirements/test.txt
+	build/wheel-env/bin/python -m pytest --quiet $(SELECTION) tests/install
 
 fuzz:
 	@scripts/system-packages fuzz python
@@ -36,12 +58,12 @@ fuzz:
 
 parity: $(REFERENCES:%=parity-%)
 
-parity-exhaustive: PARITY_OPTIONS = -m ''
-parity-exhaustive: parity
+parity-exhaustive: SELECTION = -m ''
+parity-exhaustive: parity test-install
 	$(PYTEST) -m ''
 
 parity-%: all
-	"$$(scripts/python-env $*)" -m pytest --quiet $(PARITY_OPTIONS) tests/parity/$*
+	"$$(scripts/python-env $*)" -m pytest --quiet $(SELECTION) tests/parity/$*
 
 lint: configure-release
 	scripts/lint
