@@ -1,0 +1,8 @@
+/* Loops over the rows of lq_encode, which would be slow in Python. */
+#include "loquo.h"
+
+/* Writes each row's number of tokens, and returns how many rows were cut. */
+size_t gather_counts(const lq_encoder *encoder, size_t rows, int64_t *counts);
+/* Joins one array of every row: the one whose pointer is at offset `field` in lq_encoding. */
+void gather_items(const lq_encoder *encoder, size_t rows, size_t field, size_t item_size,
+                  char *joined);

@@ -1,0 +1,38 @@
+"""Runs text models from their published checkpoints, with transformers' habits."""
+
+from loquo._native import VERSION
+from loquo.data import prepare
+from loquo.errors import (
+    ArgumentError,
+    Error,
+    FileError,
+    FormatError,
+    InputError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from loquo.factory import Tokenizer
+from loquo.model import Model, Result
+from loquo.pipelines import pipeline
+from loquo.rotary import RotaryEmbedding
+from loquo.tokenizer import AutoTokenizer, BatchEncoding, PreTrainedTokenizer
+
+__version__ = VERSION
+__all__ = [
+    "ArgumentError",
+    "AutoTokenizer",
+    "BatchEncoding",
+    "Error",
+    "FileError",
+    "FormatError",
+    "InputError",
+    "Model",
+    "OutOfMemoryError",
+    "PreTrainedTokenizer",
+    "Result",
+    "RotaryEmbedding",
+    "Tokenizer",
+    "UnsupportedError",
+    "pipeline",
+    "prepare",
+]

@@ -1,0 +1,346 @@
+"""transformers 4's pipelines: the same tasks, argument names and result keys."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from loquo._native import Array, Options, StrPath, choice, copied, lib
+from loquo.errors import ArgumentError, UnsupportedError
+from loquo.model import Model, Result, Run, Task, make_request, seeds
+from loquo.tokenizer import AutoTokenizer, Files, PreTrainedTokenizer
+
+# transformers' names for the settings of a search, and the fields of lq_request that they set.
+GENERATION = {
+    "do_sample": "sample",
+    "num_beams": "beams",
+    "eos_token_id": "eos_ids",
+    "pad_token_id": "pad_id",
+} | {
+    name: name
+    for name in [
+        *("max_new_tokens", "max_length", "min_new_tokens", "min_length"),
+        *("temperature", "top_k", "top_p", "min_p", "repetition_penalty"),
+        *("length_penalty", "early_stopping", "no_repeat_ngram_size"),
+        *("add_special_tokens", "skip_special_tokens", "stop", "ignore_eos"),
+    ]
+}
+
+
+def _is_chat(row: Any) -> bool:
+    return isinstance(row, list | tuple) and len(row) > 0 and isinstance(row[0], Mapping)
+
+
+def _overflow(truncation: bool) -> str:
+    return choice("truncation", truncation, {False: "error", True: "truncate"})
+
+
+class Pipeline:
+    """Safe to share between threads. `generate_length` and `seconds` are those of the last call."""
+
+    task: ClassVar[Task]
+
+    def __init__(
+        self, model: Model, tokenizer: PreTrainedTokenizer | None = None, **defaults: Any
+    ) -> None:
+        if self.task not in model.tasks:
+            raise ArgumentError(f"{model.path} can't {self.task}: it can {', '.join(model.tasks)}")
+        self.model = model
+        if tokenizer is not None:
+            self.tokenizer = tokenizer
+        self._defaults = defaults
+        self.generate_length = 0  # new tokens in all rows, end tokens included
+        self.seconds = 0.0  # without tokenizing or loading
+        self._check(**defaults)
+
+    @cached_property
+    def tokenizer(self) -> PreTrainedTokenizer:
+        return AutoTokenizer.from_pretrained(self.model.tokenizer_path)
+
+    def __call__(self, inputs: Any, **arguments: Any) -> Any:
+        return self._call(inputs, **(self._defaults | arguments))
+
+    def _call(self, inputs: Any, **arguments: Any) -> Any:
+        raise NotImplementedError
+
+    def _check(self, **arguments: Any) -> None:
+        """A call on no rows refuses unsupported arguments at once."""
+        self._call([], **arguments)
+
+    def _record(self, run: Run, results: Sequence[Result]) -> None:
+        self.generate_length = sum(len(result.ids) for result in results)
+        self.seconds = run.seconds
+
+    def _run(self, requests: Iterable[Options], batch_size: int | None, watch: Any = None) -> Any:
+        run = Run(self.model, requests, batch_size)
+        results = run.results(watch)
+        self._record(run, results)
+        return results
+
+
+class _Generating(Pipeline):
+    def _requests(
+        self,
+        rows: Sequence[Any],
+        fields: Mapping[str, Any],
+        *,
+        seed: int | None = None,
+        truncation: bool = False,
+        **settings: Any,
+    ) -> Iterator[Options]:
+        if unknown := sorted(settings.keys() - GENERATION.keys()):
+            raise TypeError(f"this pipeline does not support {', '.join(unknown)}")
+        if settings.get("early_stopping") is not None:
+            settings["early_stopping"] = choice(
+                "early_stopping", settings["early_stopping"], {False: 0, True: 1, "never": 2}
+            )
+        fields = {GENERATION[name]: value for name, value in settings.items()} | dict(fields)
+        overflow = _overflow(truncation)
+        return (
+            make_request(self.task, self._prompt(row), seed=row_seed, overflow=overflow, **fields)
+            for row, row_seed in zip(rows, seeds(seed), strict=False)
+        )
+
+    def _prompt(self, row: Any) -> Any:
+        if isinstance(row, str):
+            return row
+        if not _is_chat(row):
+            raise TypeError(f"a row must be a text or a list of messages, not {type(row).__name__}")
+        if row[-1].get("role") == "assistant":
+            raise UnsupportedError("a conversation can't end with the assistant's message")
+        return self.tokenizer.apply_chat_template(row, add_generation_prompt=True)
+
+    def _stream(self, row: Any, fields: Mapping[str, Any], **settings: Any) -> Iterator[str]:
+        run = Run(self.model, self._requests([row], fields, **settings), 1)
+        return run.pieces(lambda result: self._record(run, [result]))
+
+    def _search_defaults(self) -> dict[str, Any]:
+        names = {*GENERATION, "seed", "truncation", "src_lang", "tgt_lang"}
+        return {name: value for name, value in self._defaults.items() if name in names}
+
+
+class TextGenerationPipeline(_Generating):
+    task = "generate"
+
+    def _call(
+        self,
+        inputs: Any,
+        *,
+        return_full_text: bool = True,
+        num_return_sequences: int = 1,
+        streamer: Any = None,
+        batch_size: int | None = None,
+        **settings: Any,
+    ) -> Any:
+        is_single = isinstance(inputs, str) or _is_chat(inputs)
+        rows = [inputs] if is_single else list(inputs)
+        copies = num_return_sequences
+        if copies != 1 and not (copies > 1 and settings.get("do_sample")):
+            raise UnsupportedError("num_return_sequences must be 1, or more with do_sample=True")
+        repeated = [row for row in rows for _ in range(copies)]
+        requests = self._requests(repeated, {}, **settings)
+        watch = self._feed(streamer, repeated, settings) if streamer and rows else None
+        results = self._run(requests, batch_size, watch)
+
+        def shown(row: Any, text: str) -> Any:
+            if not return_full_text:
+                return text
+            return [*row, {"role": "assistant", "content": text}] if _is_chat(row) else row + text
+
+        outputs = [
+            {"generated_text": shown(row, result.text)}
+            for row, result in zip(repeated, results, strict=True)
+        ]
+        groups = [outputs[start : start + copies] for start in range(0, len(outputs), copies)]
+        return groups[0] if is_single else groups
+
+    def _feed(self, streamer: Any, rows: Sequence[Any], settings: Mapping[str, Any]) -> Any:
+        """Gives a transformers streamer the prompt, and returns what gives it each new token."""
+        if len(rows) > 1:
+            raise UnsupportedError("a streamer takes one row")
+        prompt = self._prompt(rows[0])
+        if isinstance(prompt, str):
+            adds = settings.get("add_special_tokens") is not False
+            prompt = self.tokenizer.encode(prompt, add_special_tokens=adds)
+        streamer.put(np.array([prompt]))
+        sent = 0
+
+        def watch(result: Any) -> None:
+            nonlocal sent
+            if result.id_count > sent:
+                streamer.put(copied(result.ids + sent, result.id_count - sent, np.int32))
+                sent = result.id_count
+            if result.finish != lib.LQ_FINISH_NONE:
+                streamer.end()
+
+        return watch
+
+    def stream(self, prompt: Any, **settings: Any) -> Iterator[str]:
+        """Yields the new text of one prompt or conversation as it comes. Closing it cancels."""
+        return self._stream(prompt, {}, **(self._search_defaults() | settings))
+
+
+class TranslationPipeline(_Generating):
+    task = "translate"
+
+    def _call(
+        self,
+        inputs: Any,
+        *,
+        src_lang: str | None = None,
+        tgt_lang: str | None = None,
+        batch_size: int | None = None,
+        **settings: Any,
+    ) -> Any:
+        rows = [inputs] if isinstance(inputs, str) else list(inputs)
+        languages = {"source_language": src_lang, "target_language": tgt_lang}
+        results = self._run(self._requests(rows, languages, **settings), batch_size)
+        return [{"translation_text": result.text} for result in results]
+
+    def stream(self, text: str, **arguments: Any) -> Iterator[str]:
+        """Yields one translation as it comes. Closing it cancels."""
+        settings = self._search_defaults() | arguments
+        languages = {
+            "source_language": settings.pop("src_lang", None),
+            "target_language": settings.pop("tgt_lang", None),
+        }
+        return self._stream(text, languages, **settings)
+
+
+class _Encoding(Pipeline):
+    def _results(
+        self,
+        inputs: Any,
+        fields: Mapping[str, Any],
+        *,
+        truncation: bool = False,
+        max_length: int | None = None,
+        add_special_tokens: bool | None = None,
+        batch_size: int | None = None,
+    ) -> list[Result]:
+        rows = [inputs] if isinstance(inputs, str | Mapping) else inputs
+        limits = {"overflow": _overflow(truncation), "seq_length": max_length}
+        requests = (
+            make_request(
+                self.task, _texts(row), add_special_tokens=add_special_tokens, **limits, **fields
+            )
+            for row in rows
+        )
+        return list(self._run(requests, batch_size))
+
+
+def _texts(row: Any) -> Any:
+    if isinstance(row, Mapping) and {"text"} <= row.keys() <= {"text", "text_pair"}:
+        return row["text"], row.get("text_pair")
+    if not isinstance(row, str):
+        raise TypeError('a row must be a text, or a dict of "text" and "text_pair"')
+    return row
+
+
+def _softmax(result: Result) -> Array:
+    exponentials = np.exp(result.values[0] - result.values.max())
+    return np.asarray(exponentials / exponentials.sum())
+
+
+class TextClassificationPipeline(_Encoding):
+    task = "classify"
+    SCORES: ClassVar[dict[str | None, Any]] = {
+        None: lambda result: result.probabilities
+        if result.probabilities.size
+        else result.values[0],
+        "softmax": _softmax,
+        "sigmoid": lambda result: np.exp(-np.logaddexp(0, -result.values[0])),
+        "none": lambda result: result.values[0],
+    }
+
+    def _call(
+        self,
+        inputs: Any,
+        *,
+        top_k: int | Literal[""] | None = "",
+        function_to_apply: str | None = None,
+        **arguments: Any,
+    ) -> Any:
+        """As in transformers, `top_k` changes the result's shape, and None keeps every label."""
+        score = choice("function_to_apply", function_to_apply, self.SCORES)
+        outputs: list[Any] = []
+        for result in self._results(inputs, {}, **arguments):
+            scores = score(result)
+            ranked = [
+                {"label": self.model.labels[index], "score": float(scores[index])}
+                for index in np.argsort(-result.values[0], kind="stable")
+            ]
+            outputs.append(ranked[0] if top_k == "" else ranked[:top_k])
+        is_bare = isinstance(inputs, Mapping) or (isinstance(inputs, str) and top_k != "")
+        return outputs[0] if is_bare else outputs
+
+
+class FeatureExtractionPipeline(_Encoding):
+    task = "embed"
+
+    def _call(
+        self, inputs: Any, *, return_tensors: bool = False, pooling: str = "none", **arguments: Any
+    ) -> Any:
+        """Each text gives [1, tokens, width], or under another `pooling` [1, width]."""
+        results = self._results(inputs, {"pooling": pooling}, **arguments)
+        arrays = [result.values[None] if pooling == "none" else result.values for result in results]
+        outputs = arrays if return_tensors else [array.tolist() for array in arrays]
+        return outputs[0] if isinstance(inputs, str | Mapping) else outputs
+
+
+PIPELINES: dict[str, type[Pipeline]] = {
+    "text-generation": TextGenerationPipeline,
+    "text_generation": TextGenerationPipeline,
+    "text-classification": TextClassificationPipeline,
+    "sentiment-analysis": TextClassificationPipeline,
+    "feature-extraction": FeatureExtractionPipeline,
+    "translation": TranslationPipeline,
+}
+MODEL_OPTIONS = [
+    "precision",
+    "threads",
+    "cache_size",
+    "revision",
+    "cache_dir",
+    "local_files_only",
+    "token",
+]
+
+
+def _tokenizer_path(tokenizer: StrPath | PreTrainedTokenizer | None) -> StrPath | None:
+    """The model opens a tokenizer's files itself, so settings that would be lost are refused."""
+    if not isinstance(tokenizer, PreTrainedTokenizer):
+        return tokenizer
+    source = tokenizer._source
+    harmless = {"pad_token", "padding_side", "chat_template"}
+    if not isinstance(source, Files) or source.settings.keys() - harmless:
+        raise UnsupportedError("a pipeline's tokenizer must be as its files describe it")
+    return source.path
+
+
+def pipeline(
+    task: str,
+    model: StrPath | Model,
+    *,
+    tokenizer: StrPath | PreTrainedTokenizer | None = None,
+    device: Literal["cpu", -1] | None = None,
+    **arguments: Any,
+) -> Any:
+    """Opens a model for a task. `arguments` are those of Model, and defaults for every call."""
+    choice("device", device, dict.fromkeys([None, "cpu", -1]))
+    if languages := re.fullmatch(r"translation_(\w+?)_to_(\w+)", task):
+        task, arguments = (
+            "translation",
+            {"src_lang": languages[1], "tgt_lang": languages[2]} | arguments,
+        )
+    kind = choice("task", task, PIPELINES)
+    options = {name: arguments.pop(name) for name in MODEL_OPTIONS if name in arguments}
+    if not isinstance(model, Model):
+        model = Model(model, tokenizer=_tokenizer_path(tokenizer), **options)
+    elif options or tokenizer is not None:
+        raise TypeError(f"pass {', '.join(options) or 'tokenizer'} to Model, which is already open")
+    return kind(
+        model, tokenizer if isinstance(tokenizer, PreTrainedTokenizer) else None, **arguments
+    )

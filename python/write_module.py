@@ -1,0 +1,44 @@
+"""Writes the C source of the extension module loquo._capi, from loquo.h itself.
+
+Usage: write_module.py OUTPUT
+
+Beside every call, the module has a constant `TYPE_defaults` for each struct with an initializer.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import cffi
+
+HERE = Path(__file__).resolve().parent
+INCLUDE = HERE.parent / "include"
+CALLBACKS = 'extern "Python" bool on_prepare(void *, const lq_prepare_totals *, const lq_error *);'
+
+
+def with_includes(path: Path) -> str:
+    text = path.read_text()
+    return re.sub(r'#include "(.*)"', lambda match: with_includes(INCLUDE / match[1]), text)
+
+
+def declarations(header: str) -> str:
+    """What is left without the preprocessor, which cffi lacks."""
+    header = re.sub(r"#ifdef __cplusplus.*?#endif", "", header, flags=re.DOTALL)
+    return re.sub(r"^#(.*\\\n)*.*|LQ_API ", "", header, flags=re.MULTILINE)
+
+
+def main(output: str) -> None:
+    header = with_includes(HERE / "helpers.h")
+    constants = {
+        f"static const {name.lower()} {name.lower()}_defaults": f"{name}_INIT"
+        for name in re.findall(r"#define (LQ_\w+)_INIT\b", header)
+    }
+    builder = cffi.FFI()
+    builder.cdef(declarations(header) + CALLBACKS + "".join(f"{name};" for name in constants))
+    definitions = "".join(f"{name} = {value};\n" for name, value in constants.items())
+    builder.set_source("loquo._capi", f'#include "helpers.h"\n{definitions}')
+    builder.emit_c_code(output)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
