@@ -94,6 +94,6 @@ def jinja_seeds():
 {% for m in messages if m.role is not none %}{% set ns.k = ns.k + loop.index0 ** 2 // 1 %}
 {{ say(m) if loop.first else m.content.split('e', 1) | join('%s' % ns.k) }}{% else %}{% endfor %}"""
     yield b"""{{ tools | tojson(indent=2) }}{{ messages | selectattr('role', 'eq', 'user') | list }}
-{% for k, v in tools[0] | dictsort %}{% if v is string %}{% continue %}{% endif %}{{ v }}{% endfor %}
+{% for k, v in tools[0] | dictsort %}{% if v is none %}{% continue %}{% endif %}{{ v }}{% endfor %}
 {{ '{:>5} {}'.format(1.5, range(3) | map('string') | sort | last) ~ {'a': (1, 2)}.get('a') }}
 {% filter trim | replace('a', 'b') | indent(2) | title %} a {% endfilter %}{{ x | default(1) }}"""
