@@ -1,0 +1,36 @@
+#include "kernels/vector/avx512.h"
+
+#include "kernels/generic/all.h"
+
+const kernels avx512_kernels = GENERIC_KERNELS;
+
+/* Inputs are paired as the weights are: the instruction takes a word's high half first. */
+static void pair_as_bf16(const float *row, size_t depth, void *prepared) {
+    const words order = _mm512_set_epi32(14, 15, 12, 13, 10, 11, 8, 9, 6, 7, 4, 5, 2, 3, 0, 1);
+    FOR_EACH_VECTOR(i, depth) {
+        words rounded =
+            words_shift_right(vec_round_to_bf16(vec_load_some(row + i, depth - i, 0)), 16);
+        __m256i pairs = _mm512_cvtepi32_epi16(_mm512_permutexvar_epi32(order, rounded));
+        _mm256_storeu_si256((__m256i *)((uint16_t *)prepared + i), pairs);
+    }
+}
+
+static size_t paired_input_bytes(size_t depth) {
+    return round_up(depth, LANES) * sizeof(uint16_t);
+}
+
+static double spin_pairs(size_t rounds) {
+    vec sums[TILE_SUMS];
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_splat((float)i);
+    for (size_t round = 0; round < rounds; round++) {
+        UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] =
+            vec_dot_bf16(sums[i], words_splat(0), words_splat(0));
+    }
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) keep_alive(sums[i]);
+    return 4.0 * LANES * TILE_SUMS * (double)rounds;
+}
+
+DEFINE_MULTIPLY(multiply_pairs, PANEL_BF16_ROUNDED, false)
+
+const multiplier avx512_bf16_multiplier = {pack_bf16, pair_as_bf16, paired_input_bytes,
+                                           multiply_pairs, spin_pairs};

@@ -1,0 +1,61 @@
+/* Before inputs and weights become integers, each block of MIX_BLOCK values of k goes through the
+ * same orthogonal map: fixed signs, then a Walsh-Hadamard transform. Dot products are unchanged.
+ * But an outlier, which would have set the whole group's step, is spread over its block, and
+ * weights come out close to normal, so that one codebook suits them all. */
+#pragma once
+
+#include "kernels/generic/math.h"
+
+/* The signs keep a block's mean from gathering in one value. The size makes the map orthogonal. */
+#define P 0.125F
+#define N (-0.125F)
+static const float mix_factors[MIX_BLOCK] = {
+    P, N, N, P, P, P, N, P, N, N, N, P, N, P, P, N, P, P, P, P, N, N, P, N, P, N, P, N, N, N, N, P,
+    N, P, N, N, P, P, N, N, N, P, P, P, N, P, N, P, P, N, P, P, N, P, P, N, N, N, P, N, N, N, P, P};
+#undef P
+#undef N
+
+/* Transforms across `count` vectors, lane by lane. */
+INLINE void mix_vectors(vec *values, size_t count) {
+    UNROLL for (size_t bit = 1; bit < count; bit *= 2) {
+        UNROLL for (size_t i = 0; i < count; i++) {
+            if (i & bit) continue;
+            vec sum = vec_add(values[i], values[i | bit]);
+            values[i | bit] = vec_subtract(values[i], values[i | bit]);
+            values[i] = sum;
+        }
+    }
+}
+
+/* One block of a row, of which `left` values exist. */
+INLINE void mix_row(const float *row, size_t left, vec mixed[MIX_BLOCK / LANES]) {
+    UNROLL for (size_t v = 0; v < MIX_BLOCK / LANES; v++) {
+        vec x =
+            v * LANES < left ? vec_load_some(row + v * LANES, left - v * LANES, 0) : vec_splat(0);
+        x = vec_multiply(x, vec_load(mix_factors + v * LANES));
+        UNROLL for (int bit = 1; bit < LANES; bit *= 2) x =
+            vec_fma(x, vec_lane_signs(bit), vec_exchange(x, bit));
+        mixed[v] = x;
+    }
+    mix_vectors(mixed, MIX_BLOCK / LANES);
+}
+
+/* One block of LANES columns, stored [k][LANES], in two passes that each fit in registers. */
+static void mix_columns(float *block) {
+    enum { SIDE = 8 };
+    for (size_t pass = 0; pass < 2; pass++) {
+        size_t step = pass ? SIDE : 1;
+        for (size_t part = 0; part < SIDE; part++) {
+            size_t first = pass ? part : part * SIDE;
+            vec values[SIDE];
+            UNROLL for (size_t i = 0; i < SIDE; i++) {
+                size_t k = first + i * step;
+                values[i] =
+                    vec_multiply(vec_load(block + k * LANES), vec_splat(pass ? 1 : mix_factors[k]));
+            }
+            mix_vectors(values, SIDE);
+            UNROLL for (size_t i = 0; i < SIDE; i++)
+                vec_store(block + (first + i * step) * LANES, values[i]);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+/* Loops that do nothing but multiply and add, or read, to find the machine's limits. */
+#pragma once
+
+#include "kernels/generic/math.h"
+#include "kernels/generic/tiling.h"
+
+INLINE void keep_alive(vec result) {
+    volatile float sink = vec_sum(result);
+    (void)sink;
+}
+
+static double spin_multiply_adds(size_t rounds) {
+    volatile float unknown = 0.5F;
+    vec half = vec_splat(unknown);
+    vec sums[TILE_SUMS];
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_splat(unknown);
+    for (size_t round = 0; round < rounds; round++) {
+        UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_fma(half, half, sums[i]);
+    }
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) half = vec_add(half, sums[i]);
+    keep_alive(half);
+    return 2.0 * LANES * TILE_SUMS * (double)rounds;
+}
+
+static double spin_dot_products(size_t rounds) {
+    volatile uint32_t unknown = 0x01020304;
+    words sums[TILE_SUMS];
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = words_splat(unknown);
+    words total = words_splat(unknown);
+    for (size_t round = 0; round < rounds; round++) {
+        // Where a product takes several instructions, constant factors would let them be hoisted.
+        UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = words_dot(sums[i], total, sums[i]);
+    }
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) total = words_add(total, sums[i]);
+    keep_alive(vec_from_integers(total));
+    return 8.0 * LANES * TILE_SUMS * (double)rounds;
+}
+
+static void read_memory(const void *memory, size_t bytes) {
+    vec even = vec_splat(0);
+    vec odd = even;
+    for (size_t at = 0; at + 2 * sizeof(vec) <= bytes; at += 2 * sizeof(vec)) {
+        const char *lines = (const char *)memory + at;
+        __builtin_prefetch(lines + STREAM_AHEAD);
+        __builtin_prefetch(lines + STREAM_AHEAD + CACHE_LINE);
+        even = vec_max(even, vec_load((const float *)lines));
+        odd = vec_max(odd, vec_load((const float *)lines + LANES));
+    }
+    keep_alive(vec_max(even, odd));
+}

@@ -1,0 +1,169 @@
+/* Turns inputs and weights into the integers and scales that panel.h lays out. A NaN or an infinity
+ * makes its group's scale NaN, so that it still shows in the result. */
+#pragma once
+
+#include "kernels/generic/mix.h"
+
+/* The 4-bit codebook is a cubic in t = code - 7.5, rounded: finer steps near zero. */
+#define LEVEL_SLOPE 12.9F
+#define LEVEL_CURVE 0.0717F
+static const uint8_t biased_levels[16] = {1,   24,  45,  63,  80,  95,  108, 122,
+                                          134, 148, 161, 176, 193, 211, 232, 255};
+
+INLINE size_t integer_input_bytes(panel_format format, size_t depth) {
+    return panel_depth(format, depth) + divide_up(depth, panel_group(format)) * sizeof(input_scale);
+}
+
+INLINE void quantize_row(panel_format format, const float *row, size_t depth, char *prepared) {
+    enum { BLOCK_VECTORS = MIX_BLOCK / LANES };
+    const size_t most_blocks = panel_group(format) / MIX_BLOCK;
+    for (size_t first = 0; first < depth; first += panel_group(format)) {
+        size_t blocks = min_size(most_blocks, divide_up(depth - first, MIX_BLOCK));
+        vec mixed[2][BLOCK_VECTORS] = {0};
+        vec peaks = vec_splat(0);
+        vec poison = vec_splat(0);
+        UNROLL for (size_t b = 0; b < most_blocks; b++) {
+            if (b >= blocks) break;
+            mix_row(row + first + b * MIX_BLOCK, depth - first - b * MIX_BLOCK, mixed[b]);
+            UNROLL for (size_t v = 0; v < BLOCK_VECTORS; v++) peaks =
+                vec_max(vec_abs(mixed[b][v]), peaks);
+            poison = vec_fma(mixed[b][0], vec_splat(0), poison); // every input reaches every value
+        }
+        float peak = vec_largest(peaks);
+        vec factor = vec_splat(peak > 0x1p-100F ? 127 / peak : 0);
+        vec total = vec_splat(0);
+        char *bytes = prepared + sizeof(input_scale);
+        UNROLL for (size_t b = 0; b < most_blocks; b++) {
+            if (b >= blocks) break;
+            UNROLL for (size_t v = 0; v < BLOCK_VECTORS; v++, bytes += LANES) {
+                vec rounded = vec_fma(mixed[b][v], factor, vec_splat(ROUNDER));
+                words_store_bytes(bytes, vec_bits(rounded));
+                total = vec_add(total, vec_subtract(rounded, vec_splat(ROUNDER)));
+            }
+        }
+        float scale = peak / 127 + vec_first(poison);
+        input_scale header = {scale, isnan(scale) ? 0 : -128 * (int32_t)vec_sum(total)};
+        memcpy(prepared, &header, sizeof header);
+        prepared = bytes;
+    }
+}
+
+/* The code nearest to a weight that has been divided by its scale, less the code of zero. */
+INLINE vec nearest_code(panel_format format, vec x) {
+    if (format == PANEL_INT8) return vec_round(vec_clamp(x, -127, 127));
+    if (format == PANEL_INT6)
+        return vec_round(vec_clamp(vec_multiply(x, vec_splat(0.25F)), -32, 31));
+    static const float inverse[] = {4.05e-11F, -1.775e-06F, 0.07725F};
+    x = vec_clamp(x, -127, 127);
+    return vec_round(vec_fma(x, vec_polynomial(vec_multiply(x, x), inverse, COUNT_OF(inverse)),
+                             vec_splat(-0.5F)));
+}
+
+INLINE vec code_level(panel_format format, vec code) {
+    if (format != PANEL_INT4) return vec_multiply(code, vec_splat(format == PANEL_INT6 ? 4 : 1));
+    vec t = vec_add(code, vec_splat(0.5F));
+    return vec_multiply(
+        t, vec_fma(vec_multiply(t, t), vec_splat(LEVEL_CURVE), vec_splat(LEVEL_SLOPE)));
+}
+
+INLINE vec vec_invert(vec x) {
+    return vec_if_less(x, vec_splat(0x1p-100F), vec_splat(0), vec_divide(vec_splat(1), x));
+}
+
+/* Each column's scale. With few bits it pays to try several: each gives codes, for which least
+ * squares then give the best scale and its error. */
+INLINE vec choose_scales(panel_format format, const float *group, size_t depth) {
+    vec peaks = vec_splat(0);
+    for (size_t k = 0; k < depth; k++) peaks = vec_max(vec_abs(vec_load(group + k * LANES)), peaks);
+    vec best = vec_divide(peaks, vec_splat(126.75F)); // in range even if bf16 rounds it down
+    vec best_fit = vec_splat(0);
+    size_t trials = format == PANEL_INT8 ? 0 : format == PANEL_INT6 ? 4 : 12;
+    for (size_t trial = 0; trial < trials; trial++) {
+        float top = format == PANEL_INT6 ? 120 + 3 * (float)trial : 102 + 4.5F * (float)trial;
+        vec factor = vec_multiply(vec_invert(peaks), vec_splat(top));
+        vec products = vec_splat(0);
+        vec squares = vec_splat(0x1p-20F);
+        for (size_t k = 0; k < depth; k++) {
+            vec x = vec_load(group + k * LANES);
+            vec level = code_level(format, nearest_code(format, vec_multiply(x, factor)));
+            products = vec_fma(x, level, products);
+            squares = vec_fma(level, level, squares);
+        }
+        vec scale = vec_divide(products, squares);
+        vec fit = vec_multiply(scale, products);
+        best = vec_if_less(best_fit, fit, scale, best);
+        best_fit = vec_max(fit, best_fit);
+    }
+    for (size_t k = 0; k < depth; k += MIX_BLOCK)
+        best = vec_fma(vec_load(group + k * LANES), vec_splat(0), best);
+    return best;
+}
+
+/* Vectors 2n and 2n + 1 share words, as the two values of k do in a bf16 panel. */
+INLINE void store_scales(char *scales, size_t vector, words rounded) {
+    char *pairs = scales + vector / 2 * sizeof(words);
+    words other = words_and(words_load(pairs), words_splat(vector % 2 ? 0xFFFF0000 : 0xFFFF));
+    words_store(pairs, words_or(other, vector % 2 ? words_shift_right(rounded, 16) : rounded));
+}
+
+INLINE words masked(words a, uint8_t byte_mask) {
+    return words_and(a, words_splat(byte_mask * 0x01010101U));
+}
+
+INLINE size_t unit_bytes(size_t bits) {
+    return UNIT_DEPTH * LANES * bits / 8;
+}
+
+/* Four codes a byte each make a quad. Two 4-bit quads share bytes. Three 6-bit quads take the high
+ * bits of their bytes, and the fourth is spread over the low ones. */
+INLINE void store_unit(panel_format format, const words quads[4], char *unit) {
+    UNROLL for (size_t i = 0; i < panel_bits(format) / 2; i++) {
+        words stored = quads[i];
+        if (format == PANEL_INT4)
+            stored = words_or(quads[2 * i], words_shift_left(quads[2 * i + 1], 4));
+        if (format == PANEL_INT6)
+            stored = words_or(words_shift_left(quads[i], 2),
+                              masked(words_shift_right(quads[3], 2 * (int)i), 3));
+        words_store(unit + i * sizeof(words), stored);
+    }
+}
+
+/* The biased weights of one quad of a unit. */
+INLINE words load_quad(size_t bits, const char *unit, size_t quad) {
+    if (bits == 8) return words_load(unit + quad * sizeof(words));
+    if (bits == 4) {
+        words codes = words_load(unit + quad / 2 * sizeof(words));
+        return words_look_up(masked(quad % 2 ? words_shift_right(codes, 4) : codes, 0x0F),
+                             biased_levels);
+    }
+    if (quad < 3) return masked(words_load(unit + quad * sizeof(words)), 0xFC);
+    words spread = words_splat(0);
+    UNROLL for (int i = 0; i < 3; i++) spread = words_or(
+        spread, words_shift_left(masked(words_load(unit + i * sizeof(words)), 3), 2 * i + 2));
+    return spread;
+}
+
+INLINE void pack_integers(panel_format format, float *columns, size_t depth, size_t vector,
+                          char *panel) {
+    const size_t bits = panel_bits(format);
+    const vec bias = vec_splat(ROUNDER + (float)(1 << (bits - 1)));
+    depth = panel_depth(format, depth);
+    for (size_t k = 0; k < depth; k += MIX_BLOCK) mix_columns(columns + k * LANES);
+    for (size_t k = 0; k < depth;) {
+        size_t end = min_size(depth, k + panel_group(format));
+        words scales = vec_round_to_bf16(choose_scales(format, columns + k * LANES, end - k));
+        store_scales(panel, vector, scales);
+        panel += PANEL * sizeof(uint16_t);
+        vec factor = vec_invert(vec_from_bits(scales));
+        for (; k < end; k += UNIT_DEPTH, panel += PANEL_VECTORS * unit_bytes(bits)) {
+            words quads[4] = {0};
+            UNROLL for (int i = 0; i < UNIT_DEPTH; i++) {
+                vec code =
+                    nearest_code(format, vec_multiply(vec_load(columns + (k + i) * LANES), factor));
+                words byte = words_and(vec_bits(vec_add(code, bias)), words_splat((1 << bits) - 1));
+                quads[i / 4] = words_or(quads[i / 4], words_shift_left(byte, i % 4 * 8));
+            }
+            store_unit(format, quads, panel + vector * unit_bytes(bits));
+        }
+    }
+}

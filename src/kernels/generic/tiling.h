@@ -1,0 +1,107 @@
+/* Covers a product with tiles. A tile keeps rows × vectors of sums in registers, and broadcasts
+ * each input across the columns. So a sum's chain is the same in a tile of any shape. */
+#pragma once
+
+enum { STREAM_AHEAD = 4096 }; /* bytes, when memory is read just once */
+
+typedef struct tile {
+    const char *input;
+    size_t input_stride;
+    const char *panel;
+    size_t panel_stride;
+    size_t depth;
+    size_t vector; /* the first that it covers */
+    float *output;
+    size_t output_stride;
+    bool resume;
+    const char *prefetch; /* moves on by `prefetch_step` in each round of the inner loop */
+    size_t prefetch_step;
+} tile;
+
+/* What a tile's code is specialised for. */
+typedef struct tile_shape {
+    panel_format format;
+    bool expanded;
+    bool alone; /* no other tile shares the prefetching */
+    size_t rows;
+    size_t vectors;
+} tile_shape;
+
+INLINE void multiply_tile(tile_shape shape, tile t);
+
+/* A round of the inner loop covers two values of k, or four in an integer format. */
+INLINE size_t round_depth(panel_format format) {
+    return panel_is_integer(format) ? 4 : 2;
+}
+
+/* A lone tile fetches as much as it reads in a round; the others, two lines at most. */
+INLINE void prefetch_round(tile_shape shape, tile *t) {
+    size_t bytes = round_depth(shape.format) * PANEL * panel_bits(shape.format) / 8;
+    size_t lines = shape.alone ? bytes / CACHE_LINE : shape.expanded ? 1 : 2;
+    UNROLL for (size_t line = 0; line < lines; line++)
+        __builtin_prefetch(t->prefetch + line * CACHE_LINE, 0, 2);
+    t->prefetch += t->prefetch_step;
+}
+
+/* The most vectors that a tile of this height has registers for: 4, 2 or 1. */
+INLINE size_t widest_tile(size_t rows) {
+    return rows * 4 <= TILE_SUMS ? 4 : rows * 2 <= TILE_SUMS ? 2 : 1;
+}
+
+/* Covers the columns with the widest tiles that fit. */
+INLINE void multiply_band(tile_shape shape, size_t vectors, tile *t) {
+    t->vector = 0;
+    UNROLL for (size_t width = PANEL_VECTORS; width; width /= 2) {
+        if (width > widest_tile(shape.rows)) continue;
+        shape.vectors = width;
+        for (; t->vector + width <= vectors; t->vector += width) {
+            multiply_tile(shape, *t);
+            t->prefetch += t->depth / round_depth(shape.format) * t->prefetch_step;
+        }
+    }
+}
+
+INLINE void multiply_in_tiles(panel_format format, bool expanded, const product *work) {
+    if (work->rows == 0) return;
+    size_t vectors = divide_up(work->columns, LANES);
+    size_t bands = divide_up(work->rows, TILE_ROWS);
+    size_t tiles = bands * divide_up(vectors, widest_tile(divide_up(work->rows, bands)));
+    tile t = {.input_stride = work->input_stride,
+              .panel = work->panel,
+              .panel_stride =
+                  work->panel_stride ? work->panel_stride : PANEL * panel_bits(format) / 8,
+              .depth = panel_is_integer(format) ? panel_depth(format, work->depth) : work->depth,
+              .output_stride = work->output_stride,
+              .resume = work->resume,
+              .prefetch = work->next ? work->next : work->panel};
+    size_t rounds = divide_up(t.depth, round_depth(format));
+    if (work->next) t.prefetch_step = divide_up(work->next_bytes, tiles * rounds);
+    bool alone = !expanded && tiles == 1 && vectors == PANEL_VECTORS;
+    if (alone && t.prefetch == t.panel + panel_bytes(format, work->depth)) {
+        t.prefetch = t.panel + STREAM_AHEAD;
+        t.prefetch_step = divide_up(panel_bytes(format, work->depth), rounds);
+    }
+    for (size_t row = 0; bands; bands--) {
+        size_t rows = divide_up(work->rows - row, bands); // even bands waste the fewest loads
+        t.input = (const char *)work->input + row * work->input_stride;
+        t.output = work->output + row * work->output_stride;
+        UNROLL for (size_t height = 1; height <= TILE_ROWS; height++) {
+            if (rows != height) continue;
+            if (alone && widest_tile(height) == PANEL_VECTORS)
+                multiply_tile((tile_shape){format, false, true, height, PANEL_VECTORS}, t);
+            else
+                multiply_band((tile_shape){format, expanded, false, height, 0}, vectors, &t);
+        }
+        row += rows;
+    }
+}
+
+INLINE float *tile_output(const tile *t, size_t row, size_t vector) {
+    return t->output + row * t->output_stride + (t->vector + vector) * LANES;
+}
+
+INLINE words splat_word(const char *memory) {
+    uint32_t word = 0;
+    memcpy(&word, memory, sizeof word);
+    return words_splat(word);
+}

@@ -1,0 +1,32 @@
+#include "kernels/kernels.h"
+
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+extern const kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+extern const multiplier avx512_bf16_multiplier;
+
+/* For a CPU that lacks the instruction which a set's words_dot stands on. */
+static void borrow_dot_products(kernels *set, const kernels *lender) {
+    for (panel_format format = PANEL_INT8; format < PANEL_FORMATS; format++) {
+        set->formats[format].multiply = lender->formats[format].multiply;
+        set->formats[format].multiply_expanded = lender->formats[format].multiply_expanded;
+        set->formats[format].spin = lender->formats[format].spin;
+    }
+}
+
+kernels kernels_for(isa set) {
+    if (set == ISA_PORTABLE) return portable_kernels;
+#if defined(__x86_64__)
+    if (set == ISA_AVX2) return avx2_kernels;
+    kernels chosen = avx512_kernels;
+    if (!__builtin_cpu_supports("avx512vnni")) borrow_dot_products(&chosen, &avx2_kernels);
+    if (__builtin_cpu_supports("avx512bf16"))
+        chosen.formats[PANEL_BF16_ROUNDED] = avx512_bf16_multiplier;
+#else
+    kernels chosen = neon_kernels;
+    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) borrow_dot_products(&chosen, &portable_kernels);
+#endif
+    return chosen;
+}

@@ -1,0 +1,128 @@
+/* The arithmetic of a forward pass, as one table of functions for each instruction set.
+ *
+ * Every set gives the same bits. The kernels in generic/ are written once, over a vector of LANES
+ * floats that each header in vector/ implements; the portable one defines what each operation
+ * means. Kernels keep no state, allocate nothing and can't fail. */
+#pragma once
+
+#include "base/machine.h"
+#include "kernels/panel.h"
+
+/* output[row][column] = Σ input[row][k] · panel[k][column], as one chain in ascending k: of fused
+ * multiply-adds, or for an integer format of its groups' exact sums. Whole vectors are written, so
+ * output rows need room for `columns` rounded up to LANES. */
+typedef struct product {
+    const void *input;   /* as the format's `prepare` leaves it */
+    size_t input_stride; /* in bytes */
+    size_t rows;
+    const void *panel;
+    size_t panel_stride; /* for PANEL_F32 and PANEL_F16: bytes from one k to the next; 0: dense */
+    size_t depth;
+    size_t columns; /* at most PANEL */
+    float *output;
+    size_t output_stride; /* in floats */
+    bool resume;          /* continue the chains that `output` holds */
+    const void *next;     /* memory to prefetch meanwhile, or NULL */
+    size_t next_bytes;
+} product;
+
+/* The matmul of one panel format, with the packer and the form of input that go with it. */
+typedef struct multiplier {
+    /* Stores one vector of columns. `tile` is [k][LANES], filled to panel_depth(depth), which is at
+     * most DEPTH_STEP; it is overwritten. `panel` points at the tile's first k. */
+    void (*pack)(float *tile, size_t depth, size_t vector, void *panel);
+    /* Converts a row of input. NULL if it stays as it is. */
+    void (*prepare)(const float *row, size_t depth, void *prepared);
+    /* The size of the first `depth` values of a prepared row. */
+    size_t (*input_bytes)(size_t depth);
+    void (*multiply)(const product *work);
+    /* Runs its multiplying instruction alone, and returns the number of operations. */
+    double (*spin)(size_t rounds);
+    /* Where many rows will use a panel, decoding it once is faster, and gives the same bits. Both
+     * are NULL if there is nothing to gain. The result is no larger than a PANEL_F32. */
+    void (*expand)(const void *panel, size_t depth, void *expanded);
+    void (*multiply_expanded)(const product *work);
+} multiplier;
+
+typedef enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_GELU,      /* with erf */
+    ACTIVATION_GELU_TANH, /* the approximation */
+    ACTIVATION_SILU,
+    ACTIVATION_TANH,
+    ACTIVATIONS
+} activation;
+
+/* Rows of floats. A stride of 0 repeats one row. */
+typedef struct operand {
+    const float *data;
+    size_t stride;
+} operand;
+
+/* output = activate(input + bias) · factor + addend, each step rounded, and skipped if its data is
+ * NULL. The output may be any of the operands. */
+typedef struct combination {
+    size_t rows;
+    size_t columns;
+    operand input;
+    const float *bias;
+    activation activate;
+    operand factor;
+    operand addend;
+    float *output;
+    size_t output_stride;
+} combination;
+
+typedef struct normalization {
+    size_t width;
+    bool centered; /* layer norm; otherwise RMS norm */
+    float epsilon;
+    const float *gain;
+    const float *bias; /* may be NULL */
+} normalization;
+
+/* Turns pairs of channels: (i, i + pairs), or (2i, 2i + 1) if interleaved. */
+typedef struct rotation {
+    size_t pairs;
+    bool interleaved;
+    const float *cosines;
+    const float *sines;
+} rotation;
+
+typedef struct kernels {
+    multiplier formats[PANEL_FORMATS];
+
+    /* Between floats and a run of 16-bit ones, which may be unaligned. */
+    void (*widen_f16)(const void *halves, size_t count, float *output);
+    void (*widen_bf16)(const void *halves, size_t count, float *output);
+    void (*narrow_f16)(const float *values, size_t count, uint16_t *output); /* saturates */
+    /* output[column][row] = input[row][column] for LANES rows, of which those past `rows` are 0. */
+    void (*transpose)(operand input, size_t rows, size_t columns, float *output,
+                      size_t output_stride);
+
+    void (*combine)(const combination *work);
+    void (*scale)(const float *input, size_t count, float factor, float *output);
+    void (*normalize)(const normalization *norm, const float *input, float *output);
+    void (*rotate)(const rotation *turn, const float *input, float *output);
+
+    /* The largest value, passing over NaN; -infinity if there is none. */
+    float (*maximum)(const float *values, size_t count);
+    /* The index of the first value that is at least `bound`, or `count`. */
+    size_t (*find_at_least)(const float *values, size_t count, float bound);
+    /* Returns Σ exp((value - shift) · scale), and stores the terms unless `terms` is NULL. */
+    float (*exponentiate)(const float *values, size_t count, float shift, float scale,
+                          float *terms);
+
+    /* One LSTM step. `gates` holds the input, forget, candidate and output gates, each `width`. */
+    void (*lstm_cell)(const float *gates, size_t width, float *cell, float *hidden);
+    /* Σ weight · tanh(query + key). */
+    float (*additive_score)(const float *query, const float *key, const float *weight,
+                            size_t width);
+
+    /* For measuring the machine. */
+    void (*read_memory)(const void *memory, size_t bytes);
+} kernels;
+
+/* The set must be available on this CPU. It uses the extensions for dot products that are there. */
+kernels kernels_for(isa set);

@@ -1,0 +1,5 @@
+#include "kernels/vector/portable.h"
+
+#include "kernels/generic/all.h"
+
+const kernels portable_kernels = GENERIC_KERNELS;

@@ -1,0 +1,168 @@
+/* The vector of portable.h in two AVX2 registers. */
+#pragma once
+
+#include "kernels/vector/common.h"
+
+#include <immintrin.h>
+
+enum { TILE_ROWS = 6, TILE_SUMS = 6 };
+
+typedef struct vec {
+    __m256 low, high;
+} vec;
+
+#define BY_HALVES(function, a, b) ((vec){function((a).low, (b).low), function((a).high, (b).high)})
+
+INLINE vec vec_splat(float value) {
+    return (vec){_mm256_set1_ps(value), _mm256_set1_ps(value)};
+}
+
+INLINE vec vec_load(const float *memory) {
+    return (vec){_mm256_loadu_ps(memory), _mm256_loadu_ps(memory + 8)};
+}
+
+INLINE vec vec_load_f16(const void *memory) {
+    const __m128i *halves = memory;
+    return (vec){_mm256_cvtph_ps(_mm_loadu_si128(halves)),
+                 _mm256_cvtph_ps(_mm_loadu_si128(halves + 1))};
+}
+
+INLINE void vec_store(float *memory, vec a) {
+    _mm256_storeu_ps(memory, a.low);
+    _mm256_storeu_ps(memory + 8, a.high);
+}
+
+INLINE vec vec_add(vec a, vec b) {
+    return BY_HALVES(_mm256_add_ps, a, b);
+}
+INLINE vec vec_subtract(vec a, vec b) {
+    return BY_HALVES(_mm256_sub_ps, a, b);
+}
+INLINE vec vec_multiply(vec a, vec b) {
+    return BY_HALVES(_mm256_mul_ps, a, b);
+}
+INLINE vec vec_divide(vec a, vec b) {
+    return BY_HALVES(_mm256_div_ps, a, b);
+}
+INLINE vec vec_max(vec a, vec b) {
+    return BY_HALVES(_mm256_max_ps, a, b);
+}
+INLINE vec vec_min(vec a, vec b) {
+    return BY_HALVES(_mm256_min_ps, a, b);
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c) {
+    return (vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
+}
+
+INLINE vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
+    return (vec){
+        _mm256_blendv_ps(otherwise.low, then.low, _mm256_cmp_ps(a.low, b.low, _CMP_LT_OQ)),
+        _mm256_blendv_ps(otherwise.high, then.high, _mm256_cmp_ps(a.high, b.high, _CMP_LT_OQ))};
+}
+
+INLINE bool vec_any_at_least(vec a, vec b) {
+    return _mm256_movemask_ps(_mm256_or_ps(_mm256_cmp_ps(a.low, b.low, _CMP_GE_OQ),
+                                           _mm256_cmp_ps(a.high, b.high, _CMP_GE_OQ))) != 0;
+}
+
+INLINE float vec_first(vec a) {
+    return _mm256_cvtss_f32(a.low);
+}
+
+INLINE vec vec_exchange(vec a, int distance) {
+    switch (distance) {
+    case 1: return (vec){_mm256_permute_ps(a.low, 0xB1), _mm256_permute_ps(a.high, 0xB1)};
+    case 2: return (vec){_mm256_permute_ps(a.low, 0x4E), _mm256_permute_ps(a.high, 0x4E)};
+    case 4:
+        return (vec){_mm256_permute2f128_ps(a.low, a.low, 1),
+                     _mm256_permute2f128_ps(a.high, a.high, 1)};
+    default: return (vec){a.high, a.low};
+    }
+}
+
+INLINE void vec_store_f16(void *memory, vec a) {
+    __m128i *halves = memory;
+    _mm_storeu_si128(halves, _mm256_cvtps_ph(a.low, _MM_FROUND_TO_NEAREST_INT));
+    _mm_storeu_si128(halves + 1, _mm256_cvtps_ph(a.high, _MM_FROUND_TO_NEAREST_INT));
+}
+
+typedef struct words {
+    __m256i low, high;
+} words;
+
+#define WORDS_BY_HALVES(function, a, b) \
+    ((words){function((a).low, (b).low), function((a).high, (b).high)})
+
+INLINE words vec_bits(vec a) {
+    return (words){(__m256i)a.low, (__m256i)a.high};
+}
+INLINE vec vec_from_bits(words a) {
+    return (vec){(__m256)a.low, (__m256)a.high};
+}
+INLINE vec vec_from_integers(words a) {
+    return (vec){_mm256_cvtepi32_ps(a.low), _mm256_cvtepi32_ps(a.high)};
+}
+INLINE words words_splat(uint32_t value) {
+    return (words){_mm256_set1_epi32((int)value), _mm256_set1_epi32((int)value)};
+}
+
+INLINE words words_load_halves(const void *memory) {
+    const __m128i *halves = memory;
+    return (words){_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)),
+                   _mm256_cvtepu16_epi32(_mm_loadu_si128(halves + 1))};
+}
+
+INLINE words words_add(words a, words b) {
+    return WORDS_BY_HALVES(_mm256_add_epi32, a, b);
+}
+INLINE words words_and(words a, words b) {
+    return WORDS_BY_HALVES(_mm256_and_si256, a, b);
+}
+INLINE words words_or(words a, words b) {
+    return WORDS_BY_HALVES(_mm256_or_si256, a, b);
+}
+INLINE words words_shift_left(words a, int bits) {
+    return (words){_mm256_slli_epi32(a.low, bits), _mm256_slli_epi32(a.high, bits)};
+}
+INLINE words words_shift_right(words a, int bits) {
+    return (words){_mm256_srli_epi32(a.low, bits), _mm256_srli_epi32(a.high, bits)};
+}
+
+INLINE words words_load(const void *memory) {
+    const __m256i *halves = memory;
+    return (words){_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1)};
+}
+
+INLINE void words_store(void *memory, words a) {
+    __m256i *halves = memory;
+    _mm256_storeu_si256(halves, a.low);
+    _mm256_storeu_si256(halves + 1, a.high);
+}
+
+INLINE void words_store_bytes(void *memory, words a) {
+    a = words_and(a, words_splat(0xFF));
+    __m256i halves = _mm256_permute4x64_epi64(_mm256_packus_epi32(a.low, a.high), 0xD8);
+    _mm_storeu_si128(memory, _mm_packus_epi16(_mm256_castsi256_si128(halves),
+                                              _mm256_extracti128_si256(halves, 1)));
+}
+
+INLINE words words_look_up(words a, const uint8_t table[16]) {
+    __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
+    return (words){_mm256_shuffle_epi8(entries, a.low), _mm256_shuffle_epi8(entries, a.high)};
+}
+
+enum { BIASED_DOT = false };
+
+/* Biased weights would saturate the 16-bit sums, so their signs move to the inputs. */
+INLINE __m256i dot_half(__m256i sums, __m256i biased, __m256i inputs) {
+    __m256i weights = _mm256_xor_si256(biased, _mm256_set1_epi8(-128));
+    __m256i pairs =
+        _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights));
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+
+INLINE words words_dot(words sums, words weights, words inputs) {
+    return (words){dot_half(sums.low, weights.low, inputs.low),
+                   dot_half(sums.high, weights.high, inputs.high)};
+}
