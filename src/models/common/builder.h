@@ -1,0 +1,125 @@
+/* What an architecture is written with: its config, its tensors, and ops to put them together.
+ *
+ * No call here returns a status. The first failure is remembered, and later calls do nothing and
+ * give harmless values, so an architecture reads as plain arithmetic. Sizes are never 0. */
+#pragma once
+
+#include "base/size.h"
+#include "models/common/blueprint.h"
+
+enum {
+    MAX_TENSOR_NAME = 256,
+    MAX_CONFIG_SIZE = 1 << 24, /* of any one size in a config */
+    MAX_GRAPH_NODES = 1 << 15,
+};
+
+typedef struct builder {
+    blueprint *plan; /* an architecture fills in its traits and its network's results */
+    lq_status status;
+    lq_error *error;
+    const char *path;
+    const char *config_path;
+    bool *used; /* for each tensor */
+    const char *base;
+    char scope[MAX_TENSOR_NAME];
+} builder;
+
+/* A file NAME.c in models/ defines `const architecture NAME_architectures[]`, ending in {0}. */
+typedef struct architecture {
+    const char *name; /* a config's model_type */
+    void (*build)(builder *b);
+    /* For a model that has no model_type of its own. These are asked first. */
+    bool (*recognizes)(builder *b);
+} architecture;
+
+/* For loops over layers, which end early after a failure. */
+#define FOR_EACH_LAYER(b, i, count) for (size_t i = 0; (i) < (count) && (b)->status == LQ_OK; (i)++)
+
+/* Zeroed memory that lasts as long as the model, or NULL after a failure. */
+void *builder_alloc(builder *b, size_t count, size_t size);
+
+/* ---- The config: an absent or null setting takes the fallback ---------------------------------
+ */
+
+enum { REQUIRED = 0 };
+
+bool config_has(const builder *b, const char *key);
+size_t config_size(builder *b, const char *key, size_t fallback);
+int64_t config_integer(builder *b, const char *key, int64_t fallback);
+double config_number(builder *b, const char *key, double fallback); /* finite, and not negative */
+bool config_flag(builder *b, const char *key, bool fallback);
+const char *config_text(builder *b, const char *key, const char *fallback);
+activation config_activation(builder *b, const char *key, const char *fallback);
+/* transformers' name for an activation, which `key` gave. */
+activation activation_named(builder *b, const char *key, const char *name);
+/* total / parts, refused unless it is exact. */
+size_t config_share(builder *b, size_t total, const char *total_key, size_t parts,
+                    const char *parts_key);
+/* Refuses any other value by name. */
+void config_only_flag(builder *b, const char *key, bool supported);
+void config_only_text(builder *b, const char *key, const char *supported);
+PRINTF_LIKE(2) void config_refuse(builder *b, const char *format, ...);
+/* Takes the config from beside a training checkpoint's tensors. */
+void config_from_checkpoint(builder *b, const char *entry);
+/* Sets the graph's rotary embedding, and the context that goes with it. */
+void config_rotary(builder *b, rotary_defaults defaults);
+
+/* ---- Tensors ----------------------------------------------------------------------------------
+ */
+
+/* The prefix of a base model's tensors, such as "transformer.". A checkpoint of the base model
+ * alone lacks it, and then it is left out. */
+void tensors_base(builder *b, const char *prefix);
+/* Later names are relative to this, under the base. It ends in its own dot. */
+PRINTF_LIKE(2) void tensors_scope(builder *b, const char *format, ...);
+/* Later names are relative to the base, or whole. */
+void tensors_at_base(builder *b);
+void tensors_top(builder *b);
+/* Passes over the tensors whose whole names match a shell pattern. Any other unused one is an
+ * error. */
+void tensors_ignore(builder *b, const char *pattern);
+void refuse_unused_tensors(builder *b);
+
+/* The tensor, or NULL. Always NULL with random weights. */
+const tensor *tensor_peek(builder *b, const char *name);
+/* Each reads "name.suffix", or `name` alone if `suffix` is NULL, and checks its shape. */
+weight tensor_matrix(builder *b, const char *name, const char *suffix, size_t rows, size_t columns);
+weight tensor_vector(builder *b, const char *name, const char *suffix, size_t size);
+/* A vector that the architecture computes, in memory from builder_alloc. */
+weight constant_vector(builder *b, const char *name, const float *values, size_t size);
+
+#define NO_WEIGHT ((weight){0})
+
+/* ---- Ops: see graph.h -------------------------------------------------------------------------
+ */
+
+size_t width_of(const builder *b, value x);
+
+value op_embed(builder *b, side tokens, token_input index, weight table);
+/* Here and in op_norm, a bias may be NO_WEIGHT. A vector may be one row or one column. */
+value op_linear(builder *b, value x, weight matrix, weight bias);
+value op_norm(builder *b, value x, weight gain, weight bias, bool centered, double epsilon);
+value op_activate(builder *b, value x, activation kind);
+value op_add(builder *b, value x, value y);
+value op_multiply(builder *b, value x, value y);
+value op_affine(builder *b, value x, float scale, float offset);
+value op_concat(builder *b, value x, value y);
+value op_rotate(builder *b, value x, size_t head_size);
+value op_remember(builder *b, value x);
+/* `bias` is the table for options.buckets. */
+value op_attend(builder *b, value queries, value keys, value values, attention options,
+                weight bias);
+value op_attend_additive(builder *b, value queries, value keys, value values, weight direction);
+value op_lstm(builder *b, value gates, weight recurrent, weight bias, bool reverse);
+
+/* ---- Layers that name their tensors as PyTorch's modules do -----------------------------------
+ */
+
+value dense(builder *b, value x, const char *name, size_t outputs, bool biased);
+value layer_norm(builder *b, value x, const char *name, double epsilon);
+/* Over each group of `size` channels. */
+value rms_norm(builder *b, value x, const char *name, size_t size, double epsilon);
+/* The matrix of a language model's head: lm_head.weight, unless that is tied to the embeddings. */
+weight output_embeddings(builder *b, weight embeddings, bool tied_by_default);
+/* Attention with the usual scale of 1 / √head_size. */
+attention scaled_attention(size_t head_size);

@@ -1,0 +1,178 @@
+#include "kernels/half.h"
+#include "models/common/builder.h"
+
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void *builder_alloc(builder *b, size_t count, size_t size) {
+    if (b->status != LQ_OK) return NULL;
+    void *memory = arena_alloc(&b->plan->network.memory, count, size);
+    if (!memory) b->status = fail_memory(b->error);
+    return memory;
+}
+
+static size_t tensor_count(const builder *b) {
+    return b->plan->weights ? checkpoint_count(b->plan->weights) : 0;
+}
+
+static const char *tensor_name(const builder *b, size_t index) {
+    return checkpoint_tensor(b->plan->weights, index)->name;
+}
+
+void tensors_base(builder *b, const char *prefix) {
+    b->base = NULL;
+    for (size_t i = 0; i < tensor_count(b) && !b->base; i++)
+        if (span_starts_with(span_from(tensor_name(b, i)), span_from(prefix))) b->base = prefix;
+    tensors_at_base(b);
+}
+
+void tensors_scope(builder *b, const char *format, ...) {
+    size_t used = (size_t)snprintf(b->scope, sizeof b->scope, "%s", b->base ? b->base : "");
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(b->scope + used, sizeof b->scope - used, format, arguments);
+    va_end(arguments);
+}
+
+void tensors_at_base(builder *b) {
+    tensors_scope(b, "%s", "");
+}
+
+void tensors_top(builder *b) {
+    b->scope[0] = '\0';
+}
+
+void tensors_ignore(builder *b, const char *pattern) {
+    for (size_t i = 0; i < tensor_count(b); i++)
+        if (fnmatch(pattern, tensor_name(b, i), 0) == 0) b->used[i] = true;
+}
+
+void refuse_unused_tensors(builder *b) {
+    for (size_t i = 0; i < tensor_count(b) && b->status == LQ_OK; i++) {
+        const tensor *unused = checkpoint_tensor(b->plan->weights, i);
+        if (b->used[i]) continue;
+        b->status = fail(b->error, LQ_ERROR_UNSUPPORTED,
+                         "%s: tensor %s is no part of the %s model that the config describes",
+                         unused->file, unused->name, b->plan->traits.architecture);
+    }
+}
+
+typedef struct full_name {
+    char text[2 * MAX_TENSOR_NAME];
+} full_name;
+
+static full_name name_in_scope(const builder *b, const char *name, const char *suffix) {
+    full_name full;
+    snprintf(full.text, sizeof full.text, "%s%s%s%s", b->scope, name, suffix ? "." : "",
+             suffix ? suffix : "");
+    return full;
+}
+
+/* Checkpoints that began in TensorFlow call a norm's weight and bias gamma and beta. */
+static size_t find_tensor(const builder *b, const char *name, const char *suffix) {
+    if (!b->plan->weights) return NOT_FOUND;
+    size_t index = checkpoint_find(b->plan->weights, name_in_scope(b, name, suffix).text);
+    if (index != NOT_FOUND || !suffix) return index;
+    const char *older = strcmp(suffix, "weight") == 0 ? "gamma"
+                        : strcmp(suffix, "bias") == 0 ? "beta"
+                                                      : suffix;
+    return checkpoint_find(b->plan->weights, name_in_scope(b, name, older).text);
+}
+
+const tensor *tensor_peek(builder *b, const char *name) {
+    size_t index = find_tensor(b, name, NULL);
+    return index == NOT_FOUND ? NULL : checkpoint_tensor(b->plan->weights, index);
+}
+
+static dtype configured_type(builder *b) {
+    const char *name = config_text(b, "dtype", config_text(b, "torch_dtype", "float32"));
+    return strcmp(name, "bfloat16") == 0  ? DTYPE_BF16
+           : strcmp(name, "float16") == 0 ? DTYPE_F16
+                                          : DTYPE_F32;
+}
+
+/* Each row is a window on one short list of numbers, so any size of model takes little memory until
+ * it is packed. They are near 1 in a norm's gain, and small and signed elsewhere. */
+static weight random_weight(builder *b, const char *name, const tensor *wanted, bool gain) {
+    tensor made = *wanted;
+    made.type = configured_type(b);
+    made.strides[0] = made.strides[1] = 1;
+    size_t count = made.shape[0] + made.shape[1];
+    char *data = builder_alloc(b, count, dtype_size(made.type));
+    char *kept_name = builder_alloc(b, strlen(name) + 1, 1);
+    if (!kept_name) return NO_WEIGHT;
+    uint64_t state = span_hash(span_from(name));
+    for (size_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        float number = (float)gain + (float)((int)(state >> 56) - 128) * 0x1p-12F;
+        uint16_t half = made.type == DTYPE_F16 ? narrow_f16(number) : float_bits(number) >> 16;
+        size_t size = dtype_size(made.type);
+        memcpy(data + i * size, made.type == DTYPE_F32 ? (const void *)&number : &half, size);
+    }
+    made.name = memcpy(kept_name, name, strlen(name) + 1);
+    made.data = data;
+    weight view = weight_of(&made);
+    view.mapped = false;
+    return view;
+}
+
+static lq_status check_tensor(const tensor *found, const tensor *wanted, lq_error *error) {
+    if (!dtype_is_float(found->type))
+        return fail(error, LQ_ERROR_UNSUPPORTED, "%s: tensor %s is of type %s, not a float",
+                    found->file, found->name, dtype_name(found->type));
+    if (found->rank == wanted->rank &&
+        memcmp(found->shape, wanted->shape, wanted->rank * sizeof *wanted->shape) == 0)
+        return LQ_OK;
+    buffer shapes = {0};
+    tensor_write_shape(&shapes, found);
+    buffer_append_string(&shapes, ", but the config implies ");
+    tensor_write_shape(&shapes, wanted);
+    error_set(error, LQ_ERROR_FORMAT, "%s: tensor %s has shape %s", found->file, found->name,
+              buffer_string(&shapes));
+    buffer_free(&shapes);
+    return LQ_ERROR_FORMAT;
+}
+
+static weight take_tensor(builder *b, const char *name, const char *suffix, tensor wanted) {
+    if (b->status != LQ_OK) return NO_WEIGHT;
+    full_name full = name_in_scope(b, name, suffix);
+    if (!b->plan->weights) {
+        if (max_size(wanted.shape[0], wanted.shape[1]) > MAX_CONFIG_SIZE)
+            config_refuse(b, "tensor %s would be too large", full.text);
+        b->plan->parameters += tensor_elements(&wanted);
+        return random_weight(b, full.text, &wanted,
+                             wanted.rank == 1 && suffix && strcmp(suffix, "weight") == 0);
+    }
+    size_t index = find_tensor(b, name, suffix);
+    if (index == NOT_FOUND) {
+        b->status = fail(b->error, LQ_ERROR_FORMAT, "%s: tensor %s is missing", b->path, full.text);
+        return NO_WEIGHT;
+    }
+    const tensor *found = checkpoint_tensor(b->plan->weights, index);
+    b->status = check_tensor(found, &wanted, b->error);
+    if (b->status != LQ_OK) return NO_WEIGHT;
+    if (!b->used[index]) b->plan->parameters += tensor_elements(found);
+    b->used[index] = true;
+    return weight_of(found);
+}
+
+weight tensor_matrix(builder *b, const char *name, const char *suffix, size_t rows,
+                     size_t columns) {
+    return take_tensor(b, name, suffix, (tensor){.rank = 2, .shape = {rows, columns}});
+}
+
+weight tensor_vector(builder *b, const char *name, const char *suffix, size_t size) {
+    return take_tensor(b, name, suffix, (tensor){.rank = 1, .shape = {size}});
+}
+
+weight constant_vector(builder *b, const char *name, const float *values, size_t size) {
+    if (b->status != LQ_OK) return NO_WEIGHT;
+    return (weight){.name = name,
+                    .data = (const char *)values,
+                    .type = DTYPE_F32,
+                    .rows = 1,
+                    .columns = size,
+                    .column_stride = 1,
+                    .run = 1};
+}

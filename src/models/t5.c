@@ -1,0 +1,173 @@
+/* T5, Flan-T5, mT5 and umT5. There are no position embeddings: attention gains a learned bias for
+ * each bucket of distances, and its scores are not scaled.
+ *
+ *   encoder layer:  x += attention(norm(x));  x += feed-forward(norm(x))
+ *   decoder layer:  the same, with  x += attention to the encoder's states(norm(x))  between */
+#include "base/elementary.h"
+#include "models/common/builder.h"
+
+typedef enum t5_family { T5, MT5, UMT5 } t5_family;
+
+typedef struct t5 {
+    t5_family family;
+    size_t width;
+    size_t inner;
+    size_t heads;
+    size_t head_size;
+    size_t buckets;
+    size_t reach;
+    double epsilon;
+    bool gated;
+    activation activate;
+} t5;
+
+/* Half of the buckets hold one distance each, and the rest grow geometrically up to the reach. The
+ * reference works in float32, which decides the distances that lie on a boundary. */
+static int32_t bucket_of(size_t distance, size_t buckets, size_t reach) {
+    size_t exact = buckets / 2;
+    if (distance < exact) return (int32_t)distance;
+    float growth = (float)exact_log((float)distance / (float)exact) /
+                   (float)exact_log((double)reach / (double)exact);
+    return (int32_t)min_size(exact + (size_t)(growth * (float)(buckets - exact)), buckets - 1);
+}
+
+static attention relative_attention(builder *b, const t5 *model, side tokens) {
+    size_t reach = model->reach;
+    int32_t *buckets = builder_alloc(b, 2 * reach + 1, sizeof *buckets);
+    size_t each_way = tokens == SIDE_SOURCE ? model->buckets / 2 : model->buckets;
+    for (size_t distance = 1; buckets && distance <= reach; distance++) {
+        buckets[reach - distance] = bucket_of(distance, each_way, reach);
+        if (tokens == SIDE_SOURCE)
+            buckets[reach + distance] = (int32_t)each_way + buckets[reach - distance];
+    }
+    return (attention){model->head_size, 1, .buckets = buckets, .reach = reach};
+}
+
+static value norm(builder *b, const t5 *model, value x, const char *name) {
+    return rms_norm(b, x, name, model->width, model->epsilon);
+}
+
+static value self_attention(builder *b, const t5 *model, value x, attention options, weight bias) {
+    size_t inner = model->heads * model->head_size;
+    value queries = dense(b, x, "SelfAttention.q", inner, false);
+    value keys = dense(b, x, "SelfAttention.k", inner, false);
+    value values = dense(b, x, "SelfAttention.v", inner, false);
+    return dense(b, op_attend(b, queries, keys, values, options, bias), "SelfAttention.o",
+                 model->width, false);
+}
+
+static value cross_attention(builder *b, const t5 *model, value x, value states) {
+    size_t inner = model->heads * model->head_size;
+    value keys = dense(b, states, "EncDecAttention.k", inner, false);
+    value values = dense(b, states, "EncDecAttention.v", inner, false);
+    keys = op_remember(b, keys);
+    values = op_remember(b, values);
+    value queries = dense(b, x, "EncDecAttention.q", inner, false);
+    value attended =
+        op_attend(b, queries, keys, values, (attention){model->head_size, 1}, NO_WEIGHT);
+    return dense(b, attended, "EncDecAttention.o", model->width, false);
+}
+
+static value feed_forward(builder *b, const t5 *model, value x) {
+    value hidden = dense(b, x, model->gated ? "DenseReluDense.wi_0" : "DenseReluDense.wi",
+                         model->inner, false);
+    hidden = op_activate(b, hidden, model->activate);
+    if (model->gated)
+        hidden = op_multiply(b, hidden, dense(b, x, "DenseReluDense.wi_1", model->inner, false));
+    return dense(b, hidden, "DenseReluDense.wo", model->width, false);
+}
+
+/* The decoder if there are `states` to attend to, and otherwise the encoder. */
+static value stack(builder *b, const t5 *model, weight embeddings, size_t layers, value states) {
+    const char *name = states ? "decoder" : "encoder";
+    side tokens = states ? SIDE_TARGET : SIDE_SOURCE;
+    attention options = relative_attention(b, model, tokens);
+    weight bias = NO_WEIGHT;
+    value x = op_embed(b, tokens, INPUT_IDS, embeddings);
+    FOR_EACH_LAYER(b, i, layers) {
+        tensors_scope(b, "%s.block.%zu.layer.0.", name, i);
+        if (i == 0 || model->family == UMT5)
+            bias = tensor_matrix(b, "SelfAttention.relative_attention_bias", "weight",
+                                 model->buckets, model->heads);
+        x = op_add(b, x, self_attention(b, model, norm(b, model, x, "layer_norm"), options, bias));
+        tensors_scope(b, "%s.block.%zu.layer.1.", name, i);
+        if (states) {
+            x = op_add(b, x, cross_attention(b, model, norm(b, model, x, "layer_norm"), states));
+            tensors_scope(b, "%s.block.%zu.layer.2.", name, i);
+        }
+        x = op_add(b, x, feed_forward(b, model, norm(b, model, x, "layer_norm")));
+    }
+    tensors_scope(b, "%s.", name);
+    return norm(b, model, x, "final_layer_norm");
+}
+
+static t5 read_config(builder *b, t5_family family) {
+    t5 model = {family};
+    model.width = config_size(b, "d_model", 512);
+    model.inner = config_size(b, "d_ff", family == T5 ? 2048 : 1024);
+    model.heads = config_size(b, "num_heads", family == T5 ? 8 : 6);
+    model.head_size = config_size(b, "d_kv", 64);
+    model.buckets = config_size(b, "relative_attention_num_buckets", 32);
+    model.reach = config_size(b, "relative_attention_max_distance", 128);
+    if (model.buckets < 4 || model.reach <= model.buckets / 2)
+        config_refuse(b, "relative_attention_num_buckets must be at least 4, and less than twice "
+                         "relative_attention_max_distance");
+    model.epsilon = config_number(b, "layer_norm_epsilon", 1e-6);
+    const char *kind = config_text(b, "feed_forward_proj", family == T5 ? "relu" : "gated-gelu");
+    model.gated = span_starts_with(span_from(kind), SPAN("gated-"));
+    const char *function_name =
+        strcmp(kind, "gated-gelu") == 0 ? "gelu_new" : kind + (model.gated ? strlen("gated-") : 0);
+    model.activate =
+        activation_named(b, "feed_forward_proj", config_text(b, "dense_act_fn", function_name));
+    model.gated = config_flag(b, "is_gated_act", model.gated);
+    return model;
+}
+
+/* The original T5 scales its output because its head is tied. transformers 5 calls every head tied
+ * and records the scaling apart, or for umT5 not at all. */
+static bool scales_output(builder *b, t5_family family, bool own_head) {
+    if (family != T5) return family == UMT5 && !own_head;
+    return config_flag(b, "scale_decoder_outputs", config_flag(b, "tie_word_embeddings", true));
+}
+
+static void build(builder *b, t5_family family) {
+    t5 model = read_config(b, family);
+    size_t layers = config_size(b, "num_layers", family == T5 ? 6 : 8);
+    size_t vocabulary = b->plan->traits.vocabulary =
+        config_size(b, "vocab_size", family == T5 ? 32128 : 250112);
+    value *results = b->plan->network.results;
+
+    // Both stacks use the shared embeddings, under whichever of its names a file keeps them.
+    const char *shared =
+        tensor_peek(b, "shared.weight") || !tensor_peek(b, "encoder.embed_tokens.weight")
+            ? "shared"
+            : "encoder.embed_tokens";
+    weight embeddings = tensor_matrix(b, shared, "weight", vocabulary, model.width);
+    bool encoder_only = b->plan->weights && !tensor_peek(b, "decoder.final_layer_norm.weight");
+    tensors_ignore(b, "??coder.embed_tokens.weight");
+    tensors_ignore(b, "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight");
+    results[FUNCTION_ENCODE] = stack(b, &model, embeddings, layers, 0);
+    if (encoder_only || b->status != LQ_OK) return;
+
+    value x = stack(b, &model, embeddings, config_size(b, "num_decoder_layers", layers),
+                    results[FUNCTION_ENCODE]);
+    weight head = output_embeddings(b, embeddings, family != MT5);
+    if (scales_output(b, family, !weight_same(&head, &embeddings)))
+        x = op_affine(b, x, (float)(1 / sqrt((double)model.width)), 0);
+    results[FUNCTION_STEP] = op_linear(b, x, head, NO_WEIGHT);
+}
+
+static void build_t5(builder *b) {
+    build(b, T5);
+}
+
+static void build_mt5(builder *b) {
+    build(b, MT5);
+}
+
+static void build_umt5(builder *b) {
+    build(b, UMT5);
+}
+
+const architecture t5_architectures[] = {
+    {"t5", build_t5}, {"mt5", build_mt5}, {"umt5", build_umt5}, {0}};
