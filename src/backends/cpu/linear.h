@@ -1,0 +1,42 @@
+/* Linear layers: blocks a matmul for the caches, and shares it out among threads. */
+#pragma once
+
+#include "backends/cpu/matrix.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+enum { LINEAR_MAX_PARTS = 3 };
+
+typedef struct layer {
+    const matrix *weights;
+    const float *bias; /* may be NULL */
+} layer;
+
+/* output = activate(main) · factor + addend */
+typedef struct linear_part {
+    layer main;
+    activation activate;
+    layer factor; /* its weights may be NULL */
+    operand addend;
+    float *output; /* with room for whole vectors; not the input or the addend */
+    size_t output_stride;
+} linear_part;
+
+/* Layers of one format that read the same input. */
+typedef struct linear_job {
+    const char *input; /* as that format prepares it */
+    size_t input_stride;
+    size_t rows;
+    linear_part parts[LINEAR_MAX_PARTS];
+    size_t part_count;
+} linear_job;
+
+/* One thread's own. */
+typedef struct workspace {
+    alignas(CACHE_LINE) atomic_size_t next_task;
+    char *scratch; /* at least linear_scratch_bytes */
+} workspace;
+
+size_t linear_scratch_bytes(void);
+void linear_run(const kernels *set, pool *workers, workspace *spaces, const linear_job *job);

@@ -1,0 +1,18 @@
+/* Large, aligned memory straight from the system, in huge pages where it offers them: a matmul
+ * that streams its weights would otherwise wait on the TLB. A zeroed region is empty. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+typedef struct region {
+    char *data;
+    size_t size;
+} region;
+
+/* Makes it at least this large. If it has to grow, it becomes all zeros. False if memory ran out,
+ * which leaves it empty. */
+bool region_reserve(region *memory, size_t size);
+void region_free(region *memory);
