@@ -44,7 +44,7 @@ const char *task_name(lq_task task) {
 lq_status model_locate(invocation *call, const char **path, lq_model_options *options,
                        lq_error *error) {
     *options = model_settings.model;
-    options->threads = bounds.threads;
+    options->load_threads = bounds.threads;
     unsigned parts = (options->random_weights ? 0 : PART_WEIGHTS) |
                      (source_settings.tokenizer ? 0 : PART_TOKENIZER);
     if (source_settings.tokenizer) TRY(locate_tokenizer(call, &options->tokenizer_path, error));

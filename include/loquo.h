@@ -7,7 +7,9 @@
  * - An options struct begins with its own size, so that later releases can add fields. Start from
  *   its LQ_..._INIT initializer. A NULL options pointer means the defaults.
  * - Structs that the library hands out by pointer may gain fields at their end.
- * - A call keeps none of its arguments unless it says so. Every close or free call accepts NULL. */
+ * - A call keeps none of its arguments unless it says so. Every close or free call accepts NULL;
+ *   no other handle, and no pointer to a result, may be NULL. A failed open leaves its handle NULL.
+ * - Models and tokenizers survive a fork. Schedulers and encoders own threads, and do not. */
 #ifndef LOQUO_H
 #define LOQUO_H
 
@@ -93,7 +95,7 @@ typedef struct lq_model_options {
     size_t size;
     const char *tokenizer_path; /* NULL: the model's own, if it has one */
     lq_precision precision;
-    size_t threads;      /* for loading; 0: every CPU that affinity and cgroups allow */
+    size_t load_threads; /* 0: every CPU that affinity and cgroups allow */
     bool random_weights; /* for timing: needs only config.json */
 } lq_model_options;
 #define LQ_MODEL_OPTIONS_INIT \
@@ -113,10 +115,12 @@ typedef struct lq_model_info {
     size_t head_flops;            /* and for each token whose logits are wanted */
     const lq_text *labels;        /* a classifier's label names */
     size_t label_count;
+    size_t width; /* of an embedding; 0 if the model gives none */
     bool samples; /* whether generation samples unless told otherwise */
 } lq_model_info;
 
-/* Opens a checkpoint folder, or a checkpoint that is a single file. Uses no network. */
+/* Opens a checkpoint folder, or a checkpoint that is a single file. Uses no network. Embeddings are
+ * read from the files as needed, so while the model is open, replace them only by renaming. */
 LQ_API lq_status lq_model_open(const char *path, const lq_model_options *options, lq_model **model,
                                lq_error *error);
 /* Close the model's schedulers first. */
@@ -141,6 +145,16 @@ typedef enum lq_pooling {
     LQ_POOLING_CLS,
     LQ_POOLING_NONE /* a vector for each token */
 } lq_pooling;
+
+/* When a beam search that has enough finished answers ends, as in transformers. */
+typedef enum lq_early_stopping {
+    LQ_EARLY_STOPPING_DEFAULT,
+    LQ_EARLY_STOPPING_FALSE, /* once a better one is unlikely */
+    LQ_EARLY_STOPPING_TRUE,  /* at once */
+    LQ_EARLY_STOPPING_NEVER  /* once a better one is impossible */
+} lq_early_stopping;
+
+enum { LQ_MAX_BEAMS = 256, LQ_MAX_TOP_LOGPROBS = 20 };
 
 /* One row of work. */
 typedef struct lq_request {
@@ -167,7 +181,12 @@ typedef struct lq_request {
     float top_p;
     float min_p;
     float repetition_penalty;
-    uint64_t seed;
+    float presence_penalty;  /* taken from the logit of each token that has been generated */
+    float frequency_penalty; /* and this, for each time */
+    int64_t no_repeat_ngram_size;
+    int64_t min_new_tokens;
+    int64_t min_length;
+    uint64_t seed;       /* 0 is a seed like any other: the same request gives the same text */
     const lq_text *stop; /* the text ends before the first of these */
     size_t stop_count;
     const int32_t *eos_ids; /* replaces the checkpoint's end tokens if not NULL */
@@ -178,8 +197,13 @@ typedef struct lq_request {
     bool skip_special_tokens;
     int64_t beams;
     float length_penalty;
+    lq_early_stopping early_stopping;
     const char *source_language; /* choose T5's prefix; NULL: English to German */
     const char *target_language;
+
+    /* Generating without beams, and scoring: how many of the likeliest tokens to list at each
+     * place. */
+    size_t top_logprobs;
 
     /* Scoring: if not 0, a longer row is scored in windows that move by this many tokens. */
     size_t stride;
@@ -190,9 +214,9 @@ typedef struct lq_request {
 #define LQ_REQUEST_INIT                                                                            \
     {                                                                                              \
         sizeof(lq_request), LQ_TASK_GENERATE, {NULL, 0}, {NULL, 0}, NULL, NULL, 0, true, false, 0, \
-            LQ_OVERFLOW_DEFAULT, LQ_UNSET, LQ_UNSET, LQ_UNSET, NAN, LQ_UNSET, NAN, NAN, NAN, 0,    \
-            NULL, 0, NULL, 0, LQ_UNSET, false, false, true, LQ_UNSET, NAN, NULL, NULL, 0,          \
-            LQ_POOLING_DEFAULT                                                                     \
+            LQ_OVERFLOW_DEFAULT, LQ_UNSET, LQ_UNSET, LQ_UNSET, NAN, LQ_UNSET, NAN, NAN, NAN, 0, 0, \
+            LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
+            LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT         \
     }
 
 typedef enum lq_finish {
@@ -204,7 +228,8 @@ typedef enum lq_finish {
     LQ_FINISH_ERROR /* see `error` */
 } lq_finish;
 
-/* What a job has produced so far. Text and ids only ever grow at their end. */
+/* What a job has produced so far. Text and ids only ever grow at their end. A beam search gives
+ * them all at once. */
 typedef struct lq_result {
     lq_finish finish;
     const lq_error *error; /* with LQ_FINISH_ERROR, otherwise NULL */
@@ -220,7 +245,13 @@ typedef struct lq_result {
     size_t id_count;
     const float *logprobs;
     size_t logprob_count;
-    lq_text text; /* always valid UTF-8; its data is NULL if the model has no tokenizer */
+    /* For each of `logprobs`, the `top_count` likeliest tokens in its place, best first. */
+    const int32_t *top_ids;
+    const float *top_logprobs;
+    size_t top_count;
+    /* Always valid UTF-8; its data is NULL if the model has no tokenizer. An end token shows only
+     * if it is not special, or special tokens are kept. */
+    lq_text text;
 
     /* Classifying: one row of logits. Embedding: one row, or one for each token. */
     const float *values;
@@ -244,7 +275,8 @@ LQ_API void lq_job_close(lq_job *job);
 typedef bool (*lq_stream_callback)(void *user, lq_text piece);
 
 /* Runs one request to its end on every CPU. `stream` may be NULL. On success the caller closes
- * `*job`. For many requests, a scheduler is several times as fast. */
+ * `*job`; otherwise, LQ_CANCELLED included, it is NULL. Each call starts threads and a cache, so
+ * for many requests a scheduler is several times as fast. */
 LQ_API lq_status lq_run(const lq_model *model, const lq_request *request, lq_stream_callback stream,
                         void *user, lq_job **job, lq_error *error);
 
@@ -261,10 +293,11 @@ typedef struct lq_scheduler_options {
     size_t chunk_size; /* the most input tokens in one step; 0: 512 */
     size_t cache_size; /* the most bytes of key/value cache; 0: half of the free memory */
     bool reuse_prefixes;
-    bool profile; /* time each kind of op */
+    bool speculate; /* check guesses from the context along with each new token */
+    bool profile;   /* time each kind of op */
 } lq_scheduler_options;
 #define LQ_SCHEDULER_OPTIONS_INIT \
-    { sizeof(lq_scheduler_options), 0, 0, 0, 0, true, false }
+    { sizeof(lq_scheduler_options), 0, 0, 0, 0, true, true, false }
 
 typedef struct lq_op_time {
     const char *op;
@@ -287,8 +320,9 @@ LQ_API lq_status lq_scheduler_open(const lq_model *model, const lq_scheduler_opt
                                    lq_scheduler **scheduler, lq_error *error);
 /* Cancels unfinished jobs. Their owners still close them. */
 LQ_API void lq_scheduler_close(lq_scheduler *scheduler);
-/* Checks and tokenizes a request, and queues it. The caller closes `*job`, which may have finished
- * already. LQ_ERROR_INPUT concerns this row alone. */
+/* Checks and tokenizes a request, and queues it; the queue has no limit. The caller closes `*job`,
+ * which may have finished already. LQ_ERROR_INPUT concerns this row alone, such as an input that is
+ * too large for the cache. A job that only lacks room for now waits. */
 LQ_API lq_status lq_scheduler_submit(lq_scheduler *scheduler, const lq_request *request,
                                      lq_job **job, lq_error *error);
 /* Runs the model once over the batch. Does nothing if no job is waiting or running. A fault in one
@@ -303,9 +337,11 @@ typedef struct lq_limits {
     size_t size;
     double read_bytes_per_second;
     double f32_flops;
+    double bf16_flops; /* the same, on a CPU with no instruction for bf16 */
+    double int8_ops;
 } lq_limits;
 #define LQ_LIMITS_INIT \
-    { sizeof(lq_limits), 0, 0 }
+    { sizeof(lq_limits), 0, 0, 0, 0 }
 
 /* Measures what memory and the kernel set in use can do at best, which takes a second or so and
  * 1 GiB. `threads` 0 means every CPU. */

@@ -1,0 +1,281 @@
+/* Beam search. Each step ranks the best continuations of every beam. A scorer, transformers' or
+ * GNMT's, then says which of them go on, and when the search is over. Beams that share a past share
+ * its state. */
+#include "base/elementary.h"
+#include "tasks/generation/generation.h"
+
+/* Every hypothesis is a path through one tree. Entry 0 is its root, the prompt. */
+typedef struct branch {
+    size_t parent;
+    size_t length; /* in new tokens */
+    int32_t id;
+    float logprob;
+} branch;
+
+typedef struct hypothesis {
+    size_t tip;
+    float score;
+    bool ended;
+} hypothesis;
+
+/* A beam's offer of one more token. A beam that has ended offers itself, with the id -1. */
+typedef struct offer {
+    size_t beam;
+    int32_t id;
+    float logprob;
+    float score; /* with the beam's own */
+} offer;
+
+struct beam_search {
+    size_t width;
+    size_t steps;
+    size_t live;       /* the first of the lanes and `beams` that are in use */
+    hypothesis *beams; /* best first */
+    hypothesis *next_beams;
+    lane *next_lanes;
+    size_t *heirs; /* for each beam: the continuation that takes over its state */
+    ARRAY(branch) tree;
+
+    size_t most_offers;   /* from each beam */
+    offer *offers;        /* `most_offers` places for each */
+    size_t *offer_counts; /* or SIZE_MAX if its logits were not finite */
+
+    hypothesis *finished; /* transformers': best first, by their final scores */
+    size_t finished_count;
+    float *coverage; /* GNMT's: the attention that each slot has paid to each source token */
+};
+
+static generation *generation_of(const lq_job *job) {
+    return job->progress;
+}
+
+lq_status beams_start(lq_job *job, lq_error *error) {
+    arena *memory = &job->memory;
+    beam_search *self = generation_of(job)->beams = arena_new(memory, beam_search, 1);
+    if (!self) return fail_memory(error);
+    bool gnmt = job->model->plan.traits.scorer == SCORER_GNMT;
+    size_t width = job->lane_count;
+    // transformers keeps enough offers to fill the beams even if every end token is among them.
+    size_t each =
+        gnmt ? width : width * (1 + max_size(1, generation_of(job)->settings.end_ids.count));
+    *self = (beam_search){
+        .width = width, .live = 1, .most_offers = min_size(each, job->model->info.vocabulary)};
+    self->beams = arena_new(memory, hypothesis, width);
+    self->next_beams = arena_new(memory, hypothesis, width);
+    self->next_lanes = arena_new(memory, lane, width);
+    self->heirs = arena_new(memory, size_t, width);
+    self->offers = arena_new(memory, offer, width * self->most_offers);
+    self->offer_counts = arena_new(memory, size_t, width);
+    self->finished = arena_new(memory, hypothesis, width + 1);
+    if (gnmt) self->coverage = arena_new(memory, float, width * job->source.ids.count);
+    bool fits = self->beams && self->next_beams && self->next_lanes && self->heirs &&
+                self->offers && self->offer_counts && self->finished && (self->coverage || !gnmt) &&
+                array_push(&self->tree, (branch){0});
+    return fits ? LQ_OK : fail_memory(error);
+}
+
+void beams_release(beam_search *self) {
+    for (size_t i = 0; self->next_lanes && i < self->width; i++)
+        array_free(&self->next_lanes[i].tokens);
+    array_free(&self->tree);
+}
+
+/* As upstream does, coverage stays with the slot, and at first every slot holds the one beam. */
+static void add_coverage(beam_search *self, const prediction *output, size_t source_tokens) {
+    size_t end = output->token == 0 ? self->width : output->lane + 1;
+    for (size_t slot = output->lane; slot < end; slot++)
+        for (size_t i = 0; i < source_tokens; i++)
+            self->coverage[slot * source_tokens + i] += output->alignment[i];
+}
+
+void beams_digest(lq_job *job, const prediction *output) {
+    beam_search *self = generation_of(job)->beams;
+    distribution odds = distribution_of(job->model, output->logits);
+    self->offer_counts[output->lane] = SIZE_MAX;
+    if (!isfinite(odds.log_total)) return;
+    if (self->coverage) add_coverage(self, output, job->source.ids.count);
+    history past = history_at(job, output);
+    const float *scores =
+        adjust_scores(&generation_of(job)->settings, &odds, &past, true, output->scratch);
+    candidate *best = (candidate *)((float *)output->scratch + odds.count);
+    size_t count = self->offer_counts[output->lane] =
+        best_candidates(odds.set, scores, odds.count, self->most_offers, best);
+    for (size_t i = 0; i < count; i++) {
+        float logprob = logprob_of(&odds, best[i].id);
+        float score =
+            self->beams[output->lane].score + (scores == odds.logits ? logprob : best[i].score);
+        self->offers[output->lane * self->most_offers + i] =
+            (offer){output->lane, best[i].id, logprob, score};
+    }
+}
+
+static int best_offer_first(const void *a, const void *b) {
+    const offer *left = a;
+    const offer *right = b;
+    if (left->score != right->score) return left->score > right->score ? -1 : 1;
+    if (left->beam != right->beam) return left->beam < right->beam ? -1 : 1;
+    return left->id < right->id ? -1 : 1;
+}
+
+static lq_status rank_offers(beam_search *self, size_t *count, lq_error *error) {
+    *count = 0;
+    for (size_t beam = 0; beam < self->live; beam++) {
+        if (self->beams[beam].ended) {
+            self->offers[(*count)++] = (offer){beam, -1, 0, self->beams[beam].score};
+            continue;
+        }
+        if (self->offer_counts[beam] == SIZE_MAX) return fail_not_finite(error);
+        memmove(self->offers + *count, self->offers + beam * self->most_offers,
+                self->offer_counts[beam] * sizeof(offer));
+        *count += self->offer_counts[beam];
+    }
+    qsort(self->offers, *count, sizeof(offer), best_offer_first);
+    *count = min_size(*count, max_size(self->most_offers, self->width));
+    return *count || self->finished_count ? LQ_OK : fail_all_banned(error);
+}
+
+/* The tree must have room. */
+static hypothesis extend(const lq_job *job, const offer *taken) {
+    beam_search *self = generation_of(job)->beams;
+    hypothesis parent = self->beams[taken->beam];
+    if (parent.ended) return parent;
+    self->tree.items[self->tree.count] =
+        (branch){parent.tip, self->tree.items[parent.tip].length + 1, taken->id, taken->logprob};
+    return (hypothesis){self->tree.count++, taken->score,
+                        id_set_has(generation_of(job)->settings.end_ids, taken->id)};
+}
+
+/* Makes the first `count` offers the beams. A beam's last continuation takes over its state. */
+static lq_status continue_with(lq_job *job, size_t count, lq_error *error) {
+    beam_search *self = generation_of(job)->beams;
+    for (size_t i = 0; i < count; i++) {
+        self->next_beams[i] = extend(job, &self->offers[i]);
+        if (!self->next_beams[i].ended) self->heirs[self->offers[i].beam] = i;
+    }
+    bool fits = true;
+    for (size_t i = 0; i < self->width; i++) {
+        lane *next = &self->next_lanes[i];
+        next->parked = true;
+        if (i >= count || self->next_beams[i].ended) continue;
+        lane *parent = &job->lanes[self->offers[i].beam];
+        if (self->heirs[self->offers[i].beam] == i) {
+            lane spare = *next;
+            *next = *parent;
+            *parent = spare;
+        } else {
+            fits &= lane_fork(job, parent, next);
+        }
+        fits = fits && lane_continue(job, next, self->offers[i].id);
+    }
+    for (size_t i = 0; i < self->width; i++) {
+        lane_drop_state(job, &job->lanes[i]);
+        lane spare = job->lanes[i];
+        job->lanes[i] = self->next_lanes[i];
+        self->next_lanes[i] = spare;
+    }
+    memcpy(self->beams, self->next_beams, count * sizeof *self->beams);
+    self->live = count;
+    return fits ? LQ_OK : fail_memory(error);
+}
+
+static lq_status answer_with(lq_job *job, hypothesis best, lq_error *error) {
+    const branch *tree = generation_of(job)->beams->tree.items;
+    size_t length = tree[best.tip].length;
+    if (!array_reserve(&job->ids, length) || !array_reserve(&job->logprobs, length))
+        return fail_memory(error);
+    job->ids.count = job->logprobs.count = length;
+    for (const branch *at = &tree[best.tip]; at->length; at = &tree[at->parent]) {
+        job->ids.items[at->length - 1] = at->id;
+        job->logprobs.items[at->length - 1] = at->logprob;
+    }
+    for (size_t i = 0; i < length; i++)
+        TRY(transcript_push(&generation_of(job)->output, job->ids.items[i], error));
+    return generation_finish(job, best.ended ? LQ_FINISH_STOP : LQ_FINISH_LENGTH, error);
+}
+
+/* ---- transformers' scorer: an answer that ends leaves the beams, and its place is filled -------
+ */
+
+static float per_length(float score, size_t length, float penalty) {
+    return score / (float)exact_pow((double)length, penalty);
+}
+
+static void add_finished(beam_search *self, hypothesis answer) {
+    size_t at = self->finished_count;
+    for (; at && self->finished[at - 1].score < answer.score; at--)
+        self->finished[at] = self->finished[at - 1];
+    self->finished[at] = answer;
+    self->finished_count = min_size(self->finished_count + 1, self->width);
+}
+
+static bool may_improve(const lq_job *job, float best_score, size_t length) {
+    const generation *run = generation_of(job);
+    const generation_settings *settings = &run->settings;
+    if (run->beams->finished_count < run->beams->width) return true;
+    if (settings->early_stopping == LQ_EARLY_STOPPING_TRUE) return false;
+    if (settings->early_stopping == LQ_EARLY_STOPPING_NEVER && settings->length_penalty > 0)
+        length = run->bounds.longest - run->bounds.prompt;
+    return per_length(best_score, length, settings->length_penalty) >
+           run->beams->finished[run->beams->width - 1].score;
+}
+
+static lq_status advance_as_transformers(lq_job *job, size_t offers, size_t length, bool last,
+                                         lq_error *error) {
+    const generation_settings *settings = &generation_of(job)->settings;
+    beam_search *self = generation_of(job)->beams;
+    size_t going_on = 0;
+    for (size_t rank = 0; rank < offers && going_on < self->width; rank++) {
+        if (!last && !id_set_has(settings->end_ids, self->offers[rank].id)) {
+            self->offers[going_on++] = self->offers[rank];
+        } else if (rank < self->width) {
+            hypothesis answer = extend(job, &self->offers[rank]);
+            answer.score = per_length(answer.score, length, settings->length_penalty);
+            add_finished(self, answer);
+        }
+    }
+    if (going_on && may_improve(job, self->offers[0].score, length))
+        return continue_with(job, going_on, error);
+    return answer_with(job, self->finished[0], error);
+}
+
+/* ---- GNMT's scorer: an answer that ends keeps competing for its place -------------------------
+ */
+
+static double gnmt_final_score(const lq_job *job, size_t slot) {
+    const double length_constant = 5;
+    const double coverage_factor = 0.1;
+    const beam_search *self = generation_of(job)->beams;
+    double length = (double)self->tree.items[self->beams[slot].tip].length + 1;
+    double coverage = 0;
+    for (size_t i = 0; i < job->source.ids.count; i++) {
+        float paid = self->coverage[slot * job->source.ids.count + i];
+        if (paid > 0 && paid < 1) coverage += exact_log(paid);
+    }
+    double penalty = exact_pow((length_constant + length) / (length_constant + 1),
+                               generation_of(job)->settings.length_penalty);
+    return self->beams[slot].score / penalty + coverage_factor * coverage;
+}
+
+static lq_status advance_as_gnmt(lq_job *job, size_t offers, bool last, lq_error *error) {
+    beam_search *self = generation_of(job)->beams;
+    TRY(continue_with(job, min_size(offers, self->width), error));
+    if (last) return answer_with(job, self->beams[0], error); // as upstream does: no penalties
+    size_t best = 0;
+    for (size_t slot = 0; slot < self->live; slot++)
+        if (!self->beams[slot].ended) return LQ_OK;
+    for (size_t slot = 1; slot < self->live; slot++)
+        if (gnmt_final_score(job, slot) > gnmt_final_score(job, best)) best = slot;
+    return answer_with(job, self->beams[best], error);
+}
+
+lq_status beams_advance(lq_job *job, lq_error *error) {
+    generation *run = generation_of(job);
+    beam_search *self = run->beams;
+    size_t offers = 0;
+    TRY(rank_offers(self, &offers, error));
+    if (!array_reserve(&self->tree, self->tree.count + 2 * self->width)) return fail_memory(error);
+    size_t length = ++self->steps;
+    bool last = run->bounds.prompt + length >= run->bounds.longest;
+    return self->coverage ? advance_as_gnmt(job, offers, last, error)
+                          : advance_as_transformers(job, offers, length, last, error);
+}

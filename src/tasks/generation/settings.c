@@ -1,0 +1,279 @@
+#include "tasks/generation/settings.h"
+
+#include <strings.h>
+
+static lq_status read_float(const json *file, const char *key, float *setting, lq_error *error) {
+    double number = *setting;
+    TRY(json_read_number(file, key, &number, error));
+    *setting = (float)number;
+    return LQ_OK;
+}
+
+/* One id, or a list of them. */
+static lq_status read_ids(arena *memory, const json *file, const char *key, id_set *set,
+                          lq_error *error) {
+    const json *given = json_get(file, key);
+    if (!given) return LQ_OK;
+    size_t count = given->type == JSON_ARRAY ? given->count : 1;
+    const json *items = given->type == JSON_ARRAY ? given->items : given;
+    int32_t *ids = arena_new(memory, int32_t, count + 1);
+    if (!ids) return fail_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        TRY(json_expect(&items[i], JSON_INTEGER, key, error));
+        ids[i] =
+            items[i].integer >= 0 && items[i].integer <= INT32_MAX ? (int32_t)items[i].integer : -1;
+    }
+    *set = (id_set){ids, count};
+    return LQ_OK;
+}
+
+static lq_status read_early_stopping(const json *file, lq_early_stopping *setting,
+                                     lq_error *error) {
+    const json *given = json_get(file, "early_stopping");
+    if (json_is(given, JSON_STRING) && span_is(given->string, "never"))
+        *setting = LQ_EARLY_STOPPING_NEVER;
+    else if (json_is(given, JSON_BOOL))
+        *setting = given->boolean ? LQ_EARLY_STOPPING_TRUE : LQ_EARLY_STOPPING_FALSE;
+    else if (given)
+        return fail(error, LQ_ERROR_FORMAT, "early_stopping must be true, false or \"never\"");
+    return LQ_OK;
+}
+
+static lq_status read_file(lq_job *job, generation_settings *s, lq_error *error) {
+    const json *file = job->model->generation;
+    const struct {
+        const char *key;
+        int64_t *setting;
+    } integers[] = {
+        {"max_new_tokens", &s->max_new_tokens},
+        {"max_length", &s->max_length},
+        {"min_new_tokens", &s->min_new_tokens},
+        {"min_length", &s->min_length},
+        {"bos_token_id", &s->bos_id},
+        {"decoder_start_token_id", &s->start_id},
+        {"forced_bos_token_id", &s->forced_bos_id},
+        {"top_k", &s->top_k},
+        {"no_repeat_ngram_size", &s->no_repeat_ngram_size},
+        {"num_beams", &s->beams},
+    };
+    for (size_t i = 0; i < COUNT_OF(integers); i++)
+        TRY(json_read_integer(file, integers[i].key, integers[i].setting, error));
+    // Old releases of transformers wrote their own default into every config.json.
+    if (file == job->model->plan.config && s->max_length == 20) s->max_length = LQ_UNSET;
+    TRY(json_read_bool(file, "do_sample", &s->sample, error));
+    TRY(read_float(file, "temperature", &s->temperature, error));
+    TRY(read_float(file, "top_p", &s->top_p, error));
+    TRY(read_float(file, "min_p", &s->min_p, error));
+    TRY(read_float(file, "repetition_penalty", &s->repetition_penalty, error));
+    TRY(read_float(file, "length_penalty", &s->length_penalty, error));
+    TRY(read_ids(&job->memory, file, "eos_token_id", &s->end_ids, error));
+    TRY(read_ids(&job->memory, file, "forced_eos_token_id", &s->forced_end_ids, error));
+    TRY(read_ids(&job->memory, file, "suppress_tokens", &s->suppressed_ids, error));
+    return read_early_stopping(file, &s->early_stopping, error);
+}
+
+static bool changes_nothing(const json *given, double neutral) {
+    if (json_is_number(given)) return json_number(given) == neutral;
+    if (json_is(given, JSON_BOOL)) return !given->boolean;
+    return !given ||
+           ((given->type == JSON_ARRAY || given->type == JSON_OBJECT) && given->count == 0);
+}
+
+static lq_status refuse_unsupported(const json *file, bool sampling, lq_error *error) {
+    static const struct {
+        const char *key;
+        double neutral;
+        bool only_in_sampling;
+    } unsupported[] = {
+        {"typical_p", 1, true},
+        {"epsilon_cutoff", 0, true},
+        {"eta_cutoff", 0, true},
+        {"top_h", NAN, true},
+        {"bad_words_ids", NAN},
+        {"begin_suppress_tokens", NAN},
+        {"constraints", NAN},
+        {"diversity_penalty", 0},
+        {"dola_layers", NAN},
+        {"encoder_no_repeat_ngram_size", 0},
+        {"encoder_repetition_penalty", 1},
+        {"exponential_decay_length_penalty", NAN},
+        {"force_words_ids", NAN},
+        {"guidance_scale", 1},
+        {"max_time", NAN},
+        {"num_beam_groups", 1},
+        {"num_return_sequences", 1},
+        {"penalty_alpha", 0},
+        {"renormalize_logits", NAN},
+        {"sequence_bias", NAN},
+        {"stop_strings", NAN},
+        {"token_healing", NAN},
+        {"watermarking_config", NAN},
+    };
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++) {
+        if ((sampling || !unsupported[i].only_in_sampling) &&
+            !changes_nothing(json_get(file, unsupported[i].key), unsupported[i].neutral))
+            return fail(error, LQ_ERROR_UNSUPPORTED, "%s is not supported", unsupported[i].key);
+    }
+    return LQ_OK;
+}
+
+static void override_integer(int64_t *setting, int64_t given) {
+    if (given != LQ_UNSET) *setting = given;
+}
+
+static void override_float(float *setting, float given) {
+    if (!isnan(given)) *setting = given;
+}
+
+static lq_status apply_request(arena *memory, const lq_request *request, generation_settings *s,
+                               lq_error *error) {
+    if (request->max_new_tokens != LQ_UNSET || request->max_length != LQ_UNSET) {
+        s->max_new_tokens = request->max_new_tokens;
+        s->max_length = request->max_length;
+    } else if (s->max_new_tokens != LQ_UNSET) {
+        s->max_length = LQ_UNSET;
+    }
+    if (request->min_new_tokens != LQ_UNSET || request->min_length != LQ_UNSET) {
+        s->min_new_tokens = request->min_new_tokens;
+        s->min_length = request->min_length;
+    }
+    bool shapes_sampling = !isnan(request->temperature) || request->top_k != LQ_UNSET ||
+                           !isnan(request->top_p) || !isnan(request->min_p);
+    if (request->sample != LQ_UNSET)
+        s->sample = request->sample != 0;
+    else if (shapes_sampling || request->beams > 1)
+        s->sample = shapes_sampling;
+    override_float(&s->temperature, request->temperature);
+    override_integer(&s->top_k, request->top_k);
+    override_float(&s->top_p, request->top_p);
+    override_float(&s->min_p, request->min_p);
+    override_float(&s->repetition_penalty, request->repetition_penalty);
+    override_integer(&s->no_repeat_ngram_size, request->no_repeat_ngram_size);
+    override_float(&s->length_penalty, request->length_penalty);
+    if (s->temperature == 0) s->sample = false;
+    // A request to sample, or to be greedy, is one for a single beam.
+    if (request->sample != LQ_UNSET || shapes_sampling) s->beams = 1;
+    override_integer(&s->beams, request->beams);
+    if (request->early_stopping) s->early_stopping = request->early_stopping;
+    s->presence_penalty = request->presence_penalty;
+    s->frequency_penalty = request->frequency_penalty;
+    s->seed = request->seed;
+    if (request->eos_ids) {
+        s->end_ids =
+            (id_set){arena_copy(memory, request->eos_ids, request->eos_count, sizeof(int32_t)),
+                     request->eos_count};
+        if (!s->end_ids.ids) return fail_memory(error);
+    }
+    if (request->ignore_eos) s->end_ids.count = 0;
+    return LQ_OK;
+}
+
+/* The first rule that the settings break, or NULL. */
+static const char *broken_rule(const generation_settings *s, size_t vocabulary) {
+    if (s->max_new_tokens < LQ_UNSET || s->max_length < LQ_UNSET)
+        return "max_new_tokens and max_length must not be negative";
+    if (s->min_new_tokens < LQ_UNSET || s->min_length < LQ_UNSET)
+        return "min_new_tokens and min_length must not be negative";
+    if (!(s->temperature >= 0 && isfinite(s->temperature)))
+        return "temperature must be finite and not negative";
+    if (s->top_k < 0) return "top_k must not be negative";
+    if (!(s->top_p >= 0 && s->top_p <= 1)) return "top_p must be from 0 to 1";
+    if (!(s->min_p >= 0 && s->min_p <= 1)) return "min_p must be from 0 to 1";
+    if (!(s->repetition_penalty > 0 && isfinite(s->repetition_penalty)))
+        return "repetition_penalty must be finite and above 0";
+    if (!isfinite(s->presence_penalty) || !isfinite(s->frequency_penalty))
+        return "presence_penalty and frequency_penalty must be finite";
+    if (s->no_repeat_ngram_size < 0) return "no_repeat_ngram_size must not be negative";
+    if (s->beams < 1 || s->beams > LQ_MAX_BEAMS) return "the number of beams must be from 1 to 256";
+    if (!isfinite(s->length_penalty)) return "length_penalty must be finite";
+    if (s->early_stopping > LQ_EARLY_STOPPING_NEVER) return "early_stopping is unknown";
+    if (s->forced_bos_id < LQ_UNSET || s->forced_bos_id >= (int64_t)vocabulary)
+        return "forced_bos_token_id is outside the vocabulary";
+    return NULL;
+}
+
+static lq_status check_request(const lq_request *request, const generation_settings *s,
+                               size_t vocabulary, lq_error *error) {
+    const char *rule = broken_rule(s, vocabulary);
+    if (rule) return fail(error, LQ_ERROR_ARGUMENT, "%s", rule);
+    for (size_t i = 0; request->eos_ids && i < request->eos_count; i++) {
+        if (request->eos_ids[i] < 0 || (size_t)request->eos_ids[i] >= vocabulary)
+            return fail(error, LQ_ERROR_INPUT,
+                        "eos_token_id %d is outside the model's vocabulary of %zu",
+                        request->eos_ids[i], vocabulary);
+    }
+    const char *with = s->sample               ? "sampling"
+                       : request->stop_count   ? "stop texts"
+                       : request->top_logprobs ? "top_logprobs"
+                                               : NULL;
+    if (s->beams > 1 && with)
+        return fail(error, LQ_ERROR_ARGUMENT, "beam search does not work with %s", with);
+    return LQ_OK;
+}
+
+lq_status settings_resolve(lq_job *job, const lq_request *request, generation_settings *settings,
+                           lq_error *error) {
+    const lq_model *model = job->model;
+    *settings = (generation_settings){LQ_UNSET,
+                                      LQ_UNSET,
+                                      LQ_UNSET,
+                                      LQ_UNSET,
+                                      LQ_UNSET,
+                                      LQ_UNSET,
+                                      LQ_UNSET,
+                                      .temperature = 1,
+                                      .top_p = 1,
+                                      .top_k = 50,
+                                      .repetition_penalty = 1,
+                                      .beams = 1,
+                                      .length_penalty = 1,
+                                      .early_stopping = LQ_EARLY_STOPPING_FALSE};
+    TRY(in_context(error, read_file(job, settings, error), "%s", model->generation_origin));
+    const char *rule = broken_rule(settings, model->info.vocabulary);
+    TRY(apply_request(&job->memory, request, settings, error));
+    if (rule && rule == broken_rule(settings, model->info.vocabulary))
+        return fail(error, LQ_ERROR_FORMAT, "%s: %s", model->generation_origin, rule);
+    TRY(check_request(request, settings, model->info.vocabulary, error));
+    return in_context(error, refuse_unsupported(model->generation, settings->sample, error), "%s",
+                      model->generation_origin);
+}
+
+/* A language goes by its code in a task's name, and by its name in the prefix. */
+static bool is_language(const char *wanted, span code) {
+    static const char *const names[][2] = {
+        {"en", "English"}, {"de", "German"}, {"fr", "French"}, {"ro", "Romanian"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcasecmp(wanted, names[i][1]) == 0) wanted = names[i][0];
+    return strlen(wanted) == code.size && strncasecmp(wanted, code.data, code.size) == 0;
+}
+
+lq_status translation_prefix(const lq_model *model, const char *from, const char *to, span *prefix,
+                             lq_error *error) {
+    const json *offered =
+        json_get(model->plan.traits.generation ? model->generation : model->plan.config,
+                 "task_specific_params");
+    const json *chosen = NULL;
+    buffer pairs = {0};
+    for (size_t i = 0; json_is(offered, JSON_OBJECT) && i < offered->count; i++) {
+        span name = offered->items[i].key;
+        if (!span_starts_with(name, SPAN("translation_"))) continue;
+        name = span_after(name, SPAN("translation_").size);
+        size_t middle = span_find(name, SPAN("_to_"));
+        if (middle == NOT_FOUND) continue;
+        span source = span_slice(name, 0, middle);
+        span target = span_after(name, middle + SPAN("_to_").size);
+        buffer_printf(&pairs, "%s%.*s to %.*s", pairs.size ? ", " : "", SPAN_ARGS(source),
+                      SPAN_ARGS(target));
+        if ((from && !is_language(from, source)) || (to && !is_language(to, target))) continue;
+        if (!chosen || span_is(name, "en_to_de")) chosen = &offered->items[i];
+    }
+    lq_status status = json_read_string(chosen, "prefix", prefix, error);
+    if (!chosen && (from || to)) {
+        status = fail(error, LQ_ERROR_UNSUPPORTED,
+                      "the model does not translate from %.40s to %.40s; its config offers %s",
+                      from ? from : "any language", to ? to : "any language",
+                      pairs.size ? buffer_string(&pairs) : "no languages");
+    }
+    buffer_free(&pairs);
+    return status;
+}

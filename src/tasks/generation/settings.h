@@ -1,0 +1,41 @@
+/* The settings of one generation: the request's, over the checkpoint's, over transformers' own. */
+#pragma once
+
+#include "tasks/scheduler/job.h"
+
+typedef struct id_set {
+    const int32_t *ids;
+    size_t count;
+} id_set;
+
+typedef struct generation_settings {
+    /* Lengths count a lane's tokens: the prompt or the start token too. LQ_UNSET if not given. */
+    int64_t max_new_tokens, max_length, min_new_tokens, min_length;
+    int64_t bos_id, start_id, forced_bos_id;
+    id_set end_ids, forced_end_ids, suppressed_ids;
+
+    bool sample;
+    float temperature, top_p, min_p;
+    int64_t top_k;
+    uint64_t seed;
+    float repetition_penalty, presence_penalty, frequency_penalty;
+    int64_t no_repeat_ngram_size;
+
+    int64_t beams;
+    float length_penalty;
+    lq_early_stopping early_stopping;
+} generation_settings;
+
+/* A setting of the checkpoint's that loquo can't honour is refused by name. */
+lq_status settings_resolve(lq_job *job, const lq_request *request, generation_settings *settings,
+                           lq_error *error);
+
+/* The text that asks a translator for these languages. Either may be NULL. */
+lq_status translation_prefix(const lq_model *model, const char *from, const char *to, span *prefix,
+                             lq_error *error);
+
+static inline bool id_set_has(id_set set, int32_t id) {
+    for (size_t i = 0; i < set.count; i++)
+        if (set.ids[i] == id) return true;
+    return false;
+}

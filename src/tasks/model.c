@@ -1,0 +1,107 @@
+#include "tasks/model.h"
+
+#include "backends/cpu/cpu.h"
+#include "base/file.h"
+#include "tokenizer/tokenizer.h"
+
+unsigned tasks_of(unsigned functions) {
+    unsigned tasks = 0;
+    if (functions >> FUNCTION_STEP & 1)
+        tasks = 1U << LQ_TASK_GENERATE |
+                1U << (functions >> FUNCTION_REMEMBER & 1 ? LQ_TASK_TRANSLATE : LQ_TASK_SCORE);
+    if (functions >> FUNCTION_ENCODE & 1) tasks |= 1U << LQ_TASK_EMBED;
+    if (functions >> FUNCTION_CLASSIFY & 1) tasks |= 1U << LQ_TASK_CLASSIFY;
+    return tasks;
+}
+
+const char *name_of_task(lq_task task) {
+    static const char *const names[] = {"generate", "score", "classify", "embed", "translate"};
+    return names[task];
+}
+
+lq_status model_open_tokenizer(const char *path, const lq_model_options *options,
+                               lq_tokenizer **tokenizer, lq_error *error) {
+    if (options->tokenizer_path)
+        return lq_tokenizer_open(options->tokenizer_path, NULL, tokenizer, error);
+    return tokenizer_source_of(path) ? lq_tokenizer_open(path, NULL, tokenizer, error) : LQ_OK;
+}
+
+/* As in transformers, config.json holds the defaults only if there is no file for them. */
+static lq_status read_generation_defaults(lq_model *model, lq_error *error) {
+    blueprint *plan = &model->plan;
+    arena *memory = &plan->network.memory;
+    if (!graph_has(&plan->network, FUNCTION_STEP)) return LQ_OK;
+    model->generation_origin = plan->traits.architecture;
+    if (plan->traits.generation)
+        return json_parse(memory, span_from(plan->traits.generation), &model->generation, error);
+    TRY(json_load_optional(memory, plan->folder, "generation_config.json", &model->generation,
+                           error));
+    model->generation_origin = path_join(
+        memory, plan->folder, model->generation ? "generation_config.json" : "config.json");
+    if (!model->generation) model->generation = plan->config;
+    return model->generation_origin ? LQ_OK : fail_memory(error);
+}
+
+static void describe(lq_model *model) {
+    const model_traits *traits = &model->plan.traits;
+    const graph *network = &model->plan.network;
+    lq_model_info *info = &model->info;
+    info->architecture = traits->architecture;
+    info->tasks = tasks_of(model->runner->functions);
+    info->vocabulary = traits->vocabulary;
+    info->context = traits->context;
+    info->parameters = model->plan.parameters;
+    info->labels = traits->labels;
+    info->label_count = traits->label_count;
+    info->width = network->nodes.items[network->results[FUNCTION_ENCODE]].width;
+    const json *samples = json_get(model->generation, "do_sample");
+    info->samples = json_is(samples, JSON_BOOL) && samples->boolean;
+}
+
+static lq_status load(lq_model *model, const char *path, const lq_model_options *options,
+                      lq_error *error) {
+    isa chosen = ISA_PORTABLE;
+    TRY(isa_select(&chosen, error));
+    model->set = kernels_for(chosen);
+    TRY(blueprint_open(path, options->random_weights, &model->plan, error));
+    TRY(read_generation_defaults(model, error));
+    TRY(model_open_tokenizer(path, options, &model->tokenizer, error));
+    lq_status status = cpu_open(&model->plan.network, options->precision, options->load_threads,
+                                &model->info, &model->runner, error);
+    TRY(in_context(error, status, "%s", path));
+    describe(model);
+    return LQ_OK;
+}
+
+lq_status lq_model_open(const char *path, const lq_model_options *options, lq_model **model,
+                        lq_error *error) {
+    *model = NULL;
+    lq_model_options settings = LQ_MODEL_OPTIONS_INIT;
+    TRY(options_merge(&settings, options, error));
+    if (settings.precision > LQ_PRECISION_INT4)
+        return fail(error, LQ_ERROR_ARGUMENT, "unknown precision %d", (int)settings.precision);
+    lq_model *opened = calloc(1, sizeof *opened);
+    if (!opened) return fail_memory(error);
+    lq_status status = load(opened, path, &settings, error);
+    if (status == LQ_OK)
+        *model = opened;
+    else
+        lq_model_close(opened);
+    return status;
+}
+
+void lq_model_close(lq_model *model) {
+    if (!model) return;
+    if (model->runner) model->runner->methods->close_engine(model->runner);
+    lq_tokenizer_close(model->tokenizer);
+    blueprint_close(&model->plan);
+    free(model);
+}
+
+const lq_model_info *lq_model_get_info(const lq_model *model) {
+    return &model->info;
+}
+
+const lq_tokenizer *lq_model_get_tokenizer(const lq_model *model) {
+    return model->tokenizer;
+}

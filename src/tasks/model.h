@@ -1,0 +1,27 @@
+/* An open model: its engine, its tokenizer and the settings that tasks read. Immutable. */
+#pragma once
+
+#include "backends/backend.h"
+#include "models/common/blueprint.h"
+
+struct lq_model {
+    blueprint plan;
+    engine *runner;
+    lq_tokenizer *tokenizer; /* may be NULL */
+    kernels set;
+    const json *generation;        /* the checkpoint's defaults; may be NULL */
+    const char *generation_origin; /* for messages */
+    lq_model_info info;
+};
+
+static inline bool model_has(const lq_model *model, function wanted) {
+    return model->runner->functions >> wanted & 1;
+}
+
+/* Opens the tokenizer that the options name, or the model's own. Gives NULL if it has none. */
+lq_status model_open_tokenizer(const char *path, const lq_model_options *options,
+                               lq_tokenizer **tokenizer, lq_error *error);
+
+/* The bit of each lq_task that these functions allow. */
+unsigned tasks_of(unsigned functions);
+const char *name_of_task(lq_task task);

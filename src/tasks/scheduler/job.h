@@ -1,0 +1,117 @@
+/* A job, as its task and the scheduler share it. The task says which tokens the model is to see and
+ * which results it wants; the scheduler decides when, and beside what. */
+#pragma once
+
+#include "tasks/model.h"
+#include "tokenizer/tokenizer.h"
+
+/* A stream of target tokens. A job has one, or one for each beam. */
+typedef struct lane {
+    id_list tokens;
+    size_t first_wanted;  /* logits are wanted after this token, and after each later one */
+    size_t prompt_length; /* for rotary embeddings: see rotary.h */
+    bool parked;          /* it will never run again */
+    /* The scheduler's. It may drop a state to make room, and feed the tokens anew. */
+    sequence *state;
+    size_t fed;
+} lane;
+
+typedef enum source_rows { SOURCE_NO_ROWS, SOURCE_FIRST_ROW, SOURCE_ALL_ROWS } source_rows;
+
+/* The tokens for the model's source side, which come before any lane runs. */
+typedef struct job_source {
+    id_list ids;
+    id_list types; /* empty for zeros */
+    function wanted;
+    source_rows rows;
+    bool pending;
+} job_source;
+
+/* The model's output after one token of a lane. */
+typedef struct prediction {
+    size_t lane;
+    size_t token;
+    const float *logits;
+    const float *alignment; /* see batch_result */
+    void *scratch;          /* PREDICTION_SCRATCH bytes for each word of the vocabulary */
+} prediction;
+
+enum { PREDICTION_SCRATCH = 12 };
+
+/* A hook that fails ends the job with its error. A hook may end it itself, with job_finish. */
+typedef struct task {
+    /* Reads the request, which it may not keep, and sets up the source and the lanes. */
+    lq_status (*start)(lq_job *job, const lq_request *request, lq_encoder *encoder,
+                       lq_error *error);
+    /* Receives the source's wanted rows. */
+    lq_status (*take_source)(lq_job *job, operand rows, size_t width, lq_error *error);
+    /* Sums up one prediction. It runs on any thread, beside others of the same job. */
+    void (*digest)(lq_job *job, const prediction *output);
+    /* Follows once every lane's tokens have all been fed. It may add this many guessed tokens. */
+    lq_status (*advance)(lq_job *job, size_t guesses, lq_error *error);
+    /* Frees what `progress` holds outside the job's arena. */
+    void (*release)(lq_job *job);
+} task;
+
+extern const task generate_task, score_task;
+
+struct lq_job {
+    const lq_model *model;
+    const task *hooks;
+    void *progress; /* the task's own */
+    arena memory;
+    job_source source;
+    lane *lanes; /* in the arena */
+    size_t lane_count;
+
+    /* job_publish points the result at these. */
+    id_list ids;
+    ARRAY(float) logprobs;
+    id_list top_ids;
+    ARRAY(float) top_logprobs;
+    lq_result result;
+    lq_error error;
+
+    /* While it is queued. */
+    lq_scheduler *owner;
+    session *runner;
+    lq_job *older, *younger;
+};
+
+/* How a task wants its input read. */
+typedef struct input_rules {
+    size_t limit;    /* unless the request has a lower one; 0: none */
+    bool soft_limit; /* the request may have a higher one too */
+    lq_overflow overflow;
+    size_t room;   /* a row that has to be cut leaves this much of the limit free */
+    bool windowed; /* any length will do */
+    span prefix;   /* goes before the text */
+} input_rules;
+
+/* The limit that holds for a request. */
+lq_status input_limit(const lq_request *request, input_rules rules, size_t *limit, lq_error *error);
+/* Tokenizes and checks the input. `types` may be NULL. A row that is dropped finishes the job. */
+lq_status job_read_input(lq_job *job, const lq_request *request, lq_encoder *encoder,
+                         input_rules rules, id_list *ids, id_list *types, lq_error *error);
+
+bool id_list_append(id_list *list, const int32_t *ids, size_t count);
+
+lq_status job_make_lanes(lq_job *job, size_t count, lq_error *error);
+/* Appends a token whose logits alone are wanted. False if memory ran out. */
+bool lane_continue(lq_job *job, lane *stream, int32_t id);
+/* Keeps its first tokens, and the state that goes with them. */
+void lane_cut(lq_job *job, lane *stream, size_t length);
+/* Makes `copy`, which has no state, the same as `parent`. False if memory ran out. */
+bool lane_fork(lq_job *job, const lane *parent, lane *copy);
+void lane_drop_state(lq_job *job, lane *stream);
+
+void job_publish(lq_job *job);
+/* Only marks it. The scheduler takes it off its queue. */
+void job_finish(lq_job *job, lq_finish reason);
+
+static inline bool job_finished(const lq_job *job) {
+    return job->result.finish != LQ_FINISH_NONE;
+}
+
+/* What a row of NaN or infinite logits means. */
+lq_status fail_not_finite(lq_error *error);

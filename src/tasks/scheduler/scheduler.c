@@ -1,0 +1,199 @@
+/* The public calls on schedulers and jobs, and the queue between them. */
+#include "tasks/scheduler/scheduler.h"
+
+enum { DEFAULT_BATCH = 32, DEFAULT_CHUNK = 512, MOST_BATCH = 1 << 16 };
+
+static lq_status start(lq_scheduler *self, lq_error *error) {
+    lq_scheduler_options *options = &self->options;
+    if (options->batch_size > MOST_BATCH)
+        return fail(error, LQ_ERROR_ARGUMENT, "a batch of %zu is past the limit of %d",
+                    options->batch_size, MOST_BATCH);
+    if (!options->batch_size) options->batch_size = DEFAULT_BATCH;
+    if (!options->chunk_size) options->chunk_size = DEFAULT_CHUNK;
+    if (!options->cache_size) options->cache_size = machine_free_memory() / 2;
+    TRY(pool_open(options->threads, &self->workers, error));
+    if (self->model->tokenizer)
+        TRY(lq_encoder_open(self->model->tokenizer, 1, &self->encoder, error));
+    if (model_has(self->model, FUNCTION_STEP)) {
+        self->scratch_bytes =
+            round_up(self->model->info.vocabulary * PREDICTION_SCRATCH, CACHE_LINE);
+        self->scratch =
+            aligned_alloc(CACHE_LINE, self->scratch_bytes * pool_threads(self->workers));
+        if (!self->scratch) return fail_memory(error);
+    }
+    session_options settings = {self->workers, options->cache_size, options->profile};
+    return self->methods->open_session(self->model->runner, settings, &self->runner, error);
+}
+
+lq_status lq_scheduler_open(const lq_model *model, const lq_scheduler_options *options,
+                            lq_scheduler **scheduler, lq_error *error) {
+    *scheduler = NULL;
+    lq_scheduler_options settings = LQ_SCHEDULER_OPTIONS_INIT;
+    TRY(options_merge(&settings, options, error));
+    lq_scheduler *self = malloc(sizeof *self);
+    if (!self) return fail_memory(error);
+    *self = (lq_scheduler){model, model->runner->methods, settings};
+    lq_status status = start(self, error);
+    if (status == LQ_OK)
+        *scheduler = self;
+    else
+        lq_scheduler_close(self);
+    return status;
+}
+
+void lq_scheduler_close(lq_scheduler *scheduler) {
+    if (!scheduler) return;
+    while (scheduler->oldest) lq_job_cancel(scheduler->oldest);
+    room_forget_retired(scheduler);
+    if (scheduler->runner) scheduler->methods->close_session(scheduler->runner);
+    batch_arrays_free(&scheduler->next);
+    array_free(&scheduler->running);
+    array_free(&scheduler->counted);
+    free(scheduler->scratch);
+    lq_encoder_close(scheduler->encoder);
+    pool_close(scheduler->workers);
+    free(scheduler);
+}
+
+static void enqueue(lq_scheduler *self, lq_job *job) {
+    job->owner = self;
+    job->older = self->youngest;
+    *(job->older ? &job->older->younger : &self->oldest) = job;
+    self->youngest = job;
+    self->queued++;
+}
+
+static void dequeue(lq_job *job) {
+    lq_scheduler *self = job->owner;
+    room_retire(self, job);
+    *(job->older ? &job->older->younger : &self->oldest) = job->younger;
+    *(job->younger ? &job->younger->older : &self->youngest) = job->older;
+    self->queued--;
+    job->owner = NULL;
+}
+
+static lq_status check_request(const lq_model *model, const lq_request *request, lq_error *error) {
+    if (request->task > LQ_TASK_TRANSLATE)
+        return fail(error, LQ_ERROR_ARGUMENT, "unknown task %d", (int)request->task);
+    if (request->overflow > LQ_OVERFLOW_DROP)
+        return fail(error, LQ_ERROR_ARGUMENT, "unknown overflow %d", (int)request->overflow);
+    if (request->top_logprobs > LQ_MAX_TOP_LOGPROBS)
+        return fail(error, LQ_ERROR_ARGUMENT, "top_logprobs must be at most %d",
+                    LQ_MAX_TOP_LOGPROBS);
+    if (model->info.tasks >> request->task & 1) return LQ_OK;
+    buffer others = {0};
+    for (lq_task each = LQ_TASK_GENERATE; each <= LQ_TASK_TRANSLATE; each++)
+        if (model->info.tasks >> each & 1)
+            buffer_printf(&others, "%s%s", others.size ? ", " : "", name_of_task(each));
+    error_set(error, LQ_ERROR_UNSUPPORTED, "this %s model can't %s; it can %s",
+              model->info.architecture, name_of_task(request->task), buffer_string(&others));
+    buffer_free(&others);
+    return LQ_ERROR_UNSUPPORTED;
+}
+
+static lq_status start_job(lq_scheduler *self, lq_job *job, const lq_request *request,
+                           lq_error *error) {
+    static const task *const tasks[] = {[LQ_TASK_GENERATE] = &generate_task,
+                                        [LQ_TASK_SCORE] = &score_task,
+                                        [LQ_TASK_TRANSLATE] = &generate_task};
+    job->model = self->model;
+    job->runner = self->runner;
+    job->hooks = tasks[request->task];
+    job->result.top_count = min_size(request->top_logprobs, self->model->info.vocabulary);
+    TRY(job->hooks->start(job, request, self->encoder, error));
+    job_publish(job);
+    if (job_finished(job)) return LQ_OK;
+    job->source.pending = job->source.ids.count > 0;
+    size_t bytes = job->lane_count
+                       ? self->methods->cache_needed(self->model->runner, job->source.ids.count,
+                                                     job->lanes->tokens.count)
+                       : 0;
+    if (bytes > self->options.cache_size)
+        return fail(error, LQ_ERROR_INPUT,
+                    "the input needs %zu bytes of cache, and there are %zu; raise --cache-size",
+                    bytes, self->options.cache_size);
+    enqueue(self, job);
+    return LQ_OK;
+}
+
+lq_status lq_scheduler_submit(lq_scheduler *scheduler, const lq_request *request, lq_job **job,
+                              lq_error *error) {
+    *job = NULL;
+    lq_request whole = LQ_REQUEST_INIT;
+    TRY(options_merge(&whole, request, error));
+    TRY(check_request(scheduler->model, &whole, error));
+    lq_job *made = calloc(1, sizeof *made);
+    if (!made) return fail_memory(error);
+    lq_status status = start_job(scheduler, made, &whole, error);
+    if (status == LQ_OK)
+        *job = made;
+    else
+        lq_job_close(made);
+    return status;
+}
+
+lq_status lq_scheduler_step(lq_scheduler *scheduler, lq_error *error) {
+    lq_error cause = {0};
+    lq_status status = pass_sources(scheduler, &cause);
+    if (status == LQ_OK) status = pass_targets(scheduler, &cause);
+    lq_job *job = scheduler->oldest;
+    for (size_t place = 0; job && place < 2 * scheduler->options.batch_size; place++) {
+        lq_job *younger = job->younger;
+        bool involved =
+            place < scheduler->options.batch_size || (job->lane_count && job->lanes->state);
+        if (status != LQ_OK && involved && !job_finished(job)) {
+            job->error = cause;
+            job_finish(job, LQ_FINISH_ERROR);
+        }
+        if (job_finished(job)) dequeue(job);
+        job = younger;
+    }
+    if (status != LQ_OK && error) *error = cause;
+    return status;
+}
+
+const lq_scheduler_state *lq_scheduler_get_state(lq_scheduler *scheduler) {
+    lq_scheduler_state *state = &scheduler->state;
+    *state = (lq_scheduler_state){.threads = pool_threads(scheduler->workers),
+                                  .cache_size = scheduler->options.cache_size};
+    scheduler->counted.count = 0;
+    lq_job *job = scheduler->oldest;
+    for (size_t place = 0; job && place < 2 * scheduler->options.batch_size;
+         place++, job = job->younger) {
+        size_t before = scheduler->counted.count;
+        for (size_t i = 0; i < job->lane_count; i++)
+            if (job->lanes[i].state && !array_push(&scheduler->counted, job->lanes[i].state)) break;
+        state->running +=
+            place < scheduler->options.batch_size && scheduler->counted.count > before;
+    }
+    state->waiting = scheduler->queued - state->running;
+    state->cache_used = scheduler->methods->cache_held(scheduler->runner, scheduler->counted.items,
+                                                       scheduler->counted.count);
+    scheduler->methods->report(scheduler->runner, state);
+    return state;
+}
+
+const lq_result *lq_job_result(const lq_job *job) {
+    return &job->result;
+}
+
+void lq_job_cancel(lq_job *job) {
+    if (!job->owner) return;
+    job_finish(job, LQ_FINISH_CANCELLED);
+    dequeue(job);
+}
+
+void lq_job_close(lq_job *job) {
+    if (!job) return;
+    lq_job_cancel(job);
+    if (job->progress && job->hooks->release) job->hooks->release(job);
+    for (size_t i = 0; i < job->lane_count; i++) array_free(&job->lanes[i].tokens);
+    array_free(&job->source.ids);
+    array_free(&job->source.types);
+    array_free(&job->ids);
+    array_free(&job->logprobs);
+    array_free(&job->top_ids);
+    array_free(&job->top_logprobs);
+    arena_free(&job->memory);
+    free(job);
+}
