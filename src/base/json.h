@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 
-enum { JSON_MAX_DEPTH = 128, JSON_MAX_FILE = 256 << 20 };
+enum { JSON_MAX_DEPTH = 128, JSON_MAX_VALUES = 6000000, JSON_MAX_FILE = 256 << 20 };
 
 typedef enum json_type {
     JSON_NULL,

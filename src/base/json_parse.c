@@ -22,6 +22,7 @@ typedef struct parser {
     ARRAY(json) pending;         // open containers, each followed by its items so far
     size_t open[JSON_MAX_DEPTH]; // their places in `pending`
     size_t depth;
+    size_t values;
     span key;
     const char *refusal; // why a callback stopped the parse
 } parser;
@@ -52,6 +53,10 @@ static span keep(parser *p, const void *text, size_t size) {
 }
 
 static int add(parser *p, json value) {
+    if (++p->values > JSON_MAX_VALUES) {
+        p->refusal = "past the limit of 6 million values";
+        return false;
+    }
     value.key = p->key;
     p->key = SPAN("");
     if (!array_push(&p->pending, value)) longjmp(p->out_of_memory, 1);
