@@ -45,6 +45,12 @@ def _constants(prefix: str) -> dict[str | None, int]:
 TASKS = _constants("LQ_TASK_")
 PRECISIONS = _constants("LQ_PRECISION_")
 POOLINGS = _constants("LQ_POOLING_")
+STOPPINGS = {
+    None: lib.LQ_EARLY_STOPPING_DEFAULT,
+    False: lib.LQ_EARLY_STOPPING_FALSE,
+    True: lib.LQ_EARLY_STOPPING_TRUE,
+    "never": lib.LQ_EARLY_STOPPING_NEVER,
+}
 FINISHES = {number: str(name) for name, number in _constants("LQ_FINISH_").items()}
 
 
@@ -92,11 +98,12 @@ def make_request(task: Task, row: Any, **fields: Any) -> Options:
         if (items := fields.pop(name, None)) is not None:
             items = [items] if np.isscalar(items) else items
             request.set(**{name: items, count: len(items)})
-    for name in ["stop_count", "eos_count", "ids", "id_count", "type_ids"]:
+    for name in ["stop_count", "eos_count", "ids", "id_count", "type_ids", "top_logprobs"]:
         if name in fields:
             raise TypeError(f"{name} is not a supported argument")
     request.set(
         overflow=choice("overflow", fields.pop("overflow", None), OVERFLOWS),
+        early_stopping=choice("early_stopping", fields.pop("early_stopping", None), STOPPINGS),
         pooling=choice("pooling", fields.pop("pooling", None) or "default", POOLINGS),
     )
     request.set(**fields)
@@ -190,7 +197,7 @@ class Model:
             "lq_model_options",
             tokenizer_path=None if tokenizer is None else self.tokenizer_path,
             precision=choice("precision", precision, PRECISIONS),
-            threads=threads,
+            load_threads=threads,
         )
         self._handle = opened("lq_model", lib.lq_model_open, c_string(self.path), options.pointer)
         self._scheduling = {"threads": threads, "cache_size": cache_size}

@@ -23,6 +23,7 @@ GENERATION = {
     for name in [
         *("max_new_tokens", "max_length", "min_new_tokens", "min_length"),
         *("temperature", "top_k", "top_p", "min_p", "repetition_penalty"),
+        *("presence_penalty", "frequency_penalty"),
         *("length_penalty", "early_stopping", "no_repeat_ngram_size"),
         *("add_special_tokens", "skip_special_tokens", "stop", "ignore_eos"),
     ]
@@ -92,10 +93,6 @@ class _Generating(Pipeline):
     ) -> Iterator[Options]:
         if unknown := sorted(settings.keys() - GENERATION.keys()):
             raise TypeError(f"this pipeline does not support {', '.join(unknown)}")
-        if settings.get("early_stopping") is not None:
-            settings["early_stopping"] = choice(
-                "early_stopping", settings["early_stopping"], {False: 0, True: 1, "never": 2}
-            )
         fields = {GENERATION[name]: value for name, value in settings.items()} | dict(fields)
         overflow = _overflow(truncation)
         return (
