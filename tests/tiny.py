@@ -1,6 +1,7 @@
 """The tiny checkpoints that tests/generate/models.py wrote, and ways to alter a copy of one."""
 
 import json
+import math
 import shutil
 import struct
 
@@ -33,28 +34,36 @@ def checkpoint(case, scratch, **config):
     return folder
 
 
+def widened(content, entry):
+    if entry["dtype"] == "BF16":
+        content = (np.frombuffer(content, "<u2").astype("<u4") << 16).tobytes()
+    stored = np.frombuffer(content, "<f2" if entry["dtype"] == "F16" else "<f4")
+    return stored.astype("<f4").reshape(entry["shape"])
+
+
 def read_tensors(path):
-    """A float32 safetensors file, as a dict of arrays."""
+    """A safetensors file, as a dict of float32 arrays."""
     content = path.read_bytes()
     start = 8 + struct.unpack_from("<Q", content)[0]
     header = json.loads(content[8:start])
     header.pop("__metadata__", None)
     return {
-        name: np.frombuffer(content[start:][slice(*entry["data_offsets"])], "<f4").reshape(
-            entry["shape"]
-        )
+        name: widened(content[start:][slice(*entry["data_offsets"])], entry)
         for name, entry in header.items()
     }
 
 
-def write_tensors(path, tensors):
-    """Writes a dict of arrays as a float32 safetensors file."""
-    header, payload = {}, b""
-    for name, array in tensors.items():
-        start, payload = len(payload), payload + array.astype("<f4").tobytes()
-        header[name] = {"dtype": "F32", "shape": array.shape, "data_offsets": [start, len(payload)]}
+def write_tensors(path, tensors, holes=None):
+    """Writes a dict of arrays as float32 safetensors. `holes` are shapes of tensors left sparse."""
+    header, end = {}, 0
+    for name, shape in ({name: t.shape for name, t in tensors.items()} | (holes or {})).items():
+        start, end = end, end + 4 * math.prod(shape)
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + payload)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.writelines(array.astype("<f4").tobytes() for array in tensors.values())
+        file.truncate(8 + len(text) + end)
 
 
 def assert_matches(results, wanted, tolerance=1e-4):
