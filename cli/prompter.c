@@ -33,6 +33,10 @@ bool template_options_given(void) {
            settings.variables.count || settings.no_generation_prompt;
 }
 
+bool template_file_given(void) {
+    return settings.path != NULL;
+}
+
 /* Moves the buffer's contents into the arena. */
 static lq_status keep(arena *memory, buffer *text, span *kept, lq_error *error) {
     *kept = (span){text->failed ? NULL : arena_string(memory, buffer_span(text)), text->size};
@@ -96,7 +100,8 @@ lq_status prompter_start(prompter *prompts, lq_error *error) {
     options.path = settings.path;
     lq_status status =
         lq_chat_template_open(prompts->tokenizer, &options, &prompts->chat_template, error);
-    if (status != LQ_ERROR_ARGUMENT) return status;
+    prompts->has_no_template = status == LQ_ERROR_ARGUMENT;
+    if (!prompts->has_no_template) return status;
     return fail(error, LQ_ERROR_UNSUPPORTED,
                 "the model has no chat template: use an instruct model, or give --chat-template");
 }

@@ -6,14 +6,16 @@
 /* --chat-template, --template-name, --system, --tools, --template-var, --no-generation-prompt */
 extern const option_group template_options;
 
-/* Whether any of them was given. */
+/* Whether any of them was given, and whether the first was. */
 bool template_options_given(void);
+bool template_file_given(void);
 
 /* Set `tokenizer`, which may be NULL with --chat-template, and zero the rest. */
 typedef struct prompter {
     const lq_tokenizer *tokenizer;
     bool plain_text; /* special-token strings in messages stay text */
     lq_chat_template *chat_template;
+    bool has_no_template; /* why prompter_start failed */
     lq_chat defaults;
     arena memory;
 } prompter;

@@ -1,0 +1,189 @@
+/* A conversation, one line a turn. Every turn sends the whole of it again, and the scheduler finds
+ * all but the newest part in its cache. */
+#include "bounds.h"
+#include "jobs.h"
+#include "model.h"
+#include "output.h"
+#include "report.h"
+#include "request.h"
+
+#include "base/file.h"
+#include "base/utf8.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+typedef struct conversation {
+    lq_model *model;
+    lq_scheduler *scheduler;
+    prompter prompts;
+    lq_request request;
+    ARRAY(json) messages;
+    arena memory; /* of the messages */
+    bool at_terminal;
+    size_t turns, input_tokens, reused_tokens, new_tokens;
+} conversation;
+
+static const option_group chat_options = {
+    "Output",
+    (const option[]){
+        {"json", NULL, "print one JSON object for each answer", .sets = &output_settings.json},
+        {0},
+    },
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int number) {
+    interrupted = number;
+}
+
+static lq_status add_message(conversation *talk, span role, span content, lq_error *error) {
+    json *members = arena_new(&talk->memory, json, 2);
+    content.data = arena_string(&talk->memory, content);
+    if (!members || !content.data) return fail_memory(error);
+    members[0] = (json){JSON_STRING, SPAN("role"), .string = role};
+    members[1] = (json){JSON_STRING, SPAN("content"), .string = content};
+    bool added = array_push(&talk->messages, (json){JSON_OBJECT, .items = members, .count = 2});
+    return added ? LQ_OK : fail_memory(error);
+}
+
+static lq_status submit(conversation *talk, lq_job **job, lq_error *error) {
+    json messages = {JSON_ARRAY, SPAN("messages"), .items = talk->messages.items,
+                     .count = talk->messages.count};
+    json row = {JSON_OBJECT, .items = &messages, .count = 1};
+    lq_request request = talk->request;
+    int32_t *ids = NULL;
+    TRY(prompter_encode(&talk->prompts, (span){0}, &row, &ids, &request.id_count, error));
+    request.ids = ids;
+    request.seed += talk->turns;
+    lq_status status = lq_scheduler_submit(talk->scheduler, &request, job, error);
+    lq_free(ids);
+    return status;
+}
+
+static lq_status stream_answer(conversation *talk, lq_job *job, lq_error *error) {
+    const lq_result *result = lq_job_result(job);
+    for (size_t shown = 0; result->finish == LQ_FINISH_NONE; shown = result->text.size) {
+        if (interrupted)
+            lq_job_cancel(job);
+        else
+            TRY(lq_scheduler_step(talk->scheduler, error));
+        if (!output_settings.json)
+            TRY(write_all(STDOUT_FILENO, span_after(result->text, shown), "standard output", error));
+    }
+    if (result->error) return fail(error, result->error->status, "%s", result->error->message);
+    if (!output_settings.json) return print(error, talk->at_terminal ? "\n\n" : "\n");
+    buffer row = {0};
+    buffer_append_byte(&row, '{');
+    jobs_write_tokens(result, &row);
+    buffer_printf(&row, ", \"finish_reason\": \"%s\"}\n",
+                  result->finish == LQ_FINISH_STOP ? "stop" : "length");
+    return print_and_free(&row, error);
+}
+
+static lq_status answer(conversation *talk, span question, lq_error *error) {
+    TRY(utf8_check(question, LQ_ERROR_INPUT, error));
+    TRY(add_message(talk, SPAN("user"), question, error));
+    lq_job *job = NULL;
+    TRY(submit(talk, &job, error));
+    interrupted = 0;
+    if (talk->at_terminal) signal(SIGINT, note_interrupt);
+    lq_status status = stream_answer(talk, job, error);
+    if (talk->at_terminal) signal(SIGINT, SIG_DFL);
+
+    const lq_result *result = lq_job_result(job);
+    if (status == LQ_OK) status = add_message(talk, SPAN("assistant"), result->text, error);
+    if (result->sampled && !talk->turns && !request_seed_given())
+        report("seed %llu", (unsigned long long)talk->request.seed);
+    talk->turns++;
+    talk->input_tokens += result->input_tokens;
+    talk->reused_tokens += result->reused_tokens;
+    talk->new_tokens += result->id_count;
+    lq_job_close(job);
+    return status;
+}
+
+/* Reads a line, and more while they end in a backslash. False at the end of the input. */
+static bool read_turn(const conversation *talk, buffer *turn, size_t *lines) {
+    char *line = NULL;
+    size_t capacity = 0;
+    turn->size = 0;
+    for (bool goes_on = true; goes_on;) {
+        if (talk->at_terminal) fputs(turn->size ? ". " : "> ", stderr);
+        ssize_t size = getline(&line, &capacity, stdin);
+        if (size < 0) break;
+        span text = {line, (size_t)size};
+        if (++*lines == 1 && span_starts_with(text, SPAN("\uFEFF"))) text = span_after(text, 3);
+        text.size -= span_ends_with(text, SPAN("\n"));
+        text.size -= span_ends_with(text, SPAN("\r"));
+        goes_on = span_ends_with(text, SPAN("\\"));
+        buffer_append(turn, span_slice(text, 0, text.size - goes_on));
+        if (goes_on) buffer_append_byte(turn, '\n');
+    }
+    free(line);
+    return turn->size || !(feof(stdin) || ferror(stdin));
+}
+
+static lq_status converse(conversation *talk, buffer *turn, lq_error *error) {
+    if (talk->at_terminal)
+        report("End a line with \\ to go on. Ctrl-C stops an answer, /clear starts over, and "
+               "Ctrl-D or /exit leaves.");
+    for (size_t line = 0; read_turn(talk, turn, &line);) {
+        TRY(buffer_status(turn, error));
+        span words = span_trim(buffer_span(turn));
+        if (span_is(words, "/exit")) return LQ_OK;
+        if (span_is(words, "/clear")) talk->messages.count = 0;
+        if (!words.size || span_is(words, "/clear")) continue;
+        size_t before = talk->messages.count;
+        lq_status status = answer(talk, buffer_span(turn), error);
+        if (status != LQ_ERROR_INPUT || !talk->at_terminal) {
+            TRY(in_context(error, status, "standard input:%zu", line));
+            continue;
+        }
+        report("loquo: %s (/clear starts over)", error->message);
+        talk->messages.count = before;
+    }
+    if (talk->at_terminal) fputc('\n', stderr);
+    return ferror(stdin) ? fail_errno(error, "standard input") : LQ_OK;
+}
+
+static lq_status start(invocation *call, conversation *talk, lq_error *error) {
+    TRY(request_from_options(LQ_TASK_GENERATE, &talk->request, error));
+    if (talk->request.echo || talk->request.overflow == LQ_OVERFLOW_DROP)
+        return fail(error, LQ_ERROR_ARGUMENT, "a chat has no use for --echo or --overflow drop");
+    TRY(model_open(call, &talk->model, error));
+    TRY(model_check_task(talk->model, LQ_TASK_GENERATE, error));
+    talk->prompts = (prompter){lq_model_get_tokenizer(talk->model), talk->request.plain_text};
+    TRY(prompter_start(&talk->prompts, error));
+    lq_scheduler_options options = model_scheduler_options();
+    return lq_scheduler_open(talk->model, &options, &talk->scheduler, error);
+}
+
+static lq_status run(invocation *call, lq_error *error) {
+    conversation talk = {.at_terminal = isatty(STDIN_FILENO)};
+    buffer turn = {0};
+    lq_status status = start(call, &talk, error);
+    if (status == LQ_OK) status = converse(&talk, &turn, error);
+    stats_count("turns", talk.turns);
+    stats_count("input_tokens", talk.input_tokens);
+    stats_count("reused_tokens", talk.reused_tokens);
+    stats_count("new_tokens", talk.new_tokens);
+    buffer_free(&turn);
+    array_free(&talk.messages);
+    arena_free(&talk.memory);
+    prompter_free(&talk.prompts);
+    lq_scheduler_close(talk.scheduler);
+    lq_model_close(talk.model);
+    return status;
+}
+
+const command chat_command = {
+    .usage = "MODEL",
+    .summary = "Talk with an instruct model",
+    .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    .groups = {&template_options, &generation_options, &text_options, &length_options,
+               &chat_options, &precision_options, &thread_options, &scheduler_options},
+    .run = run,
+};

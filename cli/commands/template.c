@@ -1,0 +1,54 @@
+#include "input.h"
+#include "output.h"
+#include "prompter.h"
+#include "runner.h"
+#include "source.h"
+
+static lq_status render_row(void *context, row_item *item, buffer *out, lq_error *error) {
+    char *prompt = NULL;
+    size_t size = 0;
+    TRY(prompter_render(context, item->row->text, item->object, &prompt, &size, error));
+    if (output_settings.json) {
+        json_write_key(out, "text");
+        json_write_string(out, (span){prompt, size});
+    } else {
+        buffer_append(out, (span){prompt, size});
+    }
+    lq_free(prompt);
+    return LQ_OK;
+}
+
+static lq_status open_tokenizer(invocation *call, lq_tokenizer **tokenizer, lq_error *error) {
+    if (!call->model && !source_settings.tokenizer) {
+        if (template_file_given()) return LQ_OK;
+        return fail(error, LQ_ERROR_ARGUMENT, "give MODEL, or a template with --chat-template");
+    }
+    const char *path = NULL;
+    TRY(locate_tokenizer(call, &path, error));
+    return lq_tokenizer_open(path, NULL, tokenizer, error);
+}
+
+static lq_status run(invocation *call, lq_error *error) {
+    lq_rows *rows = NULL;
+    lq_tokenizer *tokenizer = NULL;
+    lq_status status = input_open(call, &rows, error);
+    if (status == LQ_OK) status = open_tokenizer(call, &tokenizer, error);
+    prompter prompts = {tokenizer};
+    if (status == LQ_OK) status = prompter_start(&prompts, error);
+    if (status == LQ_OK)
+        status = rows_run(call, rows, &(row_task){&prompts, .result = render_row}, error);
+    prompter_free(&prompts);
+    lq_tokenizer_close(tokenizer);
+    lq_rows_close(rows);
+    return status;
+}
+
+const command template_command = {
+    .usage = "MODEL [TEXT...]",
+    .summary = "Show the prompt that a chat template makes of a conversation",
+    .example = "HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\" \"Hi\"",
+    .model_optional = true,
+    .takes_text = true,
+    .groups = {&template_options, &input_options, &output_options},
+    .run = run,
+};

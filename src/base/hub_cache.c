@@ -1,0 +1,61 @@
+#include "base/hub_cache.h"
+
+#include "base/file.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { REFERENCE_LIMIT = 256 };
+
+static const char *setting(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+static const char *user_folder(void) {
+    const char *home = setting("HOME");
+    const struct passwd *user = home ? NULL : getpwuid(getuid());
+    return home ? home : user ? user->pw_dir : ".";
+}
+
+const char *hub_path(arena *memory, const char *variable, const char *parent, const char *name) {
+    const char *given = setting(variable);
+    if (!given) return parent ? path_join(memory, parent, name) : NULL;
+    bool from_home = given[0] == '~' && (given[1] == '/' || !given[1]);
+    return from_home ? arena_printf(memory, "%s%s", user_folder(), given + 1) : given;
+}
+
+const char *hub_home(arena *memory) {
+    const char *caches = hub_path(memory, "XDG_CACHE_HOME", user_folder(), ".cache");
+    return hub_path(memory, "HF_HOME", caches, "huggingface");
+}
+
+const char *hub_cache(arena *memory) {
+    const char *variable = setting("HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE";
+    return hub_path(memory, variable, hub_home(memory), "hub");
+}
+
+const char *hub_cache_entry(arena *memory, const char *model) {
+    const char *last = path_name(model);
+    if (last == model) return arena_printf(memory, "models--%s", model);
+    return arena_printf(memory, "models--%.*s--%s", (int)(last - model) - 1, model, last);
+}
+
+lq_status hub_cache_find(arena *memory, const char *cache, const char *model, const char *revision,
+                         const char **snapshot, lq_error *error) {
+    *snapshot = NULL;
+    if (!path_stays_inside(span_from(model))) return LQ_OK;
+    const char *entry = hub_cache_entry(memory, model);
+    if (!cache) cache = hub_cache(memory);
+    const char *reference =
+        cache && entry ? arena_printf(memory, "%s/%s/refs/%s", cache, entry, revision) : NULL;
+    if (!reference) return fail_memory(error);
+    span commit = span_from(revision);
+    if (path_is_file(reference)) TRY(file_read(memory, reference, REFERENCE_LIMIT, &commit, error));
+    const char *folder =
+        arena_printf(memory, "%s/%s/snapshots/%.*s", cache, entry, SPAN_ARGS(span_trim(commit)));
+    if (!folder) return fail_memory(error);
+    if (path_is_folder(folder)) *snapshot = folder;
+    return LQ_OK;
+}

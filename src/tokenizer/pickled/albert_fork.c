@@ -1,0 +1,147 @@
+/* The tokenizer of lonePatient's albert_pytorch: cleaning, lower case and SentencePiece. */
+#include "tokenizer/pickled/pickled.h"
+
+#include "base/file.h"
+#include "base/unicode.h"
+#include "base/utf8.h"
+
+#include <limits.h>
+#include <utf8proc.h>
+
+enum { LONGEST_DECOMPOSITION = 18 };
+
+/* NFKD without combining marks. Those are all that it would reorder. */
+static void append_unaccented(buffer *out, span text) {
+    for (size_t at = 0; at < text.size;) {
+        int32_t parts[LONGEST_DECOMPOSITION] = {(int32_t)unicode_next(text, &at)};
+        utf8proc_ssize_t count = 1;
+        if (parts[0] >= 0x80)
+            count = utf8proc_decompose_char(parts[0], parts, LONGEST_DECOMPOSITION,
+                                            UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT, NULL);
+        for (utf8proc_ssize_t i = 0; i < count; i++)
+            if (!utf8proc_get_property(parts[i])->combining_class)
+                utf8_append(out, (uint32_t)parts[i]);
+    }
+}
+
+static lq_status clean(const void *state, span text, buffer *out, lq_error *error) {
+    (void)state;
+    buffer spaced = {0}, plain = {0};
+    for (span word; (word = unicode_next_word(&text)).size;) {
+        if (spaced.size) buffer_append_byte(&spaced, ' ');
+        buffer_append(&spaced, word);
+    }
+    pickled_replace(&spaced, SPAN("``"), SPAN("\""));
+    pickled_replace(&spaced, SPAN("''"), SPAN("\""));
+    append_unaccented(&plain, buffer_span(&spaced));
+    unicode_append_lower(out, buffer_span(&plain));
+    out->failed |= spaced.failed || plain.failed;
+    buffer_free(&spaced);
+    buffer_free(&plain);
+    return buffer_status(out, error);
+}
+
+static bool has_visible_ascii(span text) {
+    for (size_t at = 0; at < text.size; at++)
+        if ((uint8_t)text.data[at] > ' ' && (uint8_t)text.data[at] < 0x7F) return true;
+    return false;
+}
+
+/* A second text without pieces counts as absent. */
+static lq_status encode(const void *state, row_encoder *row, span text, span pair,
+                        const lq_encode_options *options, lq_error *error) {
+    (void)state;
+    if (pair.data && !has_visible_ascii(pair)) {
+        lq_encode_options bare = LQ_ENCODE_OPTIONS_INIT;
+        bare.add_special_tokens = false;
+        TRY(row_encode(row, pair, (span){0}, &bare, error));
+        if (!row_ids(row)->count) pair = (span){0};
+    }
+    return row_encode(row, text, pair, options, error);
+}
+
+static const char *existing(arena *memory, const char *folder, const char *name) {
+    const char *path = path_join(memory, folder, name);
+    return path_exists(path) ? path : NULL;
+}
+
+/* Where a path of the training run is now, or NULL. The run's working directory was `prefix`, or
+ * else one of the folders that hold the checkpoint. */
+static const char *locate(arena *memory, const char *folder, const char *prefix, span written) {
+    if (!written.size) return NULL;
+    if (written.data[0] == '/' && path_exists(written.data)) return arena_string(memory, written);
+    while (span_starts_with(written, SPAN("./"))) written = span_after(written, 2);
+    if (prefix) return existing(memory, prefix, written.data);
+    char above[PATH_MAX];
+    if (!realpath(folder, above)) return NULL;
+    for (char *end = above + strlen(above); end; end = strrchr(above, '/')) {
+        *end = '\0';
+        const char *path = existing(memory, end == above ? "/" : above, written.data);
+        if (path) return path;
+    }
+    return NULL;
+}
+
+static lq_status read_arguments(arena *memory, const char *folder, const json **arguments,
+                                lq_error *error) {
+    const char *path = path_join(memory, folder, "training_args.bin");
+    return path ? pickled_entry(path, NULL, memory, arguments, error) : fail_memory(error);
+}
+
+static lq_status use_model(lq_tokenizer *tokenizer, const char *folder, const char *prefix,
+                           span written, lq_error *error) {
+    arena *memory = tokenizer_memory(tokenizer);
+    const char *path = locate(memory, folder, prefix, written);
+    if (!path && written.size) path = existing(memory, prefix ? prefix : folder, path_name(written.data));
+    if (!path)
+        return fail(error, LQ_ERROR_IO,
+                    "%s: training_args.bin names the SentencePiece model '%.*s', which is not under "
+                    "%s: give the folder that training ran in as --prefix-dir",
+                    folder, SPAN_ARGS(written), prefix ? prefix : "this folder or any above it");
+    TRY(tokenizer_use_sentencepiece(tokenizer, path, true, error));
+    TRY(tokenizer_finish(tokenizer, error));
+    int32_t first = lq_token_to_id(tokenizer, SPAN("[CLS]"));
+    int32_t separator = lq_token_to_id(tokenizer, SPAN("[SEP]"));
+    if (first < 0 || separator < 0)
+        return fail(error, LQ_ERROR_FORMAT, "%s lacks the piece [CLS] or [SEP]", path);
+    return tokenizer_add_stages(tokenizer, error,
+                                "{\"post_processor\": {\"type\": \"BertProcessing\", "
+                                "\"cls\": [\"[CLS]\", %d], \"sep\": [\"[SEP]\", %d]}}",
+                                first, separator);
+}
+
+static lq_status load(lq_tokenizer *tokenizer, const char *folder,
+                      const lq_tokenizer_options *options, lq_error *error) {
+    static const tokenizer_wrapper wrapper = {.encode = encode};
+    arena *memory = tokenizer_memory(tokenizer);
+    const json *arguments = NULL;
+    span model = {0}, task = {0}, data = {0};
+    TRY(read_arguments(memory, folder, &arguments, error));
+    TRY(json_read_string(arguments, "spm_model_file", &model, error));
+    TRY(json_read_string(arguments, "task_name", &task, error));
+    TRY(json_read_string(arguments, "data_dir", &data, error));
+    TRY(tokenizer_add_normalizer(tokenizer, clean, NULL, error));
+    TRY(use_model(tokenizer, folder, options->prefix_dir, model, error));
+    tokenizer_truncate_as_slow(tokenizer);
+    tokenizer_wrap(tokenizer, &wrapper, NULL);
+    lq_tokenizer_info *info = tokenizer_edit_info(tokenizer);
+    info->pad_id = 0;
+    info->has_type_ids = true;
+    info->task = task.data;
+    info->data_dir = locate(memory, folder, options->prefix_dir, data);
+    return LQ_OK;
+}
+
+/* transformers' Trainer writes a training_args.bin too, but names no SentencePiece model in it. A
+ * file that can't be read is claimed, so that loading reports it. */
+static bool holds(const char *folder) {
+    arena memory = {0};
+    const json *arguments = NULL;
+    bool found = path_is_folder(folder) && existing(&memory, folder, "training_args.bin") &&
+                 (read_arguments(&memory, folder, &arguments, NULL) != LQ_OK ||
+                  json_get(arguments, "spm_model_file"));
+    arena_free(&memory);
+    return found;
+}
+
+const tokenizer_source albert_fork_source = {holds, load};
