@@ -1,0 +1,125 @@
+"""What every section of the benchmark shares: racing contenders, and publishing the results."""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+LOQUO = ROOT / "build" / "loquo"
+PERFORMANCE_PAGE = ROOT / "docs" / "performance.md"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loquo-dev" / "bench"
+
+# No peer may report to its maker. Set on import, so that it precedes the peers' own imports.
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
+
+Rates = Mapping[str, float]
+"""How fast one run did each piece of work, by the work's name. Higher is better."""
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """The options of every section, to which a section adds its own."""
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("--threads", type=int, default=2)
+    options.add_argument("--rounds", type=int, default=3, help="runs of each contender")
+    options.add_argument("--only", default="", help="a pattern for the cells to measure")
+    options.add_argument("--no-write", action="store_true", help="leave the docs as they are")
+    return options
+
+
+def run(*command: object, stdin: str | None = None) -> str:
+    """Returns a command's standard output, or exits with its standard error."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, input=stdin, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def loquo_json(*arguments: object) -> list[dict[str, Any]]:
+    """The rows that the command prints under --json."""
+    return [json.loads(line) for line in run(LOQUO, *arguments, "--json").split("\n") if line]
+
+
+def race(contenders: Mapping[str, Callable[[], Rates]], rounds: int) -> dict[str, dict[str, float]]:
+    """Runs the contenders in turn, so that a shared machine's moods fall on all of them alike.
+
+    Returns each contender's median rate, by work and then by contender.
+    """
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            for work, rate in measure().items():
+                samples[work][name].append(rate)
+                print(f"  {work}: {name} {figure(rate)}", file=sys.stderr, flush=True)
+    return {
+        work: {name: statistics.median(rates) for name, rates in by_name.items()}
+        for work, by_name in samples.items()
+    }
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One piece of work at one precision, beside the peers that did the same."""
+
+    work: str
+    precision: str
+    rate: float
+    peers: Mapping[str, float]
+    share: str = ""  # of the machine's limit, such as "81% of int8 peak"
+
+    def row(self) -> list[str]:
+        ours = [self.work, f"`{self.precision}`", figure(self.rate)]
+        if not self.peers:
+            return [*ours, "none ran", "", "", self.share]
+        best = max(self.peers, key=lambda name: self.peers[name])
+        rate = self.peers[best]
+        return [*ours, best, figure(rate), f"{self.rate / rate:.2f}", self.share]
+
+
+CELL_COLUMNS = ["Work", "Precision", "loquo", "Best peer", "Its rate", "Ratio", "Share of limit"]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(row) + " |" for row in (columns, *rows)]
+    return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]])
+
+
+def cell_table(cells: Iterable[Cell]) -> str:
+    """A table of the kind that bench/chart.py draws."""
+    return table(CELL_COLUMNS, (cell.row() for cell in cells))
+
+
+def machine(threads: int) -> str:
+    """Names the hardware, for the line under a table."""
+    name = re.search(r"Model name:\s*(.+)", run("lscpu"))
+    family = re.search(r"CPU family:\s*(\d+)", run("lscpu"))
+    cpu = name.group(1) if name else os.uname().machine
+    return f"{cpu}{f' (family {family.group(1)})' if family else ''}, {threads} threads"
+
+
+def publish(
+    options: argparse.Namespace, name: str, text: str, page: Path = PERFORMANCE_PAGE
+) -> None:
+    """Prints results, and puts a whole run's between the page's `<!-- NAME -->` markers."""
+    print(text)
+    if options.no_write or options.only:
+        return
+    begin, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    before, found, rest = page.read_text().partition(begin)
+    _, closed, after = rest.partition(end)
+    if not (found and closed):
+        sys.exit(f"{page} has no {begin} and {end}")
+    page.write_text(f"{before}{begin}\n{text}\n{end}{after}")
