@@ -27,6 +27,8 @@ const option_group scheduler_options = {
          .incidental = true},
         {"no-prefix-reuse", NULL, "compute rows that begin alike separately",
          .clears = &model_settings.scheduler.reuse_prefixes, .incidental = true},
+        {"no-speculation", NULL, "draft no tokens from the context",
+         .clears = &model_settings.scheduler.speculate, .incidental = true},
         {0},
     },
 };

@@ -118,6 +118,10 @@ void stats_text(const char *name, const char *value) {
     json_write_string(&stats.object, span_from(value));
 }
 
+buffer *stats_object(void) {
+    return &stats.object;
+}
+
 void stats_keep_earlier(void) {
     if (!path_is_file(stats.path)) return;
     output_abandon(&stats.file);

@@ -30,6 +30,8 @@ extern const option_group stats_options;
 void stats_count(const char *name, size_t value);
 void stats_number(const char *name, double value);
 void stats_text(const char *name, const char *value);
+/* That object so far, without its closing brace. */
+buffer *stats_object(void);
 
 /* Leaves a --stats file that exists as it is. */
 void stats_keep_earlier(void);

@@ -15,6 +15,10 @@
 /* For notes and attachments: views a variable as bytes. */
 #define BYTES_OF(variable) ((span){(const char *)&(variable), sizeof(variable)})
 
+static inline span float_bytes(const float *values, size_t count) {
+    return (span){(const char *)values, count * sizeof *values};
+}
+
 /* Copies the start of `bytes` back into a variable, and returns the rest. */
 static inline span bytes_take(span bytes, void *variable, size_t size) {
     size = min_size(size, bytes.size);

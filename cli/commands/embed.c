@@ -1,0 +1,109 @@
+#include "jobs.h"
+
+#include "base/number.h"
+
+static lq_pooling pooling;
+
+/* Of a NumPy file. */
+static size_t padded_length; /* the vectors that every row takes, if they have an axis */
+static size_t vectors;
+
+static const option_group embed_options = {
+    "Output",
+    (const option[]){
+        {"pooling", "mean|cls|none", "none gives a vector for each token (default: the model's)",
+         .choice = &pooling, .min = LQ_POOLING_MEAN},
+        {0},
+    },
+};
+
+static void write_json(const lq_result *result, buffer *out) {
+    bool nested = pooling == LQ_POOLING_NONE;
+    json_write_key(out, "embedding");
+    if (nested) buffer_append_byte(out, '[');
+    for (size_t row = 0; row < result->rows; row++) {
+        if (row) buffer_append_string(out, ", ");
+        json_write_floats(out, result->values + row * result->width, result->width);
+    }
+    if (nested) buffer_append_byte(out, ']');
+}
+
+static void write_text(const lq_result *result, buffer *out) {
+    for (size_t i = 0; i < result->rows * result->width; i++) {
+        if (i) buffer_append_byte(out, i % result->width ? ' ' : '\t');
+        append_float(out, result->values[i]);
+    }
+}
+
+/* Fills up a row of the array that has `written` vectors so far. */
+static void end_array_row(const model_run *run, row_item *item, size_t written, size_t least,
+                          float filler, buffer *out) {
+    size_t count = max_size(written, least);
+    for (size_t i = written * run->info->width; i < count * run->info->width; i++)
+        buffer_append(out, BYTES_OF(filler));
+    buffer_append(item->note, BYTES_OF(count));
+}
+
+static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
+                           buffer *out, lq_error *error) {
+    (void)streamed, (void)error;
+    if (run->hooks.header_size) {
+        buffer_append(out, float_bytes(result->values, result->rows * result->width));
+        end_array_row(run, item, result->rows, padded_length, 0, out);
+    } else {
+        (output_settings.json ? write_json : write_text)(result, out);
+    }
+    return LQ_OK;
+}
+
+static void write_placeholder(void *context, row_item *item, buffer *out) {
+    jobs_begin_skipped_note(item);
+    end_array_row(context, item, 0, max_size(padded_length, 1), NAN, out);
+}
+
+static lq_status tally(span note, lq_error *error) {
+    (void)error;
+    size_t count = 0;
+    bytes_take(note, &count, sizeof count);
+    vectors += count;
+    return LQ_OK;
+}
+
+static void write_header(void *context, buffer *out) {
+    size_t width = ((const model_run *)context)->info->width;
+    char header[LQ_NPY_HEADER_SIZE];
+    if (padded_length)
+        lq_npy_header((size_t[]){vectors / padded_length, padded_length, width}, 3, header);
+    else
+        lq_npy_header((size_t[]){vectors, width}, 2, header);
+    buffer_append(out, BYTES_OF(header));
+}
+
+static lq_status embed_rows(invocation *call, model_run *run, lq_error *error) {
+    bool to_array = span_ends_with(span_from(output_settings.path), SPAN(".npy"));
+    if (to_array && output_settings.json)
+        return fail(error, LQ_ERROR_ARGUMENT, "--json can't go with an --output that ends in .npy");
+    TRY(jobs_open(call, run, error));
+    run->request.pooling = pooling;
+    if (to_array) {
+        padded_length = pooling == LQ_POOLING_NONE ? bounds.seq_length : 0;
+        run->hooks.header_size = LQ_NPY_HEADER_SIZE;
+        run->hooks.header = write_header;
+        run->hooks.placeholder = write_placeholder;
+    }
+    return rows_run(call, run->rows, &run->hooks, error);
+}
+
+static lq_status embed(invocation *call, lq_error *error) {
+    model_run run = {LQ_TASK_EMBED, .print = print_row, .tally = tally};
+    return jobs_close(&run, embed_rows(call, &run, error));
+}
+
+const command embed_command = {
+    .usage = "MODEL [TEXT...]",
+    .summary = "Turn texts into vectors",
+    .example = "sentence-transformers/all-MiniLM-L6-v2 --input texts.txt --output vectors.npy",
+    .takes_text = true,
+    .groups = {JOB_OPTIONS, &embed_options},
+    .run = embed,
+};

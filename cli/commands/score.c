@@ -1,0 +1,81 @@
+#include "jobs.h"
+#include "report.h"
+
+#include "base/number.h"
+
+typedef struct likelihood {
+    double log_sum;
+    size_t tokens;
+} likelihood;
+
+static size_t stride;
+static likelihood overall;
+
+static const option_group score_options = {
+    "Lengths",
+    (const option[]){
+        {"stride", "N", "score a longer row in windows that move by N tokens", .size = &stride,
+         .min = 1, .max = INT32_MAX},
+        {0},
+    },
+};
+
+static double perplexity(likelihood text) {
+    return text.tokens ? exp(-text.log_sum / (double)text.tokens) : NAN;
+}
+
+static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
+                           buffer *out, lq_error *error) {
+    (void)run, (void)streamed, (void)error;
+    likelihood row = {.tokens = result->logprob_count};
+    for (size_t i = 0; i < row.tokens; i++) row.log_sum += result->logprobs[i];
+    buffer_append(item->note, BYTES_OF(row));
+    if (!output_settings.json) {
+        append_float(out, (float)perplexity(row));
+        return LQ_OK;
+    }
+    json_write_key(out, "ids");
+    json_write_ids(out, result->ids, result->id_count);
+    json_write_key(out, "logprobs");
+    json_write_floats(out, result->logprobs, result->logprob_count);
+    return LQ_OK;
+}
+
+static lq_status tally(span note, lq_error *error) {
+    (void)error;
+    likelihood row;
+    bytes_take(note, &row, sizeof row);
+    overall.log_sum += row.log_sum;
+    overall.tokens += row.tokens;
+    return LQ_OK;
+}
+
+static lq_status end(lq_error *error) {
+    (void)error;
+    stats_number("perplexity", perplexity(overall));
+    stats_count("scored_tokens", overall.tokens);
+    if (overall.tokens)
+        report("perplexity = %.4f over %zu token%s", perplexity(overall), overall.tokens,
+               plural(overall.tokens));
+    return LQ_OK;
+}
+
+static lq_status score_rows(invocation *call, model_run *run, lq_error *error) {
+    TRY(jobs_open(call, run, error));
+    run->request.stride = stride;
+    return rows_run(call, run->rows, &run->hooks, error);
+}
+
+static lq_status score(invocation *call, lq_error *error) {
+    model_run run = {LQ_TASK_SCORE, .print = print_row, .tally = tally, .end = end};
+    return jobs_close(&run, score_rows(call, &run, error));
+}
+
+const command score_command = {
+    .usage = "MODEL [TEXT...]",
+    .summary = "Give each token's log-probability, and the perplexity",
+    .example = "openai-community/gpt2 --input texts.txt",
+    .takes_text = true,
+    .groups = {JOB_OPTIONS, &score_options},
+    .run = score,
+};

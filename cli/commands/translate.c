@@ -1,0 +1,84 @@
+#include "jobs.h"
+#include "metrics.h"
+#include "reference.h"
+
+static const char *source_language, *target_language;
+static reference_file references;
+static lq_meter *meter;
+
+static const option_group language_options = {
+    "Languages",
+    (const option[]){
+        {"from", "LANG", "such as English or en (default: English)", .string = &source_language},
+        {"to", "LANG", "one that the model's config offers (default: German)",
+         .string = &target_language},
+        {0},
+    },
+};
+
+static lq_status attach_reference(void *context, const lq_row *row, buffer *out, lq_error *error) {
+    (void)context, (void)row;
+    return reference_next(&references, out, error);
+}
+
+static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
+                           buffer *out, lq_error *error) {
+    (void)run, (void)streamed, (void)error;
+    if (reference_path) {
+        buffer_append(item->note, BYTES_OF(result->text.size));
+        buffer_append(item->note, result->text);
+        buffer_append(item->note, item->attachment);
+    }
+    if (output_settings.json)
+        jobs_write_tokens(result, out);
+    else if (result->text.data)
+        append_one_line(out, result->text);
+    else
+        json_write_ids(out, result->ids, result->id_count);
+    return LQ_OK;
+}
+
+static lq_status tally(span note, lq_error *error) {
+    size_t size = 0;
+    span texts = bytes_take(note, &size, sizeof size);
+    size = min_size(size, texts.size);
+    return lq_meter_add_translation(meter, span_slice(texts, 0, size), span_after(texts, size),
+                                    error);
+}
+
+static lq_status end(lq_error *error) {
+    TRY(reference_end(&references, error));
+    return jobs_report_metrics(meter, error);
+}
+
+static lq_status translate_rows(invocation *call, model_run *run, lq_error *error) {
+    TRY(jobs_open(call, run, error));
+    const lq_tokenizer *tokenizer = lq_model_get_tokenizer(run->model);
+    if (reference_path && !tokenizer)
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "--reference needs text, and the model has no tokenizer: give --tokenizer-path");
+    TRY(metrics_open(NULL, tokenizer, &meter, error));
+    TRY(reference_open(&references, run->rows, error));
+    run->request.source_language = source_language;
+    run->request.target_language = target_language;
+    run->hooks.attach = attach_reference;
+    return rows_run(call, run->rows, &run->hooks, error);
+}
+
+static lq_status translate(invocation *call, lq_error *error) {
+    model_run run = {LQ_TASK_TRANSLATE, .print = print_row, .tally = tally, .end = end};
+    lq_status status = translate_rows(call, &run, error);
+    lq_meter_close(meter);
+    reference_close(&references);
+    return jobs_close(&run, status);
+}
+
+const command translate_command = {
+    .usage = "MODEL [TEXT...]",
+    .summary = "Translate with T5 or GNMT",
+    .example = "google-t5/t5-small \"Two dogs play in the snow.\" --to French",
+    .takes_text = true,
+    .groups = {&language_options, &generation_options, JOB_OPTIONS, &reference_options,
+               &bleu_options},
+    .run = translate,
+};
