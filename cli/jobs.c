@@ -246,3 +246,19 @@ void jobs_write_tokens(const lq_result *result, buffer *out) {
     json_write_key(out, "ids");
     json_write_ids(out, result->ids, result->id_count);
 }
+
+void jobs_write_logprobs(const model_run *run, const lq_result *result, buffer *out) {
+    json_write_key(out, "logprobs");
+    json_write_floats(out, result->logprobs, result->logprob_count);
+    if (!run->request.top_logprobs) return;
+    size_t width = result->top_count;
+    json_write_key(out, "top_ids");
+    buffer_append_byte(out, '[');
+    for (size_t i = 0; i < result->logprob_count; i++) {
+        if (i) buffer_append_string(out, ", ");
+        json_write_ids(out, result->top_ids + i * width, width);
+    }
+    buffer_append_byte(out, ']');
+    json_write_key(out, "top_logprobs");
+    append_json_matrix(out, result->top_logprobs, result->logprob_count, width);
+}

@@ -227,7 +227,7 @@ const option *option_find(const option_group *group, span name) {
 }
 
 static lq_status set_json_value(const option *entry, const json *value, lq_error *error) {
-    if (entry->texts || entry->string || entry->choice) {
+    if (entry->texts || entry->string || (entry->choice && value->type != JSON_BOOL)) {
         TRY(json_expect(value, JSON_STRING, "its value", error));
         return read_value(entry, value->string, error);
     }

@@ -146,3 +146,12 @@ void append_bytes(buffer *out, double bytes) {
     else
         buffer_printf(out, "%.1f %cB", bytes, *prefix);
 }
+
+void append_json_matrix(buffer *out, const float *values, size_t rows, size_t width) {
+    buffer_append_byte(out, '[');
+    for (size_t row = 0; row < rows; row++) {
+        if (row) buffer_append_string(out, ", ");
+        json_write_floats(out, values + row * width, width);
+    }
+    buffer_append_byte(out, ']');
+}

@@ -41,3 +41,5 @@ PRINTF_LIKE(2) lq_status print(lq_error *error, const char *format, ...);
 void append_one_line(buffer *out, span text);
 /* Appends a size for a person: "548.1 MB". */
 void append_bytes(buffer *out, double bytes);
+/* Appends a JSON array of `rows` arrays. */
+void append_json_matrix(buffer *out, const float *values, size_t rows, size_t width);

@@ -3,8 +3,9 @@
 
 #include "options.h"
 
-extern const option_group text_options;       /* --no-special-tokens and --plain-text */
-extern const option_group generation_options; /* lengths, sampling, beams and the text's form */
+extern const option_group text_options;        /* --no-special-tokens and --plain-text */
+extern const option_group generation_options;  /* lengths, sampling, beams and the text's form */
+extern const option_group alternative_options; /* --top-logprobs */
 
 /* What the command line asks for, --seq-length and --overflow included. Without --seed, the seed is
  * drawn once. */

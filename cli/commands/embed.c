@@ -18,14 +18,11 @@ static const option_group embed_options = {
 };
 
 static void write_json(const lq_result *result, buffer *out) {
-    bool nested = pooling == LQ_POOLING_NONE;
     json_write_key(out, "embedding");
-    if (nested) buffer_append_byte(out, '[');
-    for (size_t row = 0; row < result->rows; row++) {
-        if (row) buffer_append_string(out, ", ");
-        json_write_floats(out, result->values + row * result->width, result->width);
-    }
-    if (nested) buffer_append_byte(out, ']');
+    if (pooling == LQ_POOLING_NONE)
+        append_json_matrix(out, result->values, result->rows, result->width);
+    else
+        json_write_floats(out, result->values, result->width);
 }
 
 static void write_text(const lq_result *result, buffer *out) {

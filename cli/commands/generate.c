@@ -15,11 +15,10 @@ static const option_group prompt_options = {
 
 static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
                            buffer *out, lq_error *error) {
-    (void)run, (void)item, (void)error;
+    (void)item, (void)error;
     if (output_settings.json) {
         jobs_write_tokens(result, out);
-        json_write_key(out, "logprobs");
-        json_write_floats(out, result->logprobs, result->logprob_count);
+        jobs_write_logprobs(run, result, out);
         json_write_key(out, "finish_reason");
         json_write_string(out, span_from(result->finish == LQ_FINISH_STOP ? "stop" : "length"));
     } else if (result->text.data) {
@@ -46,6 +45,7 @@ const command generate_command = {
     .summary = "Continue each prompt",
     .example = "openai-community/gpt2 \"Once upon a time\" --max-new-tokens 40",
     .takes_text = true,
-    .groups = {&generation_options, &prompt_options, &template_options, JOB_OPTIONS},
+    .groups = {&generation_options, &prompt_options, &template_options, JOB_OPTIONS,
+               &alternative_options},
     .run = generate,
 };

@@ -26,7 +26,7 @@ static double perplexity(likelihood text) {
 
 static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
                            buffer *out, lq_error *error) {
-    (void)run, (void)streamed, (void)error;
+    (void)streamed, (void)error;
     likelihood row = {.tokens = result->logprob_count};
     for (size_t i = 0; i < row.tokens; i++) row.log_sum += result->logprobs[i];
     buffer_append(item->note, BYTES_OF(row));
@@ -36,8 +36,7 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
     }
     json_write_key(out, "ids");
     json_write_ids(out, result->ids, result->id_count);
-    json_write_key(out, "logprobs");
-    json_write_floats(out, result->logprobs, result->logprob_count);
+    jobs_write_logprobs(run, result, out);
     return LQ_OK;
 }
 
@@ -76,6 +75,6 @@ const command score_command = {
     .summary = "Give each token's log-probability, and the perplexity",
     .example = "openai-community/gpt2 --input texts.txt",
     .takes_text = true,
-    .groups = {JOB_OPTIONS, &score_options},
+    .groups = {JOB_OPTIONS, &score_options, &alternative_options},
     .run = score,
 };

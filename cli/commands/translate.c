@@ -55,8 +55,9 @@ static lq_status translate_rows(invocation *call, model_run *run, lq_error *erro
     TRY(jobs_open(call, run, error));
     const lq_tokenizer *tokenizer = lq_model_get_tokenizer(run->model);
     if (reference_path && !tokenizer)
-        return fail(error, LQ_ERROR_UNSUPPORTED,
-                    "--reference needs text, and the model has no tokenizer: give --tokenizer-path");
+        return fail(
+            error, LQ_ERROR_UNSUPPORTED,
+            "--reference needs text, and the model has no tokenizer: give --tokenizer-path");
     TRY(metrics_open(NULL, tokenizer, &meter, error));
     TRY(reference_open(&references, run->rows, error));
     run->request.source_language = source_language;
