@@ -28,6 +28,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliter
 if(LOQUO_SANITIZE)
   set(CMAKE_C_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
   add_compile_options(-fsanitize=${LOQUO_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(SANITIZED)
   add_link_options(-fsanitize=${LOQUO_SANITIZE})
 endif()
 
