@@ -1,8 +1,8 @@
 #include "bulk/ranks.h"
 
-#include "dynamic.h"
 #include "report.h"
 
+#include "base/dynamic.h"
 #include "base/number.h"
 #include "base/size.h"
 

@@ -1,4 +1,4 @@
-#include "dynamic.h"
+#include "base/dynamic.h"
 
 #include <dlfcn.h>
 #include <string.h>
