@@ -5,10 +5,14 @@ DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_QUESTION ?= What is the capital of France, and what is it known for?
 FUZZ_SECONDS ?= 600
 
+# Each section of the benchmark, and the Python environment that holds its peers.
+BENCH_SECTIONS += decoders
+BENCH_ENV_decoders = bench-decoders
+
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
 
-.PHONY: all demo deb wheel fuzz lint format clean
+.PHONY: all demo deb wheel fuzz bench lint format clean
 .PHONY: test test-sanitize test-threads test-cross test-install parity parity-exhaustive
 
 all: configure-release
@@ -64,6 +68,13 @@ parity-exhaustive: parity test-install
 
 parity-%: all
 	"$$(scripts/python-env $*)" -m pytest --quiet $(SELECTION) tests/parity/$*
+
+bench:
+	$(MAKE) --jobs 1 $(BENCH_SECTIONS:%=bench-%)
+	python3 -m bench.chart
+
+bench-%: all
+	"$$(scripts/python-env $(BENCH_ENV_$*))" -m bench.$* $(BENCH_OPTIONS)
 
 lint: configure-release
 	scripts/lint
