@@ -12,8 +12,12 @@ function(collect_sources result folder)
 
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  # GCC's early scheduling spills a tile's sums.
+  set(neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  # Inlined, this set takes half a minute to instrument.
+  set(portable $<$<BOOL:${LOQUO_SANITIZE}>:-fno-inline>)
   foreach(source IN LISTS sources)
-    if(source MATCHES "(avx2|avx512)\\.c$")
+    if(source MATCHES "(avx2|avx512|neon|portable)\\.c$")
       set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${${CMAKE_MATCH_1}}")
     endif()
   endforeach()
