@@ -2,6 +2,7 @@
 #include "tokenizer/pickled/pickled.h"
 
 #include "base/file.h"
+#include "base/output.h"
 #include "base/unicode.h"
 #include "base/utf8.h"
 
@@ -84,20 +85,27 @@ static const char *locate(arena *memory, const char *folder, const char *prefix,
 
 static lq_status read_arguments(arena *memory, const char *folder, const json **arguments,
                                 lq_error *error) {
-    const char *path = path_join(memory, folder, "training_args.bin");
+    const char *path = path_join(memory, folder, FORK_ARGUMENTS_FILE);
     return path ? pickled_entry(path, NULL, memory, arguments, error) : fail_memory(error);
 }
 
-static lq_status use_model(lq_tokenizer *tokenizer, const char *folder, const char *prefix,
-                           span written, lq_error *error) {
-    arena *memory = tokenizer_memory(tokenizer);
-    const char *path = locate(memory, folder, prefix, written);
-    if (!path && written.size) path = existing(memory, prefix ? prefix : folder, path_name(written.data));
-    if (!path)
-        return fail(error, LQ_ERROR_IO,
-                    "%s: training_args.bin names the SentencePiece model '%.*s', which is not under "
-                    "%s: give the folder that training ran in as --prefix-dir",
-                    folder, SPAN_ARGS(written), prefix ? prefix : "this folder or any above it");
+static lq_status find_model(arena *memory, const char *folder, const char *prefix,
+                            const json *arguments, const char **path, lq_error *error) {
+    span written = SPAN("");
+    TRY(json_read_string(arguments, "spm_model_file", &written, error));
+    *path = existing(memory, folder, FORK_PIECES_FILE);
+    if (!*path) *path = locate(memory, folder, prefix, written);
+    if (!*path && written.size)
+        *path = existing(memory, prefix ? prefix : folder, path_name(written.data));
+    if (*path) return LQ_OK;
+    return fail(error, LQ_ERROR_IO,
+                "%s: training_args.bin names the SentencePiece model '%.*s', which is not under "
+                "%s: put it beside that file, or give the folder that training ran in as "
+                "--prefix-dir",
+                folder, SPAN_ARGS(written), prefix ? prefix : "this folder or any above it");
+}
+
+static lq_status use_model(lq_tokenizer *tokenizer, const char *path, lq_error *error) {
     TRY(tokenizer_use_sentencepiece(tokenizer, path, true, error));
     TRY(tokenizer_finish(tokenizer, error));
     int32_t first = lq_token_to_id(tokenizer, SPAN("[CLS]"));
@@ -115,13 +123,14 @@ static lq_status load(lq_tokenizer *tokenizer, const char *folder,
     static const tokenizer_wrapper wrapper = {.encode = encode};
     arena *memory = tokenizer_memory(tokenizer);
     const json *arguments = NULL;
-    span model = {0}, task = {0}, data = {0};
+    const char *model = NULL;
+    span task = {0}, data = {0};
     TRY(read_arguments(memory, folder, &arguments, error));
-    TRY(json_read_string(arguments, "spm_model_file", &model, error));
+    TRY(find_model(memory, folder, options->prefix_dir, arguments, &model, error));
     TRY(json_read_string(arguments, "task_name", &task, error));
     TRY(json_read_string(arguments, "data_dir", &data, error));
     TRY(tokenizer_add_normalizer(tokenizer, clean, NULL, error));
-    TRY(use_model(tokenizer, folder, options->prefix_dir, model, error));
+    TRY(use_model(tokenizer, model, error));
     tokenizer_truncate_as_slow(tokenizer);
     tokenizer_wrap(tokenizer, &wrapper, NULL);
     lq_tokenizer_info *info = tokenizer_edit_info(tokenizer);
@@ -132,12 +141,33 @@ static lq_status load(lq_tokenizer *tokenizer, const char *folder,
     return LQ_OK;
 }
 
+static lq_status copy_file(arena *memory, const char *path, const char *folder, const char *name,
+                           lq_error *error) {
+    const char *target = path_join(memory, folder, name);
+    if (!path || !target) return fail_memory(error);
+    span contents;
+    TRY(file_map(path, &contents, error));
+    lq_status status = file_write(target, contents, error);
+    file_unmap(contents);
+    return status;
+}
+
+lq_status albert_fork_save(arena *memory, const char *path, const char *folder, lq_error *error) {
+    const json *arguments = NULL;
+    const char *model = NULL;
+    TRY(read_arguments(memory, path, &arguments, error));
+    TRY(find_model(memory, path, NULL, arguments, &model, error));
+    TRY(copy_file(memory, model, folder, FORK_PIECES_FILE, error));
+    return copy_file(memory, path_join(memory, path, FORK_ARGUMENTS_FILE), folder,
+                     FORK_ARGUMENTS_FILE, error);
+}
+
 /* transformers' Trainer writes a training_args.bin too, but names no SentencePiece model in it. A
  * file that can't be read is claimed, so that loading reports it. */
 static bool holds(const char *folder) {
     arena memory = {0};
     const json *arguments = NULL;
-    bool found = path_is_folder(folder) && existing(&memory, folder, "training_args.bin") &&
+    bool found = path_is_folder(folder) && existing(&memory, folder, FORK_ARGUMENTS_FILE) &&
                  (read_arguments(&memory, folder, &arguments, NULL) != LQ_OK ||
                   json_get(arguments, "spm_model_file"));
     arena_free(&memory);

@@ -3,9 +3,14 @@
 
 #include "base/file.h"
 #include "base/number.h"
+#include "base/output.h"
 #include "base/size.h"
 #include "tokenizer/moses/moses.h"
 
+#include <limits.h>
+#include <stdio.h>
+
+enum { SAVED_VERSION = 1 };
 enum { PAD, UNKNOWN, BOS, EOS };
 
 typedef struct gnmt_text {
@@ -57,7 +62,8 @@ static lq_status read_text_settings(lq_tokenizer *tokenizer, const json *saved, 
 
 static lq_status define_vocabulary(lq_tokenizer *tokenizer, const json *tokens, lq_error *error) {
     TRY(json_expect(tokens, JSON_OBJECT, "idx2tok", error));
-    if (tokens->count <= EOS) return fail(error, LQ_ERROR_FORMAT, "idx2tok lacks the special tokens");
+    if (tokens->count <= EOS)
+        return fail(error, LQ_ERROR_FORMAT, "idx2tok lacks the special tokens");
     for (size_t i = 0; i < tokens->count; i++) {
         const json *token = &tokens->items[i];
         int64_t id = 0;
@@ -82,15 +88,16 @@ static lq_status check_bpe(const json *bpe, lq_error *error) {
         return fail(error, LQ_ERROR_UNSUPPORTED, "bpe.version must be (0, 1) or (0, 2)");
     bool is_bytes = false;
     TRY(json_read_bool(bpe, "is_bytes", &is_bytes, error));
-    const char *refused = is_bytes                 ? "is_bytes"
-                          : json_get(bpe, "vocab") ? "vocab"
+    const char *refused = is_bytes                                               ? "is_bytes"
+                          : json_get(bpe, "vocab")                               ? "vocab"
                           : json_is(glossaries, JSON_ARRAY) && glossaries->count ? "glossaries"
                                                                                  : NULL;
     return refused ? fail(error, LQ_ERROR_UNSUPPORTED, "bpe.%s is not supported", refused) : LQ_OK;
 }
 
 static int by_rank(const void *a, const void *b) {
-    int64_t first = ((const json *)a)->items[1].integer, second = ((const json *)b)->items[1].integer;
+    int64_t first = ((const json *)a)->items[1].integer,
+            second = ((const json *)b)->items[1].integer;
     return (first > second) - (first < second);
 }
 
@@ -134,22 +141,64 @@ static lq_status build(lq_tokenizer *tokenizer, arena *memory, const json *saved
     return tokenizer_add_decoder(tokenizer, join_text, self, error);
 }
 
+static lq_status read_saved(arena *memory, const char *path, const json **saved, lq_error *error) {
+    if (!path_is_folder(path)) {
+        TRY(pickled_entry(path, "tokenizer", memory, saved, error));
+        if (*saved) return LQ_OK;
+        return fail(error, LQ_ERROR_FORMAT, "%s holds no tokenizer, as a GNMT checkpoint does",
+                    path);
+    }
+    TRY(json_load_optional(memory, path, GNMT_TOKENIZER_FILE, saved, error));
+    const json *version = json_get(*saved, "version");
+    if (json_is(version, JSON_INTEGER) && version->integer == SAVED_VERSION) return LQ_OK;
+    return fail(error, LQ_ERROR_UNSUPPORTED, "%s/" GNMT_TOKENIZER_FILE ": version must be %d", path,
+                SAVED_VERSION);
+}
+
 static lq_status load(lq_tokenizer *tokenizer, const char *path,
                       const lq_tokenizer_options *options, lq_error *error) {
     (void)options;
     arena memory = {0};
     const json *saved = NULL;
-    lq_status status = pickled_entry(path, "tokenizer", &memory, &saved, error);
-    if (status == LQ_OK && !saved)
-        status = fail(error, LQ_ERROR_FORMAT, "%s holds no tokenizer, as a GNMT checkpoint does", path);
+    lq_status status = read_saved(&memory, path, &saved, error);
     if (status == LQ_OK)
         status = in_context(error, build(tokenizer, &memory, saved, error), "%s: tokenizer", path);
     arena_free(&memory);
     return status;
 }
 
-/* Any PyTorch file: a zip, or a pickle. */
+static void write_members(buffer *out, const json *object, const char *const *keys) {
+    for (; *keys; keys++) {
+        const json *member = json_get(object, *keys);
+        if (!member) continue;
+        json_write_key(out, *keys);
+        json_write(out, member);
+    }
+}
+
+lq_status gnmt_save(arena *memory, const char *path, const char *folder, lq_error *error) {
+    const json *saved = NULL;
+    TRY(read_saved(memory, path, &saved, error));
+    TRY(check_bpe(json_get(saved, "bpe"), error));
+    const char *target = path_join(memory, folder, GNMT_TOKENIZER_FILE);
+    if (!target) return fail_memory(error);
+    buffer text = {0};
+    buffer_printf(&text, "{\"version\": %d", SAVED_VERSION);
+    write_members(&text, saved, (const char *[]){"lang", "separator", "idx2tok", NULL});
+    buffer_append_string(&text, ", \"bpe\": {");
+    write_members(&text, json_get(saved, "bpe"), (const char *[]){"version", "bpe_codes", NULL});
+    buffer_append_string(&text, "}}\n");
+    lq_status status = buffer_status(&text, error);
+    if (status == LQ_OK) status = file_write(target, buffer_span(&text), error);
+    buffer_free(&text);
+    return status;
+}
+
+/* A folder that gnmt_save wrote to, or any PyTorch file: a zip, or a pickle. */
 static bool holds(const char *path) {
+    char inside[PATH_MAX];
+    snprintf(inside, sizeof inside, "%s/" GNMT_TOKENIZER_FILE, path);
+    if (path_is_folder(path)) return path_is_file(inside);
     span contents;
     if (!path_is_file(path) || file_map(path, &contents, NULL) != LQ_OK) return false;
     bool found =

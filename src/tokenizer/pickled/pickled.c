@@ -11,11 +11,23 @@ lq_status pickled_entry(const char *path, const char *key, arena *memory, const 
     return status;
 }
 
+lq_status pickled_save(const char *path, const char *folder, bool *saved, lq_error *error) {
+    const tokenizer_source *source = tokenizer_source_of(path);
+    *saved = source == &gnmt_source || source == &albert_fork_source;
+    if (!*saved) return LQ_OK;
+    arena memory = {0};
+    lq_status status =
+        (source == &gnmt_source ? gnmt_save : albert_fork_save)(&memory, path, folder, error);
+    arena_free(&memory);
+    return status;
+}
+
 void pickled_replace(buffer *text, span old, span new) {
     if (!text->size || !old.size) return;
     span rest = buffer_span(text);
     char *end = text->data;
-    for (size_t at; (at = span_find(rest, old)) != NOT_FOUND; rest = span_after(rest, at + old.size)) {
+    for (size_t at; (at = span_find(rest, old)) != NOT_FOUND;
+         rest = span_after(rest, at + old.size)) {
         memmove(end, rest.data, at);
         end = mempcpy(end + at, new.data, new.size);
     }
