@@ -8,6 +8,7 @@
 #include "request.h"
 
 #include "base/file.h"
+#include "base/output.h"
 #include "base/utf8.h"
 
 #include <signal.h>
@@ -71,7 +72,8 @@ static lq_status stream_answer(conversation *talk, lq_job *job, lq_error *error)
         else
             TRY(lq_scheduler_step(talk->scheduler, error));
         if (!output_settings.json)
-            TRY(write_all(STDOUT_FILENO, span_after(result->text, shown), "standard output", error));
+            TRY(file_write_all(STDOUT_FILENO, "standard output", span_after(result->text, shown),
+                               error));
     }
     if (result->error) return fail(error, result->error->status, "%s", result->error->message);
     if (!output_settings.json) return print(error, talk->at_terminal ? "\n\n" : "\n");

@@ -10,7 +10,8 @@ static lq_status parse_part(arena *memory, span text, const char *name, json_typ
     const json *parsed = &(json){JSON_NULL};
     lq_status status = LQ_OK;
     if (text.data) status = in_context(error, json_parse(memory, text, &parsed, error), "%s", name);
-    if (status == LQ_OK && parsed->type != JSON_NULL) status = json_expect(parsed, type, name, error);
+    if (status == LQ_OK && parsed->type != JSON_NULL)
+        status = json_expect(parsed, type, name, error);
     if (status != LQ_OK && status != LQ_ERROR_MEMORY) {
         if (error) error->status = LQ_ERROR_INPUT;
         return LQ_ERROR_INPUT;
@@ -80,12 +81,14 @@ static lq_status render(const lq_chat_template *chat_template, const lq_chat *ch
     size_t count = chat_template->tokens.count + 1 + extra.count + COUNT_OF(conversation);
     json *variables = arena_new(memory, json, count);
     if (!variables) return fail_memory(error);
-    json *next = append_members(variables, chat_template->tokens.items, chat_template->tokens.count);
+    json *next =
+        append_members(variables, chat_template->tokens.items, chat_template->tokens.count);
     next = append_members(next, &documents, 1);
     next = append_members(next, extra.items, extra.count);
     append_members(next, conversation, COUNT_OF(conversation));
     const json all = {JSON_OBJECT, .items = variables, .count = count};
-    return in_context(error, jinja_render(chosen->compiled, &all, out, error), "%s", chosen->origin);
+    return in_context(error, jinja_render(chosen->compiled, &all, out, error), "%s",
+                      chosen->origin);
 }
 
 /* `guards` receives the offsets inside the users' special-token strings, under plain_text. */
@@ -122,8 +125,8 @@ lq_status lq_chat_encode(const lq_chat_template *chat_template, const lq_chat *c
     id_list list = {0};
     lq_status status = render_guarded(chat_template, chat, &text, &guards, error);
     if (status == LQ_OK)
-        status = tokenizer_encode_guarded(chat_template->tokenizer, buffer_span(&text), guards.items,
-                                          guards.count, &list, error);
+        status = tokenizer_encode_guarded(chat_template->tokenizer, buffer_span(&text),
+                                          guards.items, guards.count, &list, error);
     if (status != LQ_OK) array_free(&list);
     buffer_free(&text);
     array_free(&guards);

@@ -56,7 +56,8 @@ static lq_status add_setting(lq_chat_template *opened, const json *setting, lq_e
         const json *source = listed ? json_get(item, "template") : item;
         valid = json_is(source, JSON_STRING) && (!listed || json_is(name, JSON_STRING));
         if (valid)
-            TRY(add_source(opened, listed ? name->string : item->key, origin, source->string, error));
+            TRY(add_source(opened, listed ? name->string : item->key, origin, source->string,
+                           error));
     }
     if (valid) return LQ_OK;
     return fail(error, LQ_ERROR_FORMAT, "%s must be a string, or a list of names and templates",
@@ -98,7 +99,8 @@ static bool add_tokens(lq_chat_template *opened) {
     bool added = add_named_tokens(opened, config) &&
                  add_named_tokens(opened, json_get(config, "extra_special_tokens"));
     for (size_t i = 0; added && i < COUNT_OF(roles); i++)
-        added = add_token(opened, span_from(roles[i]), tokenizer_special(opened->tokenizer, roles[i]));
+        added =
+            add_token(opened, span_from(roles[i]), tokenizer_special(opened->tokenizer, roles[i]));
     return added;
 }
 

@@ -54,10 +54,12 @@ lq_status factory_locate(factory_config *config, lq_error *error) {
     TRY(json_read_string(config->object, "revision", &revision, error));
     TRY(resolve(config, name.data, &config->path, error));
     if (!config->path)
-        TRY(hub_cache_find(config->memory, cache.data, name.data, revision.data, &config->path, error));
+        TRY(hub_cache_find(config->memory, cache.data, name.data, revision.data, &config->path,
+                           error));
     if (!config->path)
         return fail_missing(config, "from_pretrained", name.data,
-                            ", and is no cached hub model: the factory uses local files only", error);
+                            ", and is no cached hub model: the factory uses local files only",
+                            error);
     if (!subfolder.size) return LQ_OK;
     config->path = path_join(config->memory, config->path, subfolder.data);
     if (!config->path) return fail_memory(error);

@@ -60,10 +60,10 @@ static lq_status add_font(lq_tokenizer *tokenizer, arena *memory, const json *fo
     TRY(in_context(error, json_expect(font, JSON_INTEGER, font->key.data, error), "font_ann_path"));
     size_t end = 0; // of the language: the name's first two characters
     for (int i = 0; i < 2 && end < font->key.size; i++) unicode_next(font->key, &end);
-    return add_token(
-        tokenizer,
-        arena_printf(memory, "<%.*s-font-%lld>", (int)end, font->key.data, (long long)font->integer),
-        error);
+    return add_token(tokenizer,
+                     arena_printf(memory, "<%.*s-font-%lld>", (int)end, font->key.data,
+                                  (long long)font->integer),
+                     error);
 }
 
 lq_status glyph_open(const factory_config *config, lq_tokenizer **tokenizer, lq_error *error) {

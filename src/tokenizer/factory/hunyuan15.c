@@ -70,7 +70,8 @@ lq_status hunyuan15_open(const factory_config *config, lq_tokenizer **tokenizer,
     tokenizer_wrap(*tokenizer, &wrapper, self);
     if (layout->type != JSON_ARRAY || !layout->count) return prompt_check(layout, error);
     for (size_t i = 0; i < layout->count; i++) {
-        TRY(json_expect(json_get(&layout->items[i], "role"), JSON_STRING, "a message's role", error));
+        TRY(json_expect(json_get(&layout->items[i], "role"), JSON_STRING, "a message's role",
+                        error));
         TRY(prompt_check(json_get(&layout->items[i], "content"), error));
     }
     lq_chat_template_options options = LQ_CHAT_TEMPLATE_OPTIONS_INIT;

@@ -11,8 +11,9 @@ static lq_status find_entry(const factory_config *config, const json **entry, lq
     buffer known = {0};
     for (size_t i = 0; i < file->count; i++)
         buffer_printf(&known, "%s%.*s", i ? ", " : "", SPAN_ARGS(file->items[i].key));
-    error_set(error, LQ_ERROR_FORMAT, "template_id '%.*s' is not in the template file, which has %s",
-              SPAN_ARGS(id), file->count ? buffer_string(&known) : "none");
+    error_set(error, LQ_ERROR_FORMAT,
+              "template_id '%.*s' is not in the template file, which has %s", SPAN_ARGS(id),
+              file->count ? buffer_string(&known) : "none");
     buffer_free(&known);
     return LQ_ERROR_FORMAT;
 }

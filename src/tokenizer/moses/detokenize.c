@@ -42,7 +42,8 @@ static int place_quote(sentence *state, span token) {
 static int place(sentence *state, span token) {
     size_t second = 0, last = token.size;
     uint32_t first = unicode_next(token, &second);
-    if (moses_is_cjk(first)) return moses_is_cjk(unicode_previous(token, &last)) ? JOINS_LEFT : SPACED;
+    if (moses_is_cjk(first))
+        return moses_is_cjk(unicode_previous(token, &last)) ? JOINS_LEFT : SPACED;
     if (moses_all(opens, token)) return JOINS_RIGHT;
     if (moses_all(closes, token)) return JOINS_LEFT;
     if (state->language == MOSES_ENGLISH && first == '\'' && second < token.size &&

@@ -101,14 +101,16 @@ static bool is_digit(uint32_t code) {
 prefix_kind moses_prefix(moses_language language, span stem) {
     if (lists(common_prefixes, stem)) return PREFIX_ALWAYS;
     if (language == MOSES_ENGLISH && lists(" No Art pp ", stem)) return PREFIX_BEFORE_NUMBER;
-    if (language == MOSES_ENGLISH) return lists(english_prefixes, stem) ? PREFIX_ALWAYS : PREFIX_NONE;
+    if (language == MOSES_ENGLISH)
+        return lists(english_prefixes, stem) ? PREFIX_ALWAYS : PREFIX_NONE;
     bool ordinal = stem.size <= 2 && stem.data[0] != '0' && moses_all(is_digit, stem);
     return ordinal || lists(german_prefixes, stem) ? PREFIX_ALWAYS : PREFIX_NONE;
 }
 
 const moses_escape moses_escapes[] = {
-    {'&', "&amp;"}, {'|', "&#124;"}, {'<', "&lt;"},  {'>', "&gt;"},  {'\'', "&apos;"}, {'"', "&quot;"},
-    {'[', "&#91;"}, {']', "&#93;"},  {'|', "&bar;"}, {'[', "&bra;"}, {']', "&ket;"},   {0},
+    {'&', "&amp;"},   {'|', "&#124;"}, {'<', "&lt;"},  {'>', "&gt;"},
+    {'\'', "&apos;"}, {'"', "&quot;"}, {'[', "&#91;"}, {']', "&#93;"},
+    {'|', "&bar;"},   {'[', "&bra;"},  {']', "&ket;"}, {0},
 };
 
 lq_status moses_language_of(span code, moses_language *language, lq_error *error) {

@@ -77,7 +77,8 @@ static void isolate_symbols(span text, buffer *out) {
         uint32_t code = unicode_next(text, &at);
         while (code == '.' && at < text.size && text.data[at] == '.') at++;
         span piece = span_slice(text, begin, at);
-        bool stays = moses_is_alphanumeric(code) || (piece.size == 1 && strchr(" .'`,-", (int)code));
+        bool stays =
+            moses_is_alphanumeric(code) || (piece.size == 1 && strchr(" .'`,-", (int)code));
         if (!stays) buffer_append_byte(out, ' ');
         buffer_append(out, piece);
         if (!stays) buffer_append_byte(out, ' ');
@@ -99,7 +100,8 @@ static void append_escaped(buffer *out, span word) {
     for (size_t at = 0; at < word.size; at++) {
         const moses_escape *escape = moses_escapes;
         while (escape->entity && escape->character != word.data[at]) escape++;
-        buffer_append(out, escape->entity ? span_from(escape->entity) : span_slice(word, at, at + 1));
+        buffer_append(out,
+                      escape->entity ? span_from(escape->entity) : span_slice(word, at, at + 1));
     }
 }
 
