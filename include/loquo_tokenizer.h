@@ -43,6 +43,10 @@ LQ_API const lq_tokenizer_info *lq_tokenizer_get_info(const lq_tokenizer *tokeni
 LQ_API lq_text lq_id_to_token(const lq_tokenizer *tokenizer, int32_t id);
 /* The id of a token so spelt, or -1. */
 LQ_API int32_t lq_token_to_id(const lq_tokenizer *tokenizer, lq_text token);
+/* The bytes that a token adds in the middle of a text, which may be part of a character. The caller
+ * frees `*bytes` with lq_free. An id with no token gives none. */
+LQ_API lq_status lq_token_bytes(const lq_tokenizer *tokenizer, int32_t id, char **bytes,
+                                size_t *size, lq_error *error);
 
 /* ---- Text to ids ----------------------------------------------------------------------------- */
 

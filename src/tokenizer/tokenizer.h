@@ -10,6 +10,8 @@
 #include "base/array.h"
 #include "base/json.h"
 
+#define SPACE_MARKER "\u2581" /* how SentencePiece spells a space */
+
 /* ---- Sources --------------------------------------------------------------------------------- */
 
 /* A kind of path that holds a tokenizer. */
@@ -40,6 +42,13 @@ span tokenizer_special(const lq_tokenizer *tokenizer, const char *role);
 const char *tokenizer_folder(const lq_tokenizer *tokenizer);
 /* Whether decoding can skip this id: a special token, or a SentencePiece control or unknown. */
 bool tokenizer_is_special(const lq_tokenizer *tokenizer, int32_t id);
+
+typedef ARRAY(int32_t) id_list;
+
+/* Appends a text's ids, and no special tokens of the template's. `guards` are ascending offsets in
+ * the text: a special token that has one strictly inside it stays text. */
+lq_status tokenizer_encode_guarded(const lq_tokenizer *tokenizer, span text, const size_t *guards,
+                                   size_t count, id_list *ids, lq_error *error);
 
 /* ---- Recipes --------------------------------------------------------------------------------- */
 
@@ -92,6 +101,9 @@ lq_status tokenizer_use_sentencepiece(lq_tokenizer *tokenizer, const char *path,
  * otherwise takes the next. `id` may be NULL. */
 lq_status tokenizer_add_special(lq_tokenizer *tokenizer, span token, int32_t *id, lq_error *error);
 
+/* Makes the template: `first`, the text and `last`, and then any second text and `last` again. */
+lq_status tokenizer_frame(lq_tokenizer *tokenizer, int32_t first, int32_t last, lq_error *error);
+
 /* Truncates pairs as transformers' slow classes do, where on a tie the second text loses. */
 void tokenizer_truncate_as_slow(lq_tokenizer *tokenizer);
 
@@ -100,14 +112,15 @@ void tokenizer_truncate_as_slow(lq_tokenizer *tokenizer);
 /* One thread's place for encoding one row. */
 typedef struct row_encoder row_encoder;
 
-typedef ARRAY(int32_t) id_list;
-
 /* Runs the pipeline up to the template, and makes the result the row. A second call replaces it. */
 lq_status row_encode(row_encoder *row, span text, span pair, const lq_encode_options *options,
                      lq_error *error);
 /* The row's ids, which start empty. A wrapper that changes them must refuse, in its `adjust`, every
  * array but the attention mask. */
 id_list *row_ids(row_encoder *row);
+
+/* Cuts the row's ids to at most `most` on the truncation side, and counts those that go. */
+void row_truncate(row_encoder *row, size_t most, const lq_encode_options *options);
 
 /* Code around the pipeline, for a tokenizer that rewrites its text, options or ids. Any member may
  * be NULL. The first two run on many threads at once. */

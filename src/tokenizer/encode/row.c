@@ -1,0 +1,185 @@
+#include "tokenizer/encode/row.h"
+
+#include "base/size.h"
+#include "base/utf8.h"
+
+/* Where one text's tokens are in a list. */
+typedef struct stretch {
+    size_t begin;
+    size_t count;
+} stretch;
+
+bool rows_reserve(row_list *rows, size_t total, unsigned with) {
+    return tokens_reserve(&rows->tokens, total, with & WITH_OFFSETS) &&
+           (!(with & LQ_WITH_TYPE_IDS) || array_reserve(&rows->type_ids, total + 1)) &&
+           (!(with & LQ_WITH_SPECIAL_MASK) || array_reserve(&rows->special_mask, total + 1));
+}
+
+void rows_copy(row_list *to, size_t place, const row_list *from, size_t begin, size_t count,
+               unsigned with) {
+    if (count == 0) return;
+    tokens_move(&to->tokens, place, &from->tokens, begin, count, with & WITH_OFFSETS);
+    if (with & LQ_WITH_TYPE_IDS)
+        memcpy(to->type_ids.items + place, from->type_ids.items + begin, count * sizeof(int32_t));
+    if (with & LQ_WITH_SPECIAL_MASK)
+        memcpy(to->special_mask.items + place, from->special_mask.items + begin, count);
+}
+
+void rows_free(row_list *rows) {
+    tokens_free(&rows->tokens);
+    array_free(&rows->type_ids);
+    array_free(&rows->special_mask);
+}
+
+void row_encoder_free(row_encoder *row) {
+    text_encoder_free(&row->text);
+    tokens_free(&row->texts);
+    rows_free(&row->wrapped);
+    rows_free(&row->rows);
+}
+
+static template template_for(const row_layout *layout, bool is_pair) {
+    static template_item bare[] = {{FIRST_TEXT, 0}, {SECOND_TEXT, 1}};
+    const template *items = is_pair ? &layout->pair : &layout->single;
+    return items->count ? *items : (template){bare, 1 + is_pair};
+}
+
+static size_t count_specials(template items) {
+    size_t count = 0;
+    for (size_t i = 0; i < items.count; i++) count += items.items[i].id >= 0;
+    return count;
+}
+
+static bool truncates_left(const row_layout *layout, const lq_encode_options *options) {
+    lq_side side = options->truncation_side;
+    return side == LQ_SIDE_DEFAULT ? layout->truncates_left : side == LQ_SIDE_LEFT;
+}
+
+/* Shortens the longer text first, and returns how many tokens went. */
+static size_t truncate_texts(const row_layout *layout, stretch texts[2], size_t room, bool left) {
+    size_t total = texts[0].count + texts[1].count;
+    if (total <= room) return 0;
+    size_t longer = texts[0].count > texts[1].count ? 0 : 1;
+    size_t kept[2];
+    kept[!longer] = texts[!longer].count;
+    if (2 * kept[!longer] > room) {
+        if (layout->truncates_as_slow) longer = 0;
+        kept[!longer] = room / 2;
+    }
+    kept[longer] = room - kept[!longer];
+    for (size_t i = 0; i < 2; i++) {
+        if (left) texts[i].begin += texts[i].count - kept[i];
+        texts[i].count = kept[i];
+    }
+    return total - room;
+}
+
+static void label_tokens(row_list *out, size_t count, template_item item, unsigned with) {
+    size_t at = out->tokens.ids.count;
+    for (size_t i = 0; with & LQ_WITH_TYPE_IDS && i < count; i++)
+        out->type_ids.items[at + i] = item.type_id;
+    if (with & LQ_WITH_SPECIAL_MASK) memset(out->special_mask.items + at, item.id >= 0, count);
+    out->tokens.ids.count += count;
+}
+
+static lq_status fill_template(const row_layout *layout, template items, const token_list *source,
+                               const stretch texts[2], const lq_encode_options *options,
+                               row_list *out, lq_error *error) {
+    token_list *tokens = &out->tokens;
+    int32_t text_ended_with = NO_TOKEN;
+    for (size_t i = 0; i < items.count; i++) {
+        template_item item = items.items[i];
+        size_t at = tokens->ids.count;
+        stretch text = item.id < 0 ? texts[item.id == SECOND_TEXT] : (stretch){0, 1};
+        if (!rows_reserve(out, at + text.count, options->with)) return fail_memory(error);
+        if (item.id < 0) {
+            tokens_move(tokens, at, source, text.begin, text.count, options->with & WITH_OFFSETS);
+            text_ended_with = text.count ? tokens->ids.items[at + text.count - 1] : NO_TOKEN;
+        } else {
+            if (!options->add_special_tokens || (layout->ends_once && item.id == text_ended_with))
+                continue;
+            tokens->ids.items[at] = item.id;
+            if (options->with & WITH_OFFSETS) tokens->offsets.items[at] = (lq_offsets){0, 0};
+        }
+        label_tokens(out, text.count, item, options->with);
+    }
+    return LQ_OK;
+}
+
+static lq_status build_row(row_encoder *row, span text, span pair, const lq_encode_options *options,
+                           row_list *out, lq_error *error) {
+    const lq_tokenizer *tokenizer = row->text.tokenizer;
+    const row_layout *layout = &tokenizer->layout;
+    template items = template_for(layout, pair.data);
+    size_t specials = options->add_special_tokens ? count_specials(items) : 0;
+    if (options->max_length && options->max_length < specials)
+        return fail(error, LQ_ERROR_ARGUMENT, "max_length %zu has no room for %zu special tokens",
+                    options->max_length, specials);
+
+    // A text that is alone in its template is encoded straight into its place.
+    bool in_place = !pair.data && count_specials(items) + 1 == items.count;
+    token_list *source = in_place ? &out->tokens : &row->texts;
+    size_t start = in_place ? out->tokens.ids.count : 0;
+    size_t lead = 0;
+    while (in_place && specials && items.items[lead].id >= 0) lead++;
+    text_options settings = {{options->plain_text || tokenizer->always_plain_text},
+                             options->with & WITH_OFFSETS};
+    if (!tokens_reserve(source, start + lead, settings.with_offsets)) return fail_memory(error);
+    source->ids.count = start + lead;
+
+    span both[2] = {text, pair};
+    stretch texts[2] = {0};
+    for (size_t i = 0; i < 1 + (pair.data != NULL); i++) {
+        texts[i].begin = source->ids.count;
+        lq_status status = encode_text(&row->text, row->crew, both[i], settings, source, error);
+        TRY(i ? in_context(error, status, "second text") : status);
+        texts[i].count = source->ids.count - texts[i].begin;
+    }
+    source->ids.count = start;
+
+    size_t room = options->max_length ? options->max_length - specials : SIZE_MAX;
+    row->truncated = truncate_texts(layout, texts, room, truncates_left(layout, options));
+    for (size_t i = 0; settings.with_offsets && i < 2; i++)
+        finish_offsets(tokenizer, both[i], source->ids.items + texts[i].begin,
+                       source->offsets.items + texts[i].begin, texts[i].count,
+                       options->with & LQ_WITH_CHARACTER_OFFSETS);
+    return fill_template(layout, items, source, texts, options, out, error);
+}
+
+lq_status row_encode(row_encoder *row, span text, span pair, const lq_encode_options *options,
+                     lq_error *error) {
+    row->wrapped.tokens.ids.count = 0;
+    return build_row(row, text, pair, options, &row->wrapped, error);
+}
+
+id_list *row_ids(row_encoder *row) {
+    return &row->wrapped.tokens.ids;
+}
+
+void row_truncate(row_encoder *row, size_t most, const lq_encode_options *options) {
+    token_list *tokens = &row->wrapped.tokens;
+    if (tokens->ids.count <= most) return;
+    size_t excess = tokens->ids.count - most;
+    if (truncates_left(&row->text.tokenizer->layout, options))
+        tokens_move(tokens, 0, tokens, excess, most, false);
+    tokens->ids.count = most;
+    row->truncated += excess;
+}
+
+lq_status row_append(row_encoder *row, span text, span pair, const lq_encode_options *options,
+                     lq_error *error) {
+    const lq_tokenizer *tokenizer = row->text.tokenizer;
+    if (!tokenizer->wrapper || !tokenizer->wrapper->encode)
+        return build_row(row, text, pair, options, &row->rows, error);
+
+    TRY(utf8_check(text, LQ_ERROR_INPUT, error));
+    TRY(in_context(error, utf8_check(pair, LQ_ERROR_INPUT, error), "second text"));
+    row->wrapped.tokens.ids.count = row->truncated = 0;
+    TRY(tokenizer->wrapper->encode(tokenizer->wrapper_state, row, text, pair, options, error));
+    size_t start = row->rows.tokens.ids.count;
+    size_t count = row->wrapped.tokens.ids.count;
+    if (!rows_reserve(&row->rows, start + count, options->with)) return fail_memory(error);
+    rows_copy(&row->rows, start, &row->wrapped, 0, count, options->with);
+    row->rows.tokens.ids.count += count;
+    return LQ_OK;
+}

@@ -1,0 +1,37 @@
+/* From a row's texts to its tokens: truncation, the template and offsets. */
+#pragma once
+
+#include "tokenizer/encode/text.h"
+
+enum { WITH_OFFSETS = LQ_WITH_BYTE_OFFSETS | LQ_WITH_CHARACTER_OFFSETS };
+
+/* Rows end to end. Every array that was asked for runs beside the ids. */
+typedef struct row_list {
+    token_list tokens;
+    id_list type_ids;
+    ARRAY(uint8_t) special_mask;
+} row_list;
+
+struct row_encoder {
+    text_encoder text;
+    const text_crew *crew; /* set while the other threads are free to help */
+    token_list texts;      /* a row's tokens, while the template puts them in order */
+    row_list wrapped;      /* the row that a wrapper works on */
+    size_t truncated;      /* of the last row */
+    row_list rows;
+};
+
+bool rows_reserve(row_list *rows, size_t total, unsigned with);
+/* Copies `count` tokens with all their arrays. */
+void rows_copy(row_list *to, size_t place, const row_list *from, size_t begin, size_t count,
+               unsigned with);
+void rows_free(row_list *rows);
+
+/* Adds a row to `rows`, through the tokenizer's wrapper if it has one. */
+lq_status row_append(row_encoder *row, span text, span pair, const lq_encode_options *options,
+                     lq_error *error);
+void row_encoder_free(row_encoder *row);
+
+/* Turns the byte offsets of one text's tokens into those that the caller sees. */
+void finish_offsets(const lq_tokenizer *tokenizer, span text, const int32_t *ids,
+                    lq_offsets *offsets, size_t count, bool in_characters);

@@ -1,0 +1,98 @@
+/* Models: the stage that turns one word into ids. */
+#pragma once
+
+#include "tokenizer/model/junctions.h"
+#include "tokenizer/trie.h"
+#include "tokenizer/vocabulary.h"
+
+typedef enum model_kind { MODEL_WORD_LEVEL, MODEL_WORD_PIECE, MODEL_UNIGRAM, MODEL_BPE } model_kind;
+
+/* How the words that reach the model differ from the vocabulary's spelling. Respelling the model
+ * once is far cheaper than respelling every text. */
+typedef enum alphabet {
+    ALPHABET_AS_WRITTEN,
+    ALPHABET_BYTES, /* raw bytes stand for GPT-2's characters */
+    ALPHABET_SPACES /* a space stands for the marker */
+} alphabet;
+
+typedef struct merge {
+    int32_t left;
+    int32_t right;
+    int32_t result;
+    uint32_t rank; /* the lowest goes first, and of equals the leftmost */
+} merge;
+
+enum { MAX_MERGES = 1 << 24, UNKNOWN_PENALTY = 10 /* Unigram's, below the lowest score */ };
+
+typedef struct model {
+    /* What a loader sets. */
+    model_kind kind;
+    vocabulary tokens;
+    int32_t unknown_id; /* or NO_TOKEN */
+    span unknown_name;  /* if the file names one, whether or not the vocabulary has it */
+    span prefix;        /* of each piece of a word but the first */
+    span suffix;        /* of a word's last piece */
+    bool fuse_unknown;
+    bool byte_fallback;
+    size_t longest_word;  /* WordPiece, in characters */
+    ARRAY(double) scores; /* Unigram, by id; NaN for a token that text never gives */
+    double unknown_score;
+    bool sums_in_float;
+    ARRAY(merge) merges; /* BPE; of two for one pair, the later counts */
+    bool ignore_merges;  /* a word that is a token stays whole */
+    vocabulary symbols;  /* subword-nmt merges these rather than tokens, */
+    span separator;      /* and then looks up each piece but the last with this after it */
+
+    /* What model_prepare derives. */
+    bool prepared;
+    alphabet alphabet;
+    span marker;
+    trie pieces;
+    int32_t fallback_ids[256];
+    int32_t byte_ids[4][256]; /* of a one-byte symbol: plain, prefixed, suffixed and both */
+    merge *pairs;             /* a hash table */
+    size_t pair_shift;
+    junctions junctions;
+} model;
+
+/* One thread's memory for a model. A zeroed one is ready. */
+typedef struct model_scratch {
+    size_t count;
+    ARRAY(int32_t) ids;
+    /* Where each token ends in the word. It begins at the last end that is lower. */
+    ARRAY(uint32_t) ends;
+    ARRAY(uint64_t) work;
+    buffer spelling;
+} model_scratch;
+
+/* Builds the tables, unless they are there for this alphabet. Clear `prepared` after a change. */
+lq_status model_prepare(model *words, alphabet letters, span marker, lq_error *error);
+void model_free(model *words);
+const char *model_name(model_kind kind);
+
+/* Leaves a word's tokens in the scratch. */
+lq_status model_encode(const model *words, span word, model_scratch *scratch, lq_error *error);
+/* The id of a token that is the whole word, or NO_TOKEN. It does not apply the model. */
+int32_t model_find(const model *words, span word, buffer *spelling);
+void model_scratch_free(model_scratch *scratch);
+
+/* Appends text in the model's alphabet as the vocabulary spells it. */
+void model_spell(const model *words, span text, buffer *out);
+/* The other way, into room of the token's size. NOT_FOUND if no text gives this token. */
+size_t model_unspell(const model *words, span token, char *out);
+
+/* For the algorithms, which find room for their tokens in the scratch. */
+static inline void emit_token(model_scratch *scratch, int32_t id, size_t end) {
+    scratch->ids.items[scratch->count] = id;
+    scratch->ends.items[scratch->count++] = (uint32_t)end;
+}
+
+bool has_fallback(const model *words, span text);
+lq_status fail_unknown(const model *words, span text, lq_error *error);
+
+lq_status bpe_prepare(model *words, lq_error *error);
+lq_status bpe_encode(const model *words, span word, model_scratch *scratch, lq_error *error);
+/* Merges the symbols in the scratch. */
+lq_status bpe_merge_symbols(const model *words, model_scratch *scratch, lq_error *error);
+lq_status bpe_index_pairs(model *words, lq_error *error);
+lq_status unigram_encode(const model *words, span word, model_scratch *scratch, lq_error *error);

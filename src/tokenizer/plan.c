@@ -1,0 +1,209 @@
+/* Derives the stages that run from the declared ones. Each change here leaves the ids alone, and
+ * spares a pass over the text or lets more of it come from the word cache. */
+#include "tokenizer/pipeline.h"
+
+#include "base/size.h"
+#include "base/utf8.h"
+#include "tokenizer/characters.h"
+
+#include <math.h>
+
+/* Whether a token sought in normalized text would notice how spaces are spelt there. */
+static bool has_normalized_tokens(const lq_tokenizer *tokenizer, bool only_stripping) {
+    for (size_t i = 0; i < tokenizer->added.list.count; i++) {
+        const added_token *token = &tokenizer->added.list.items[i];
+        if (token->in_normalized_text && (!only_stripping || token->is.lstrip || token->is.rstrip))
+            return true;
+    }
+    return false;
+}
+
+static bool can_read_spaces(const model *words, span marker) {
+    if (utf8_count(marker) != 1 ||
+        flags_of(character_at(marker.data).code) & (CHAR_WORD | CHAR_SPACE))
+        return false;
+    int32_t id = vocabulary_find(&words->tokens, marker);
+    if (id == NO_TOKEN || words->prefix.size || words->suffix.size) return false;
+    return words->kind == MODEL_BPE ||
+           (words->kind == MODEL_UNIGRAM && (size_t)id < words->scores.count &&
+            !isnan(words->scores.items[id]));
+}
+
+/* Rather than turn every space into the marker, turn the rare marker into a space. */
+static span unmark_in_splitters(const lq_tokenizer *tokenizer, splitter_list *stages) {
+    splitter *last = &stages->items[stages->count - 1];
+    splitter *mark = last->kind == SPLIT_CLASS && stages->count > 1 ? last - 1 : last;
+    span marker = mark->marker;
+    if (mark->kind != SPLIT_MARK || !span_is(mark->sought.text, " ") ||
+        !can_read_spaces(&tokenizer->model, marker))
+        return (span){0};
+    if (last != mark && last->class.code != character_at(marker.data).code) return (span){0};
+    pattern_from_string(&mark->sought, marker);
+    mark->marker = SPAN(" ");
+    if (last != mark) *last = split_at_character(' ', last->behavior);
+    return marker;
+}
+
+static span unmark_in_normalizers(const lq_tokenizer *tokenizer, normalizer_list *stages) {
+    normalizer *last = &stages->items[stages->count - 1];
+    span marker = last->content;
+    if (last->kind != NORMALIZE_REPLACE || last->sought.kind != PATTERN_STRING ||
+        !span_is(last->sought.text, " ") || !can_read_spaces(&tokenizer->model, marker) ||
+        has_normalized_tokens(tokenizer, true))
+        return (span){0};
+    pattern_from_string(&last->sought, marker);
+    last->content = SPAN(" ");
+    if (stages->count > 1 && last[-1].kind == NORMALIZE_PREPEND &&
+        span_equal(last[-1].content, marker))
+        last[-1].content = SPAN(" ");
+    return marker;
+}
+
+static lq_status prepare_model(lq_tokenizer *tokenizer, lq_error *error) {
+    splitter_list *splitters = &tokenizer->plan.splitters;
+    normalizer_list *normalizers = &tokenizer->plan.normalizers;
+    span marker = {0};
+    if (splitters->count && splitters->items[splitters->count - 1].kind == SPLIT_BYTES &&
+        tokenizer->model.kind == MODEL_BPE) {
+        splitters->count--;
+        return model_prepare(&tokenizer->model, ALPHABET_BYTES, marker, error);
+    }
+    if (splitters->count)
+        marker = unmark_in_splitters(tokenizer, splitters);
+    else if (normalizers->count)
+        marker = unmark_in_normalizers(tokenizer, normalizers);
+    return model_prepare(&tokenizer->model, marker.data ? ALPHABET_SPACES : ALPHABET_AS_WRITTEN,
+                         marker, error);
+}
+
+/* BERT puts spaces around ideographs only so that it splits there. */
+static void isolate_ideographs(const lq_tokenizer *tokenizer, plan *planned) {
+    splitter *first = planned->splitters.items;
+    if (planned->splitters.count < 2 || first[0].class.flags != CHAR_SPACE ||
+        first[0].behavior != SPLIT_REMOVED || first[1].kind != SPLIT_CLASS ||
+        first[1].behavior != SPLIT_ISOLATED || has_normalized_tokens(tokenizer, false))
+        return;
+    normalizer *stages = planned->normalizers.items;
+    for (size_t i = planned->normalizers.count; i-- > 0;) {
+        if (stages[i].kind == NORMALIZE_CHINESE) {
+            memmove(stages + i, stages + i + 1,
+                    (--planned->normalizers.count - i) * sizeof *stages);
+            first[1].class.flags |= CHAR_CHINESE;
+            return;
+        }
+        bool only_decomposes = stages[i].kind == NORMALIZE_FORM && !stages[i].form.compose &&
+                               !stages[i].form.compatible;
+        if (!only_decomposes && stages[i].kind != NORMALIZE_FILTER &&
+            stages[i].kind != NORMALIZE_LOWERCASE)
+            return;
+    }
+}
+
+/* A BPE model that is handed whole sentences gets words wherever it could not merge anyway. */
+static bool cut_where_nothing_merges(const model *words, splitter_list *stages) {
+    if (!words->junctions.shapes || words->ignore_merges) return true;
+    for (size_t i = 0; i < stages->count; i++)
+        if (stages->items[i].kind != SPLIT_MARK) return true;
+    byte_set letters = {0};
+    byte_set blank = {0};
+    byte_set newline = {0};
+    byte_set_add(&letters, 'a', 'z');
+    byte_set_add(&letters, 'A', 'Z');
+    byte_set_add(&blank, ' ', ' ');
+    byte_set_add(&newline, '\n', '\n');
+    const byte_pair seeds[] = {{.second = blank},
+                               {.first = letters},
+                               {.second = letters},
+                               {.second = newline},
+                               {.first = newline}};
+    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
+        splitter stage = {.kind = SPLIT_PAIRS, .pair = seeds[i]};
+        junctions_complete(&words->junctions, &stage.pair);
+        if (!array_push(stages, stage)) return false;
+    }
+    return true;
+}
+
+/* The text to look for, in the arena. */
+static lq_status normalized_key(const lq_tokenizer *tokenizer, const added_token *token,
+                                normalizer_scratch *scratch, arena *memory, span *key,
+                                lq_error *error) {
+    const normalizer_list *stages = &tokenizer->plan.normalizers;
+    normalizer_list last_only = {0};
+    if (token->is_symbol) {
+        // A SentencePiece symbol is spelt as normalized text already, but for the alphabet.
+        last_only = (normalizer_list){stages->items + stages->count - 1, 1};
+        stages = &last_only;
+    }
+    page paper = {0};
+    passage text;
+    lq_status status = passage_open(&paper, token->text, &text, error);
+    if (status == LQ_OK) status = normalize(stages, &text, scratch, error);
+    if (status == LQ_OK) *key = (span){arena_string(memory, passage_span(&text)), text.size};
+    page_free(&paper);
+    return status == LQ_OK && !key->data ? fail_memory(error) : status;
+}
+
+static lq_status build_finder(lq_tokenizer *tokenizer, bool normalized, arena *memory,
+                              normalizer_scratch *scratch, lq_error *error) {
+    const added_token *tokens = tokenizer->added.list.items;
+    trie_key *keys = arena_new(memory, trie_key, tokenizer->added.list.count);
+    if (!keys) return fail_memory(error);
+    size_t count = 0;
+    // Special tokens come first, and so win where two are normalized alike.
+    for (int special = 1; special >= 0; special--)
+        for (size_t i = 0; i < tokenizer->added.list.count; i++) {
+            if (tokens[i].is.special != special) continue;
+            if (!(normalized ? tokens[i].in_normalized_text : tokens[i].in_raw_text)) continue;
+            span key = tokens[i].text;
+            if (normalized)
+                TRY(normalized_key(tokenizer, &tokens[i], scratch, memory, &key, error));
+            if (key.size == 0) continue;
+            keys[count++] = (trie_key){key, (int32_t)i};
+            protect_from_cuts(&tokenizer->plan, key);
+        }
+    plan *planned = &tokenizer->plan;
+    token_finder *finder = normalized ? &planned->normalized_tokens : &planned->raw_tokens;
+    finder->python_spaces = tokenizer->python_spaces;
+    return finder_build(finder, tokens, keys, count, error);
+}
+
+static lq_status build_finders(lq_tokenizer *tokenizer, lq_error *error) {
+    arena memory = {0};
+    normalizer_scratch scratch = {.scan = tokenizer->scan};
+    lq_status status = build_finder(tokenizer, false, &memory, &scratch, error);
+    if (status == LQ_OK) status = build_finder(tokenizer, true, &memory, &scratch, error);
+    normalizer_scratch_free(&scratch);
+    arena_free(&memory);
+    return status;
+}
+
+static bool keeps_offsets(const normalizer_list *stages) {
+    for (size_t i = 0; i < stages->count; i++)
+        if (stages->items[i].kind == NORMALIZE_REWRITE) return false;
+    return true;
+}
+
+lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
+    plan *planned = &tokenizer->plan;
+    planned->normalizers.count = planned->splitters.count = 0;
+    for (size_t i = 0; i < tokenizer->normalizers.count; i++)
+        if (!array_push(&planned->normalizers, tokenizer->normalizers.items[i]))
+            return fail_memory(error);
+    for (size_t i = 0; i < tokenizer->splitters.count; i++)
+        if (!array_push(&planned->splitters, tokenizer->splitters.items[i]))
+            return fail_memory(error);
+    TRY(prepare_model(tokenizer, error));
+    isolate_ideographs(tokenizer, planned);
+    if (!cut_where_nothing_merges(&tokenizer->model, &planned->splitters))
+        return fail_memory(error);
+    plan_cuts(tokenizer);
+    TRY(build_finders(tokenizer, error));
+    planned->has_offsets =
+        keeps_offsets(&tokenizer->preparers) && keeps_offsets(&tokenizer->normalizers);
+
+    tokenizer->info.algorithm = model_name(tokenizer->model.kind);
+    tokenizer->info.vocabulary =
+        max_size(tokenizer->model.tokens.by_id.count, tokenizer->added.ids.by_id.count);
+    return decode_plan_build(tokenizer, &planned->decoding, error);
+}
