@@ -64,6 +64,8 @@ static lq_status describe(builder *b, lq_error *error) {
     }
     if (b->status == LQ_OK) chosen->build(b);
     refuse_unused_tensors(b);
+    const graph *network = &b->plan->network;
+    b->plan->traits.width = network->nodes.items[network->results[FUNCTION_ENCODE]].width;
     return b->status;
 }
 

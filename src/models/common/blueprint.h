@@ -7,16 +7,21 @@
 
 typedef enum beam_scorer { SCORER_TRANSFORMERS, SCORER_GNMT } beam_scorer;
 
+/* What a classifier's logits stand for. */
+typedef enum class_scores { SCORES_EXCLUSIVE, SCORES_INDEPENDENT, SCORES_REGRESSION } class_scores;
+
 typedef struct model_traits {
     const char *architecture;
     size_t vocabulary;
     size_t context; /* 0 if there is no limit */
+    size_t width;   /* of the encoder's states; 0 if the model gives none */
     size_t types;   /* of tokens; 0 if the model takes none */
     /* RoBERTa's rule: positions count on from the padding id, and that token keeps its own. */
     bool positions_follow_pad;
     int32_t pad_id;
     const lq_text *labels;
     size_t label_count;
+    class_scores scores;
     beam_scorer scorer;
     const char *generation; /* JSON that stands in for a generation_config.json, or NULL */
 } model_traits;

@@ -61,6 +61,8 @@ void config_only_text(builder *b, const char *key, const char *supported);
 PRINTF_LIKE(2) void config_refuse(builder *b, const char *format, ...);
 /* Takes the config from beside a training checkpoint's tensors. */
 void config_from_checkpoint(builder *b, const char *entry);
+/* Sets a classifier's labels and the kind of its scores. `fallback` is their number. */
+void config_labels(builder *b, size_t fallback);
 /* Sets the graph's rotary embedding, and the context that goes with it. */
 void config_rotary(builder *b, rotary_defaults defaults);
 
