@@ -146,6 +146,9 @@ typedef enum lq_pooling {
     LQ_POOLING_NONE /* a vector for each token */
 } lq_pooling;
 
+/* The width of an embedding under a pooling. The model's info has it for the default. */
+LQ_API size_t lq_embedding_width(const lq_model *model, lq_pooling pooling);
+
 /* When a beam search that has enough finished answers ends, as in transformers. */
 typedef enum lq_early_stopping {
     LQ_EARLY_STOPPING_DEFAULT,
@@ -257,8 +260,10 @@ typedef struct lq_result {
     const float *values;
     size_t rows;
     size_t width;
-    const float *probabilities; /* `width` of them when classifying */
-    size_t label;               /* the index of the best logit */
+    /* Classifying: the softmax of the logits; their sigmoids if there is one class or the model is
+     * multi-label; the logits again if its problem_type is regression. */
+    const float *probabilities;
+    size_t label; /* the index of the best logit */
 } lq_result;
 
 /* A submitted request and its result. It belongs to its scheduler's thread until it finishes. */

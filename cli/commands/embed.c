@@ -36,8 +36,8 @@ static void write_text(const lq_result *result, buffer *out) {
 static void end_array_row(const model_run *run, row_item *item, size_t written, size_t least,
                           float filler, buffer *out) {
     size_t count = max_size(written, least);
-    for (size_t i = written * run->info->width; i < count * run->info->width; i++)
-        buffer_append(out, BYTES_OF(filler));
+    size_t width = lq_embedding_width(run->model, pooling);
+    for (size_t i = written * width; i < count * width; i++) buffer_append(out, BYTES_OF(filler));
     buffer_append(item->note, BYTES_OF(count));
 }
 
@@ -67,7 +67,7 @@ static lq_status tally(span note, lq_error *error) {
 }
 
 static void write_header(void *context, buffer *out) {
-    size_t width = ((const model_run *)context)->info->width;
+    size_t width = lq_embedding_width(((const model_run *)context)->model, pooling);
     char header[LQ_NPY_HEADER_SIZE];
     if (padded_length)
         lq_npy_header((size_t[]){vectors / padded_length, padded_length, width}, 3, header);

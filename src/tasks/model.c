@@ -44,7 +44,6 @@ static lq_status read_generation_defaults(lq_model *model, lq_error *error) {
 
 static void describe(lq_model *model) {
     const model_traits *traits = &model->plan.traits;
-    const graph *network = &model->plan.network;
     lq_model_info *info = &model->info;
     info->architecture = traits->architecture;
     info->tasks = tasks_of(model->runner->functions);
@@ -53,7 +52,7 @@ static void describe(lq_model *model) {
     info->parameters = model->plan.parameters;
     info->labels = traits->labels;
     info->label_count = traits->label_count;
-    info->width = network->nodes.items[network->results[FUNCTION_ENCODE]].width;
+    info->width = lq_embedding_width(model, LQ_POOLING_DEFAULT);
     const json *samples = json_get(model->generation, "do_sample");
     info->samples = json_is(samples, JSON_BOOL) && samples->boolean;
 }
@@ -66,6 +65,7 @@ static lq_status load(lq_model *model, const char *path, const lq_model_options 
     TRY(blueprint_open(path, options->random_weights, &model->plan, error));
     TRY(read_generation_defaults(model, error));
     TRY(model_open_tokenizer(path, options, &model->tokenizer, error));
+    TRY(recipe_read(&model->plan, model->tokenizer, &model->sentences, error));
     lq_status status = cpu_open(&model->plan.network, options->precision, options->load_threads,
                                 &model->info, &model->runner, error);
     TRY(in_context(error, status, "%s", path));

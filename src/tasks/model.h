@@ -3,6 +3,7 @@
 
 #include "backends/backend.h"
 #include "models/common/blueprint.h"
+#include "tasks/encoders/recipe.h"
 
 struct lq_model {
     blueprint plan;
@@ -11,6 +12,7 @@ struct lq_model {
     kernels set;
     const json *generation;        /* the checkpoint's defaults; may be NULL */
     const char *generation_origin; /* for messages */
+    recipe sentences;
     lq_model_info info;
 };
 

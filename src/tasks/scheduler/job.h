@@ -53,7 +53,7 @@ typedef struct task {
     void (*release)(lq_job *job);
 } task;
 
-extern const task generate_task, score_task;
+extern const task generate_task, score_task, classify_task, embed_task;
 
 struct lq_job {
     const lq_model *model;

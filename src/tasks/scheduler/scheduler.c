@@ -95,6 +95,8 @@ static lq_status start_job(lq_scheduler *self, lq_job *job, const lq_request *re
                            lq_error *error) {
     static const task *const tasks[] = {[LQ_TASK_GENERATE] = &generate_task,
                                         [LQ_TASK_SCORE] = &score_task,
+                                        [LQ_TASK_CLASSIFY] = &classify_task,
+                                        [LQ_TASK_EMBED] = &embed_task,
                                         [LQ_TASK_TRANSLATE] = &generate_task};
     job->model = self->model;
     job->runner = self->runner;

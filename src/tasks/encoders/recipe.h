@@ -1,0 +1,39 @@
+/* What a sentence-transformers folder puts around its encoder. Immutable once read. */
+#pragma once
+
+#include "models/common/blueprint.h"
+
+/* In the order in which older folders join them. */
+typedef enum pooler {
+    POOL_FIRST,
+    POOL_MAX,
+    POOL_MEAN,
+    POOL_ROOT_MEAN,     /* the sum over the root of the count */
+    POOL_WEIGHTED_MEAN, /* each token by its place, from 1 */
+    POOL_LAST,
+    POOLERS
+} pooler;
+
+/* A layer on the pooled vector. Without a matrix, it scales the vector to length 1. */
+typedef struct vector_layer {
+    size_t inputs;
+    size_t outputs;
+    const float *matrix; /* inputs × outputs */
+    const float *bias;   /* may be NULL */
+    activation activate;
+} vector_layer;
+
+typedef struct recipe {
+    size_t limit;            /* of a row's tokens, unless the request has its own */
+    span prompt;             /* goes before each text */
+    size_t unpooled;         /* leading tokens of a text that pooling leaves out */
+    pooler poolers[POOLERS]; /* their vectors lie side by side */
+    size_t pooler_count;
+    vector_layer *layers;
+    size_t layer_count;
+    size_t kept; /* the most leading numbers of the last vector that count */
+} recipe;
+
+/* Any other folder gets the mean. The recipe lives in the plan's arena. `tokenizer`, which may be
+ * NULL, is made to lower its text if the folder says so. */
+lq_status recipe_read(blueprint *plan, lq_tokenizer *tokenizer, recipe *read, lq_error *error);
