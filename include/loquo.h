@@ -95,11 +95,12 @@ typedef struct lq_model_options {
     size_t size;
     const char *tokenizer_path; /* NULL: the model's own, if it has one */
     lq_precision precision;
-    size_t load_threads; /* 0: every CPU that affinity and cgroups allow */
-    bool random_weights; /* for timing: needs only config.json */
+    size_t load_threads;    /* 0: every CPU that affinity and cgroups allow */
+    bool random_weights;    /* for timing: needs only config.json */
+    const char *prefix_dir; /* as in lq_tokenizer_options */
 } lq_model_options;
 #define LQ_MODEL_OPTIONS_INIT \
-    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false }
+    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL }
 
 typedef struct lq_model_info {
     const char *architecture; /* "llama" */

@@ -22,8 +22,12 @@ const char *name_of_task(lq_task task) {
 lq_status model_open_tokenizer(const char *path, const lq_model_options *options,
                                lq_tokenizer **tokenizer, lq_error *error) {
     if (options->tokenizer_path)
-        return lq_tokenizer_open(options->tokenizer_path, NULL, tokenizer, error);
-    return tokenizer_source_of(path) ? lq_tokenizer_open(path, NULL, tokenizer, error) : LQ_OK;
+        path = options->tokenizer_path;
+    else if (!tokenizer_source_of(path))
+        return LQ_OK;
+    lq_tokenizer_options settings = LQ_TOKENIZER_OPTIONS_INIT;
+    settings.prefix_dir = options->prefix_dir;
+    return lq_tokenizer_open(path, &settings, tokenizer, error);
 }
 
 /* As in transformers, config.json holds the defaults only if there is no file for them. */
