@@ -95,5 +95,5 @@ CASES = [
         **ORIGINAL,
     ),
     scaled("longrope", UNCACHED, rope_type="longrope", attention_factor=1.3, **FACTORS, **ORIGINAL),
-    scaled("proportional", BRIEF, rope_type="proportional", factor=2.0, partial_rotary_factor=0.5),
+    scaled("proportional", rope_type="proportional", factor=2.0, partial_rotary_factor=0.5),
 ]
