@@ -6,7 +6,7 @@
 
 struct input_settings input_settings = {.reader = LQ_ROWS_OPTIONS_INIT};
 
-const option_group input_options = {
+const option_group row_options = {
     "Input",
     (const option[]){
         {"input", "FILE", "read rows from this file; - is standard input",
@@ -32,12 +32,20 @@ const option_group input_options = {
         {"quotes", "csv|plain",
          "whether a table's quotes enclose cells or are text (default: by the file)",
          .string = &input_settings.reader.quotes},
+        {0},
+    },
+};
+
+const option_group input_options = {
+    "Long jobs",
+    (const option[]){
         {"resume", NULL, "go on from where an interrupted run stopped",
          .sets = &input_settings.resume, .incidental = true},
         {"on-error", "stop|skip", "what a bad row does (default: stop)",
          .choice = &input_settings.on_error, .incidental = true},
         {0},
     },
+    &row_options,
 };
 
 const option_group label_options = {

@@ -3,7 +3,9 @@
 
 #include "command.h"
 
-/* --input, --data-dir, the options of lq_rows_options, --resume and --on-error */
+/* --input, --data-dir and the options of lq_rows_options */
+extern const option_group row_options;
+/* Those, --resume and --on-error */
 extern const option_group input_options;
 extern struct input_settings {
     const char *path;

@@ -75,10 +75,12 @@ static lq_status run_command(const char *name, char **words, size_t count, invoc
                              lq_error *error) {
     const command *chosen = NULL;
     TRY(find_command(name, &chosen, error));
-    const option_group *groups[COMMAND_MAX_GROUPS + 3] = {0};
+    const option_group *groups[2 * COMMAND_MAX_GROUPS + 3] = {0};
     size_t own = 0;
-    for (; own < COMMAND_MAX_GROUPS && chosen->groups[own]; own++)
-        groups[own] = chosen->groups[own];
+    for (size_t i = 0; i < COMMAND_MAX_GROUPS && chosen->groups[i]; i++) {
+        if (chosen->groups[i]->brings) groups[own++] = chosen->groups[i]->brings;
+        groups[own++] = chosen->groups[i];
+    }
     groups[own] = &source_options;
     groups[own + 1] = &stats_options;
 

@@ -33,7 +33,8 @@ typedef struct option {
 
 typedef struct option_group {
     const char *title;
-    const option *options; /* ends with a zeroed one */
+    const option *options;             /* ends with a zeroed one */
+    const struct option_group *brings; /* another group that a command with this one has too */
 } option_group;
 
 typedef struct given_option {

@@ -192,6 +192,6 @@ const command bench_command = {
     .summary = "Measure a model's speed against the machine's limits",
     .example = "openai-community/gpt2 --prompt-tokens 512 --new-tokens 64",
     .takes_text = true,
-    .groups = {&bench_options, JOB_OPTIONS},
+    .groups = {&bench_options, &row_options, MODEL_OPTIONS},
     .run = bench,
 };

@@ -1,5 +1,6 @@
 #include "model.h"
 #include "output.h"
+#include "report.h"
 
 #include "base/size.h"
 
@@ -20,9 +21,25 @@ static void pad_cell(buffer *out, size_t start, size_t width) {
     while (!out->failed && out->size - start < width);
 }
 
+/* A checkpoint's own text must not steer the terminal. */
+static void append_text(buffer *out, span text) {
+    size_t plain = 0;
+    while (plain < text.size && (unsigned char)text.data[plain] >= ' ') plain++;
+    (plain == text.size ? buffer_append : json_write_string)(out, text);
+}
+
+static bool holds_only_tensors(const json *object) {
+    for (const json *item = object->items; item < object->items + object->count; item++)
+        if (item->type != JSON_STRING || !span_starts_with(item->string, SPAN("<tensor ")))
+            return false;
+    return true;
+}
+
 static void append_value(buffer *out, const json *value) {
     if (value->type == JSON_STRING)
-        append_one_line(out, value->string);
+        append_text(out, value->string);
+    else if (value->type == JSON_OBJECT && value->count)
+        buffer_printf(out, "%zu tensor%s", value->count, plural(value->count));
     else
         json_write(out, value);
 }
@@ -30,9 +47,9 @@ static void append_value(buffer *out, const json *value) {
 static void append_member(buffer *out, const json *member, size_t indent) {
     size_t start = out->size;
     buffer_printf(out, "%*s", (int)indent, "");
-    append_one_line(out, member->key);
+    append_text(out, member->key);
     buffer_append_byte(out, ':');
-    if (member->type == JSON_OBJECT && member->count) {
+    if (member->type == JSON_OBJECT && !holds_only_tensors(member)) {
         buffer_append_byte(out, '\n');
         for (size_t i = 0; i < member->count; i++)
             append_member(out, &member->items[i], indent + INDENT);
@@ -60,12 +77,21 @@ static void append_memory(buffer *out, const json *precisions) {
     }
 }
 
-static void append_tensors(buffer *out, const json *tensors) {
+/* Layer 2 comes before layer 10. */
+static int by_name(const void *a, const void *b) {
+    return strverscmp(json_get(a, "name")->string.data, json_get(b, "name")->string.data);
+}
+
+static void append_tensors(arena *memory, buffer *out, const json *tensors) {
+    json *sorted = arena_copy(memory, tensors->items, tensors->count, sizeof *sorted);
+    out->failed |= !sorted;
+    if (!sorted) return;
+    qsort(sorted, tensors->count, sizeof *sorted, by_name);
     size_t longest = 0;
     for (size_t i = 0; i < tensors->count; i++)
         longest = max_size(longest, json_get(&tensors->items[i], "name")->string.size);
     buffer_append_string(out, "tensors:\n");
-    for (const json *row = tensors->items; row < tensors->items + tensors->count; row++) {
+    for (const json *row = sorted; row < sorted + tensors->count; row++) {
         buffer_append_string(out, "  ");
         size_t start = out->size;
         append_value(out, json_get(row, "name"));
@@ -83,7 +109,7 @@ static lq_status append_for_person(arena *memory, span description, buffer *out,
         if (span_is(member->key, "memory"))
             append_memory(out, member);
         else if (span_is(member->key, "tensors"))
-            append_tensors(out, member);
+            append_tensors(memory, out, member);
         else
             append_member(out, member, 0);
     }
