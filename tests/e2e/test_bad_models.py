@@ -141,11 +141,20 @@ def test_another_format_is_named(name, content, saying, tmp_path):
 
 @pytest.mark.parametrize(
     ("ids", "saying"),
-    [([5, 301], ["301", "vocabulary"]), ([-1], ["-1"]), ([5] * 142, ["142", "141"]), ([], [])],
-    ids=["past the vocabulary", "negative", "too long", "empty"],
+    [([5, 301], ["301", "vocabulary"]), ([-1], ["input_ids[0]"]), ([5] * 142, ["142", "141"])],
+    ids=["past the vocabulary", "negative", "too long"],
 )
 def test_a_bad_prompt(ids, saying):
     refused(tiny.MODELS / "gpt2", *saying, stdin=[{"input_ids": ids}])
+
+
+def test_an_empty_prompt_needs_a_start_token(tmp_path):
+    def begun_with(ids):
+        return rows("generate", tiny.MODELS / "gpt2", "--max-length", 9, stdin=[{"input_ids": ids}])
+
+    assert begun_with([]) == begun_with([0])
+    folder = tiny.checkpoint("gpt2", tmp_path, bos_token_id=None)
+    refused(folder, "empty", "bos_token_id", stdin=[{"input_ids": []}])
 
 
 @pytest.mark.native
@@ -159,6 +168,6 @@ def test_a_model_too_large_for_memory(tmp_path):
     tiny.write_tensors(folder / "model.safetensors", tensors, holes)
 
     def limit_memory():
-        resource.setrlimit(resource.RLIMIT_DATA, (100 << 20, 100 << 20))
+        resource.setrlimit(resource.RLIMIT_AS, (500 << 20, 500 << 20))
 
-    fails("score", folder, stdin=ROW, saying=["memory", "MB"], preexec_fn=limit_memory)
+    fails("score", folder, stdin=ROW, saying=["memory", "0.29 GB"], preexec_fn=limit_memory)

@@ -6,7 +6,8 @@ One token in about fifteen is an end token, so that hypotheses finish at many le
 from checkpoints import Variant, decoders, t5
 from checkpoints.runs import beams, greedy, random_rows, text_rows, translation
 
-PROMPTS = random_rows([1, 2, 3, 5, 8, 13, 21, 34], decoders.VOCABULARY)
+# ASCII tokens: the bytes of a character that a prompt leaves unfinished count as new text.
+PROMPTS = random_rows([1, 2, 3, 5, 8, 13, 21, 34], 90)
 SOURCES = [*t5.TEXTS, *text_rows("The kettle is on.", "Then the baker walks home.", "Rain")]
 RULES = {
     "": {},
