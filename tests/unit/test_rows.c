@@ -254,6 +254,18 @@ TEST(glue_layouts_are_known_by_their_header) {
     }
 }
 
+TEST(a_table_with_no_header_keeps_its_first_row) {
+    const char *const forms[] = {"g\t1.0\t\ta\n", "\"g\"\t\"1\"\t\"\"\t\"a\"\n", "g\t1\t\ta\t\n",
+                                 "CoLA\t\t\t\n\ng\t1\t\ta\n", "CoLA\ng;1;;a\n"};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        assert_rows("a.tsv", forms[i], NULL, "[a=1]");
+        assert_rows("a.tsv", forms[i], OPTIONS(.task = "cola"), "[a=1]");
+    }
+    assert_holds(read_as("a.tsv", "g\tyes\t\ta\n", OPTIONS(.task = "cola")), "line 1: unknown");
+    assert_rows("a.tsv", "\"a\"\t\"1\"\n", OPTIONS(.task = "sst-2"), "[a=1]");
+    assert_rows("a.tsv", "\"a\"\t1\n", OPTIONS(.task = "sst-2"), "[\"a\"=1]");
+}
+
 TEST(columns_by_name_or_number) {
     const char *table = "q,answer,stars\na,b,3\n";
     assert_rows("a.csv", table,
@@ -309,6 +321,7 @@ int main(void) {
         scratch_test(labels_as_people_write_them),
         scratch_test(a_model_names_the_classes),
         scratch_test(glue_layouts_are_known_by_their_header),
+        scratch_test(a_table_with_no_header_keeps_its_first_row),
         scratch_test(columns_by_name_or_number),
         scratch_test(a_bad_row_names_its_line_and_spoils_no_other),
         scratch_test(files_that_hold_no_text_are_named),

@@ -14,7 +14,7 @@ const glue_task glue_tasks[] = {
     {"mrpc",  {"#1 String", "#2 String", "Quality"},       5, {3, 4, 0}, 2, .f1 = true},
     {"sst-2", {"sentence", NULL, "label"},                 2, {0, NOT_FOUND, 1}, 2},
     {"cola",  {"sentence", NULL, "label"},                 4, {3, NOT_FOUND, 1}, 2,
-              .matthews = true},
+              .headless = true, .matthews = true},
     {NULL},
 };
 // clang-format on

@@ -15,6 +15,7 @@ typedef struct glue_task {
     size_t columns[COLUMN_ROLES];       /* their places there */
     size_t class_count;                 /* 1 for regression */
     const char *classes[GLUE_MOST_CLASSES];
+    bool headless;
     bool f1;
     bool matthews;
 } glue_task;

@@ -60,7 +60,7 @@ static lq_status check_quoting(const records *table, size_t begin, bool *needed,
 static lq_status split(records *table, line rest, quoting quotes, bool *well_formed,
                        lq_error *error) {
     table->bytes.size = table->ends.count = 0;
-    table->quoted = false;
+    table->quoted = 0;
     for (*well_formed = true;; rest.text = span_after(rest.text, 1)) {
         size_t begin = table->bytes.size;
         if (quotes != QUOTES_PLAIN && span_starts_with(rest.text, SPAN("\""))) {
@@ -68,7 +68,7 @@ static lq_status split(records *table, line rest, quoting quotes, bool *well_for
             if (*well_formed && quotes == QUOTES_EITHER)
                 TRY(check_quoting(table, begin, well_formed, error));
             if (!*well_formed) return LQ_OK;
-            table->quoted = true;
+            table->quoted++;
         } else {
             size_t end = find_byte(rest.text, table->delimiter);
             buffer_append(&table->bytes, span_slice(rest.text, 0, end));

@@ -20,8 +20,8 @@ typedef struct records {
     size_t width; /* the table's, or 0 if it is not known yet */
 
     /* The last record. */
-    size_t line; /* 0 at the end of the file */
-    bool quoted; /* whether any cell was */
+    size_t line;   /* 0 at the end of the file */
+    size_t quoted; /* how many of its cells were */
     buffer bytes;
     ARRAY(size_t) ends;
 

@@ -13,6 +13,8 @@ static const glue_task usual_layout = {.headings = {"text", "text_pair", "label"
 
 typedef struct table {
     records records;
+    quoting quotes;
+    bool quotes_given;
     size_t columns[COLUMN_ROLES]; // NOT_FOUND for a role that has none
     span header;                  // its cells end to end; empty if there is none
 } table;
@@ -122,26 +124,55 @@ static size_t cells_needed(const table *t) {
     return needed;
 }
 
+/* With no header to go by, a TSV's quotes enclose its cells only if they enclose all. */
+static lq_status read_row_at(table *t, lines_place place, char delimiter, lq_error *error) {
+    records *record = &t->records;
+    record->quotes = t->quotes;
+    TRY(read_at(t, place, delimiter, error));
+    if (t->quotes_given || delimiter != '\t' || record->quoted >= max_size(record_size(record), 2))
+        return LQ_OK;
+    record->quotes = QUOTES_PLAIN;
+    return read_at(t, place, delimiter, error);
+}
+
 /* Reads the first record that is not blank, with a delimiter that gives it enough cells. */
 static lq_status read_first(table *t, lines_place *place, char likeliest, size_t needed,
                             lq_error *error) {
     for (;; *place = lines_tell(t->records.source)) {
-        TRY(read_at(t, *place, likeliest, error));
+        TRY(read_row_at(t, *place, likeliest, error));
         if (t->records.line == 0) return LQ_OK;
         if (filled_cells(&t->records) || record_size(&t->records) == 0) break;
     }
     for (size_t i = 0; i <= sizeof delimiters && record_size(&t->records) < needed; i++)
-        TRY(read_at(t, *place, i < sizeof delimiters ? delimiters[i] : likeliest, error));
+        TRY(read_row_at(t, *place, i < sizeof delimiters ? delimiters[i] : likeliest, error));
     return LQ_OK;
 }
 
 /* CoLA has no header, but its third column of stars and question marks gives it away. */
-static bool looks_like_cola(const records *record) {
-    if (record_size(record) != 4) return false;
-    span label = record_cell(record, 1);
+static bool looks_like_cola(const records *record, const glue_task *cola) {
+    if (record_size(record) < cola->width || !label_fits(cola, record_cell(record, 1)))
+        return false;
     span mark = record_cell(record, 2);
-    return (span_is(label, "1") && mark.size == 0) ||
-           (span_is(label, "0") && mark.size && (mark.data[0] == '*' || mark.data[0] == '?'));
+    bool marked = span_starts_with(mark, SPAN("*")) || span_starts_with(mark, SPAN("?"));
+    return (marked || (mark.size == 0 && record_cell(record, 1).data[0] == '1')) &&
+           filled_cells(record) == cola->width - !marked;
+}
+
+/* If the table is CoLA's, notes the task and moves the place past any title. */
+static lq_status find_cola(lq_rows *rows, table *t, lines_place *place, char likeliest,
+                           lq_error *error) {
+    const glue_task *cola = NULL;
+    TRY(glue_find("cola", &cola, error));
+    if (rows->columns[COLUMN_TEXT] || (rows->task && rows->task != cola)) return LQ_OK;
+    lines_place first = *place;
+    for (size_t skipped = 0; skipped <= MOST_TITLE_LINES; skipped++) {
+        TRY(read_first(t, &first, likeliest, cola->width, error));
+        if (t->records.line == 0 || filled_cells(&t->records) > 1) break;
+        first = lines_tell(rows->lines);
+    }
+    if (looks_like_cola(&t->records, cola)) rows->task = cola;
+    if (rows->task && t->records.line) *place = first;
+    return LQ_OK;
 }
 
 static lq_status refuse_header(const lq_rows *rows, const records *record, lq_error *error) {
@@ -182,22 +213,18 @@ static bool number_columns(const lq_rows *rows, table *t, bool no_header) {
 static lq_status find_first_row(lq_rows *rows, table *t, lines_place place, char likeliest,
                                 bool no_header, bool *has_header, lq_error *error) {
     records *record = &t->records;
-    if (likeliest == '\t') record->quotes = QUOTES_PLAIN;
+    TRY(find_cola(rows, t, &place, likeliest, error));
     bool numbered = number_columns(rows, t, no_header);
     TRY(read_first(t, &place, likeliest, max_size(cells_needed(t), numbered ? 1 : 2), error));
     if (record->line == 0) return LQ_OK;
-    if (!rows->task && !rows->columns[COLUMN_TEXT] && looks_like_cola(record)) {
-        TRY(glue_find("cola", &rows->task, error));
-        numbered = number_columns(rows, t, no_header);
-    }
     bool by_task = rows->task && !rows->columns[COLUMN_TEXT];
     if (!numbered || record_size(record) < cells_needed(t) ||
         (by_task && filled_cells(record) > rows->task->width))
         return refuse_header(rows, record, error);
 
     size_t label = t->columns[COLUMN_LABEL];
-    bool is_row =
-        no_header || (label != NOT_FOUND && label_fits(rows->task, record_cell(record, label)));
+    bool is_row = no_header || (by_task && rows->task->headless) ||
+                  (label != NOT_FOUND && label_fits(rows->task, record_cell(record, label)));
     *has_header = !is_row;
     if (is_row) lines_seek(rows->lines, place);
     if (is_row || by_task) return LQ_OK;
@@ -264,9 +291,9 @@ lq_status table_start(lq_rows *rows, const lq_rows_options *options, char delimi
     rows->close = table_close;
     records *record = &t->records;
     record->source = rows->lines;
-    quoting quotes = QUOTES_CSV;
-    TRY(parse_quoting(options->quotes, &quotes, error));
-    record->quotes = quotes;
+    TRY(parse_quoting(options->quotes, &t->quotes, error));
+    t->quotes_given = options->quotes;
+    record->quotes = t->quotes;
 
     lines_place start = lines_tell(rows->lines);
     bool has_header = false;
@@ -280,7 +307,7 @@ lq_status table_start(lq_rows *rows, const lq_rows_options *options, char delimi
         if (!t->header.data) return fail_memory(error);
     }
     bool unquoted_tsv = !options->quotes && record->delimiter == '\t' && !record->quoted;
-    record->quotes = !unquoted_tsv ? quotes : rows->task ? QUOTES_PLAIN : QUOTES_EITHER;
+    record->quotes = !unquoted_tsv ? t->quotes : rows->task ? QUOTES_PLAIN : QUOTES_EITHER;
     record->searched = 0;
     rows->decimal_commas = record->delimiter == ';';
     return LQ_OK;
