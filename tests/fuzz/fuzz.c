@@ -37,15 +37,6 @@ void require_utf8(span text) {
     require(utf8_valid_prefix(text) == text.size);
 }
 
-void touch_tensors(const tensor *views, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        size_t elements = tensor_elements(&views[i]);
-        if (elements == 0) continue;
-        volatile double sum = tensor_read(&views[i], 0) + tensor_read(&views[i], elements - 1);
-        (void)sum;
-    }
-}
-
 unsigned take_choice(span *input) {
     cursor in = {*input};
     unsigned choice = (unsigned)take_number(&in, 1);

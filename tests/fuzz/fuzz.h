@@ -1,8 +1,8 @@
-/* What the fuzz targets share. A target defines fuzz_one, and its seeds are listed in run.py. */
+/* What the fuzz targets share. A target defines fuzz_one, and its seeds are listed in seeds.py. */
 #pragma once
 
 #include "base/arena.h"
-#include "formats/tensor.h"
+#include "base/error.h"
 
 /* The arena is freed afterwards. Bad input must give an error, and the error is checked. */
 lq_status fuzz_one(span input, arena *memory, lq_error *error);
@@ -12,8 +12,6 @@ lq_status fuzz_one(span input, arena *memory, lq_error *error);
 _Noreturn void fuzz_fail(const char *condition, const char *file, int line);
 
 void require_utf8(span text);
-/* Reads the ends of each tensor, so that the sanitizer sees any that lie outside the input. */
-void touch_tensors(const tensor *views, size_t count);
 
 /* Takes the input's first byte, to choose among options. */
 unsigned take_choice(span *input);

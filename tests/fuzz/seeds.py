@@ -24,14 +24,7 @@ def folder(files):
     return b"".join(b"\n==> %s\n%s" % (name.encode(), data) for name, data in files.items())
 
 
-@seeds
-def json_seeds():
-    yield from contents("models/*/config.json")
-    yield rb'[NaN, -Infinity, 1e400, 12345678901234567890123, "\ud83d\ude00\ud83d\u0000", {"": {}}]'
-
-
-@seeds
-def safetensors_seeds():
+def safetensors_files():
     header = {
         "__metadata__": {"format": "pt"},
         "a": {"dtype": "BF16", "shape": [2, 2], "data_offsets": [0, 8]},
@@ -42,13 +35,7 @@ def safetensors_seeds():
     yield struct.pack("<Q", len(text)) + text + bytes(12)
 
 
-@seeds
-def zip_seeds():
-    return [data for data in contents("torch/*.pt") if data.startswith(b"PK")]
-
-
-@seeds
-def pytorch_seeds():
+def pytorch_files():
     for path in sorted(FIXTURES.glob("torch/*.pt")):
         data = path.read_bytes()
         if data.startswith(b"PK"):  # without checksums, so that a changed pickle is still read
@@ -58,11 +45,15 @@ def pytorch_seeds():
     yield b"\x80\x02(cm\nC\no}U\x01xI5000000000\nsb\x8f(K\x01\x90C\x01a\x87."
 
 
-@seeds
-def npy_seeds():
+def npy_files():
     for version, size in ((1, "<H"), (2, "<I")):
         header = b"{'descr': '<f2', 'fortran_order': %r, 'shape': (2, 3), }\n" % (version == 2)
         yield b"\x93NUMPY%c\0" % version + struct.pack(size, len(header)) + header + bytes(12)
+
+
+@seeds
+def tensors_seeds():
+    return [*safetensors_files(), *pytorch_files(), *npy_files()]
 
 
 @seeds
@@ -73,18 +64,14 @@ def rows_seeds():
         (1, "gj04\t0\t*\ta\n"),
         (9, "Quality\t#1 ID\t#2 ID\t#1 String\t#2 String\n1\t5\t6\ta\tb\n"),
         (2, '{"text": "a", "label": [1]}\n{"input_ids": [1], "token_type_ids": [0]}\n'),
+        (2, r'{"text": "\ud83d\ude00\u0000", "a": [NaN, -Infinity, 1e400, 123456789012345678901]}'),
+        (1, "text\ttext_pair\n„Σ 3.5-a“ &amp; <skipped> b c d, 2014.\t„σ 3.5-a“ & b c d €"),
         (3, "a\r\n\nb"),
         (48, "y,x\n1,a\n"),
     ]
     for choice, text in files:
         for data in (text.encode(), text.encode("utf-16"), gzip.compress(text.encode(), mtime=0)):
             yield bytes([choice]) + data
-
-
-@seeds
-def bleu_seeds():
-    text = "„Σ 3.5-a“ &amp; <skipped> b c d, 2014.\t„σ 3.5-a“ & b c d €".encode()
-    return [bytes([choice]) + text for choice in range(4)]
 
 
 @seeds
