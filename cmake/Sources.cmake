@@ -15,7 +15,9 @@ function(collect_sources result folder)
   # GCC's early scheduling spills a tile's sums.
   set(neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
   # Inlined, this set takes half a minute to instrument.
-  set(portable $<$<BOOL:${LOQUO_SANITIZE}>:-fno-inline>)
+  if(LOQUO_SANITIZE)
+    set(portable -fno-inline)
+  endif()
   foreach(source IN LISTS sources)
     if(source MATCHES "(avx2|avx512|neon|portable)\\.c$")
       set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${${CMAKE_MATCH_1}}")
