@@ -32,7 +32,7 @@ typedef struct command {
     const char *example; /* what follows "loquo NAME " */
     bool model_optional;
     bool takes_text;
-    /* Besides those of every command: --model, --revision, --tokenizer-path and --stats. */
+    /* Besides those of every command: source_options and stats_options. */
     const option_group *groups[COMMAND_MAX_GROUPS];
     lq_status (*run)(invocation *call, lq_error *error);
 } command;

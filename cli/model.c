@@ -47,6 +47,7 @@ lq_status model_locate(invocation *call, const char **path, lq_model_options *op
                        lq_error *error) {
     *options = model_settings.model;
     options->load_threads = bounds.threads;
+    options->prefix_dir = source_settings.prefix_dir;
     unsigned parts = (options->random_weights ? 0 : PART_WEIGHTS) |
                      (source_settings.tokenizer ? 0 : PART_TOKENIZER);
     if (source_settings.tokenizer) TRY(locate_tokenizer(call, &options->tokenizer_path, error));

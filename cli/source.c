@@ -17,6 +17,8 @@ const option_group source_options = {
          .string = &source_settings.revision, .incidental = true},
         {"tokenizer-path", "PATH", "take the tokenizer from this folder, file or hub model",
          .string = &source_settings.tokenizer, .incidental = true},
+        {"prefix-dir", "DIR", "the root of the relative paths in a training_args.bin",
+         .string = &source_settings.prefix_dir},
         {0},
     },
 };

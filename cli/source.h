@@ -4,12 +4,13 @@
 #include "command.h"
 #include "parts.h"
 
-/* --model, --revision and --tokenizer-path */
+/* --model, --revision, --tokenizer-path and --prefix-dir */
 extern const option_group source_options;
 extern struct source_settings {
     const char *model;
     const char *revision;
     const char *tokenizer;
+    const char *prefix_dir;
     bool refresh; /* ask the hub for its latest files, even if the cache has some */
 } source_settings;
 
