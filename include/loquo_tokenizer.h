@@ -17,10 +17,17 @@ typedef struct lq_tokenizer_info {
     size_t vocabulary;     /* one more than the highest id */
     size_t max_length;     /* model_max_length; 0 if there is none */
     size_t crop_start;     /* leading tokens of a prompt template, which max_length leaves out */
-    int32_t bos_id;        /* each of the four is -1 if there is none */
+    int32_t bos_id;        /* each of these ids is -1 if there is none */
     int32_t eos_id;
     int32_t pad_id;
     int32_t unknown_id;
+    int32_t sep_id;
+    int32_t cls_id;
+    int32_t mask_id;
+    const int32_t *special_ids; /* those that decoding can skip, ascending */
+    size_t special_count;
+    bool pads_left; /* what LQ_SIDE_DEFAULT means */
+    bool truncates_left;
     bool has_type_ids; /* whether its models take token_type_ids */
     bool has_crop_start;
     bool has_switches; /* whether it takes LQ_WITHOUT_... */

@@ -25,8 +25,7 @@ typedef struct row_layout {
     template pair;
     bool ends_once; /* a token that follows a text is left out if the text ends with it */
     bool truncates_as_slow;
-    bool truncates_left;
-    bool pads_left;
+    bool drops_lone_marker; /* where it begins a text, and a special token follows */
     int32_t pad_type_id;
     size_t trims;           /* how many times white space is taken out of offsets */
     bool trim_keeps_prefix; /* but not one space before the first token */

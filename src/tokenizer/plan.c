@@ -184,6 +184,18 @@ static bool keeps_offsets(const normalizer_list *stages) {
     return true;
 }
 
+static lq_status list_special_ids(lq_tokenizer *tokenizer, lq_error *error) {
+    lq_tokenizer_info *info = &tokenizer->info;
+    size_t most = tokenizer->added.list.count + tokenizer->piece_types.count;
+    int32_t *ids = arena_new(&tokenizer->memory, int32_t, most);
+    if (!ids) return fail_memory(error);
+    info->special_ids = ids;
+    info->special_count = 0;
+    for (int32_t id = 0; (size_t)id < info->vocabulary; id++)
+        if (tokenizer_is_special(tokenizer, id)) ids[info->special_count++] = id;
+    return LQ_OK;
+}
+
 lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
     plan *planned = &tokenizer->plan;
     planned->normalizers.count = planned->splitters.count = 0;
@@ -205,5 +217,6 @@ lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
     tokenizer->info.algorithm = model_name(tokenizer->model.kind);
     tokenizer->info.vocabulary =
         max_size(tokenizer->model.tokens.by_id.count, tokenizer->added.ids.by_id.count);
+    TRY(list_special_ids(tokenizer, error));
     return decode_plan_build(tokenizer, &planned->decoding, error);
 }

@@ -13,8 +13,9 @@ lq_status tokenizer_create(lq_tokenizer **tokenizer, lq_error *error) {
     *tokenizer = calloc(1, sizeof **tokenizer);
     if (!*tokenizer) return fail_memory(error);
     (*tokenizer)->scan = scan;
-    (*tokenizer)->info = (lq_tokenizer_info){
-        .bos_id = NO_TOKEN, .eos_id = NO_TOKEN, .pad_id = NO_TOKEN, .unknown_id = NO_TOKEN};
+    lq_tokenizer_info *info = &(*tokenizer)->info;
+    info->bos_id = info->eos_id = info->pad_id = info->unknown_id = NO_TOKEN;
+    info->sep_id = info->cls_id = info->mask_id = NO_TOKEN;
     (*tokenizer)->folder = ".";
     (*tokenizer)->config = (*tokenizer)->roles = &empty;
     (*tokenizer)->model.unknown_id = NO_TOKEN;

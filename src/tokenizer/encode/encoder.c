@@ -186,7 +186,7 @@ static void point_at(row_result *result, const row_list *list, size_t begin, con
 static void pad_row(lq_encoder *encoder, row_result *result) {
     const row_layout *layout = &encoder->tokenizer->layout;
     lq_side side = encoder->options.padding_side;
-    bool left = side == LQ_SIDE_DEFAULT ? layout->pads_left : side == LQ_SIDE_LEFT;
+    bool left = side == LQ_SIDE_DEFAULT ? encoder->tokenizer->info.pads_left : side == LQ_SIDE_LEFT;
     unsigned with = encoder->options.with;
     row_list *out = &encoder->padded;
     size_t count = result->encoding.count;

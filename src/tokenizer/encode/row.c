@@ -50,9 +50,9 @@ static size_t count_specials(template items) {
     return count;
 }
 
-static bool truncates_left(const row_layout *layout, const lq_encode_options *options) {
+static bool truncates_left(const lq_tokenizer *tokenizer, const lq_encode_options *options) {
     lq_side side = options->truncation_side;
-    return side == LQ_SIDE_DEFAULT ? layout->truncates_left : side == LQ_SIDE_LEFT;
+    return side == LQ_SIDE_DEFAULT ? tokenizer->info.truncates_left : side == LQ_SIDE_LEFT;
 }
 
 /* Shortens the longer text first, and returns how many tokens went. */
@@ -106,6 +106,14 @@ static lq_status fill_template(const row_layout *layout, template items, const t
     return LQ_OK;
 }
 
+static void drop_lone_marker(const lq_tokenizer *tokenizer, const int32_t *ids, stretch *text) {
+    if (text->count < 2 || !span_is(lq_id_to_token(tokenizer, ids[text->begin]), SPACE_MARKER))
+        return;
+    int32_t next = ids[text->begin + 1];
+    if (next != tokenizer->model.unknown_id && tokenizer_is_special(tokenizer, next))
+        *text = (stretch){text->begin + 1, text->count - 1};
+}
+
 static lq_status build_row(row_encoder *row, span text, span pair, const lq_encode_options *options,
                            row_list *out, lq_error *error) {
     const lq_tokenizer *tokenizer = row->text.tokenizer;
@@ -134,11 +142,12 @@ static lq_status build_row(row_encoder *row, span text, span pair, const lq_enco
         lq_status status = encode_text(&row->text, row->crew, both[i], settings, source, error);
         TRY(i ? in_context(error, status, "second text") : status);
         texts[i].count = source->ids.count - texts[i].begin;
+        if (layout->drops_lone_marker) drop_lone_marker(tokenizer, source->ids.items, &texts[i]);
     }
     source->ids.count = start;
 
     size_t room = options->max_length ? options->max_length - specials : SIZE_MAX;
-    row->truncated = truncate_texts(layout, texts, room, truncates_left(layout, options));
+    row->truncated = truncate_texts(layout, texts, room, truncates_left(tokenizer, options));
     for (size_t i = 0; settings.with_offsets && i < 2; i++)
         finish_offsets(tokenizer, both[i], source->ids.items + texts[i].begin,
                        source->offsets.items + texts[i].begin, texts[i].count,
@@ -160,7 +169,7 @@ void row_truncate(row_encoder *row, size_t most, const lq_encode_options *option
     token_list *tokens = &row->wrapped.tokens;
     if (tokens->ids.count <= most) return;
     size_t excess = tokens->ids.count - most;
-    if (truncates_left(&row->text.tokenizer->layout, options))
+    if (truncates_left(row->text.tokenizer, options))
         tokens_move(tokens, 0, tokens, excess, most, false);
     tokens->ids.count = most;
     row->truncated += excess;

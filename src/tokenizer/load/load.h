@@ -66,3 +66,4 @@ lq_status run_as_sentencepiece(lq_tokenizer *tokenizer, const piece_file *file, 
                                lq_error *error);
 /* See tokenizer_use_sentencepiece. */
 lq_status split_digit_commas(lq_tokenizer *tokenizer, lq_error *error);
+bool ends_in_digit_comma(span text);

@@ -136,8 +136,8 @@ lq_status run_as_sentencepiece(lq_tokenizer *tokenizer, const piece_file *file, 
     return add_stages(tokenizer, file, error);
 }
 
-static bool ends_in_digit_comma(span text) {
-    size_t end = text.size - 1;
+bool ends_in_digit_comma(span text) {
+    size_t end = text.size ? text.size - 1 : 0;
     return end > 0 && text.data[end] == ',' && unicode_is_decimal(unicode_previous(text, &end));
 }
 

@@ -131,11 +131,13 @@ static void spell(normalizer_scratch *scratch) {
     }
 }
 
-static void tidy_blanks(const normalizer *stage, const scanner *scan, rewriter *edit) {
+static void tidy_blanks(const normalizer *stage, normalizer_scratch *scratch) {
+    rewriter *edit = &scratch->edit;
     passage *text = edit->text;
     if (stage->squeeze) {
         size_t begin = 0;
-        while (begin < text->size && text->data[begin] == ' ') begin++;
+        bool keeps = stage->keeps_first_space && scratch->began_with_space;
+        while (!keeps && begin < text->size && text->data[begin] == ' ') begin++;
         *text = passage_slice(text, begin, text->size);
         while (span_ends_with(passage_span(text), SPAN(" ")) ||
                span_ends_with(passage_span(text), SPAN(SPACE_MARKER)))
@@ -143,7 +145,7 @@ static void tidy_blanks(const normalizer *stage, const scanner *scan, rewriter *
         if (text->size == 0) return;
     }
     if (stage->content.size) rewrite_put(edit, stage->content, 0);
-    search matches = {&stage->sought, scan, passage_span(text)};
+    search matches = {&stage->sought, scratch->scan, passage_span(text)};
     while (stage->squeeze && search_next(&matches))
         rewrite_remove(edit, matches.begin + 1, matches.end);
 }
@@ -175,7 +177,7 @@ static lq_status apply(const normalizer *stage, normalizer_scratch *scratch, lq_
     case NORMALIZE_REPLACE: return replace(stage, scan, edit, error);
     case NORMALIZE_BYTES: spell(scratch); break;
     case NORMALIZE_CHARSMAP: charsmap_apply(stage->map, scan, edit, &scratch->changes); break;
-    case NORMALIZE_BLANKS: tidy_blanks(stage, scan, edit); break;
+    case NORMALIZE_BLANKS: tidy_blanks(stage, scratch); break;
     case NORMALIZE_REWRITE: return run_recipe_code(stage, scratch, error);
     }
     return LQ_OK;
@@ -190,6 +192,8 @@ void normalizer_prepare(normalizer *stage) {
 
 lq_status normalize(const normalizer_list *stages, passage *text, normalizer_scratch *scratch,
                     lq_error *error) {
+    scratch->began_with_space = span_starts_with(passage_span(text), SPAN(" ")) ||
+                                span_starts_with(passage_span(text), SPAN(SPACE_MARKER));
     for (size_t i = 0; i < stages->count; i++) {
         rewrite_begin(&scratch->edit, text);
         lq_status status = apply(&stages->items[i], scratch, error);

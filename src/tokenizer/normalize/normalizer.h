@@ -33,8 +33,9 @@ typedef struct normalizer {
     uint32_t flags;
     bool left; /* the ends that STRIP strips */
     bool right;
-    bool squeeze; /* whether BLANKS drops spaces at the ends, and repeated ones */
-    span content; /* what PREPEND, REPLACE and BLANKS put in */
+    bool squeeze;           /* whether BLANKS drops spaces at the ends, and repeated ones */
+    bool keeps_first_space; /* but for one that the text began with before any stage */
+    span content;           /* what PREPEND, REPLACE and BLANKS put in */
     pattern sought;
     const charsmap *map;
     text_rewrite rewrite;
@@ -50,6 +51,7 @@ typedef struct normalizer_scratch {
     rewriter edit;
     change_list changes;
     buffer text;
+    bool began_with_space;
 } normalizer_scratch;
 
 /* Fills in `touched`, once the other members are set. */

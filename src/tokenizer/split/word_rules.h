@@ -6,6 +6,8 @@
 #define CONTRACTIONS "'s|'t|'re|'ve|'m|'ll|'d"
 #define GPT2_PATTERN CONTRACTIONS "| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
+#define CLIP_PATTERN CONTRACTIONS "|[\\p{L}]+|[\\p{N}]|[^\\s\\p{L}\\p{N}]+"
+
 #define WORD_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
 #define SYMBOLS " ?[^\\s\\p{L}\\p{N}]+"
 #define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"

@@ -1,0 +1,341 @@
+#include "bounds.h"
+#include "bulk/ranks.h"
+#include "input.h"
+#include "output.h"
+#include "report.h"
+#include "runner.h"
+#include "source.h"
+
+#include "base/file.h"
+#include "base/machine.h"
+#include "base/number.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { WINDOW = 8192 };
+
+static struct {
+    lq_encode_options encode;
+    const char *config;
+    bool offsets;
+    bool tokens;
+    bool count;
+} settings = {LQ_ENCODE_OPTIONS_INIT};
+
+static const option_group tokenize_options = {
+    "Tokens",
+    (const option[]){
+        {"config", "FILE", "a factory config, in place of MODEL", .string = &settings.config,
+         .names_model = true},
+        {"no-special-tokens", NULL, "add no token such as BOS",
+         .clears = &settings.encode.add_special_tokens},
+        {"plain-text", NULL, "special-token strings in the input stay text",
+         .sets = &settings.encode.plain_text},
+        {"max-length|seq-length|max-seq-length|max-seq-len", "N", "truncate each row to N tokens",
+         .size = &settings.encode.max_length, .min = 1, .max = INT32_MAX},
+        {"padding", "none|longest|max_length", "pad to the longest row, or to --max-length",
+         .choice = &settings.encode.padding, .min = LQ_PADDING_NONE},
+        {"truncation-side", "right|left", "default: the tokenizer's",
+         .choice = &settings.encode.truncation_side, .min = LQ_SIDE_RIGHT},
+        {"padding-side", "right|left", "default: the tokenizer's",
+         .choice = &settings.encode.padding_side, .min = LQ_SIDE_RIGHT},
+        {"offsets", NULL, "give each token's place in the text, in characters",
+         .sets = &settings.offsets},
+        {"tokens", NULL, "give each token as the vocabulary spells it", .sets = &settings.tokens},
+        {"count", NULL, "print only the total number of tokens", .sets = &settings.count},
+        {0},
+    },
+};
+
+/* One of the job's tokenizers. A list config has several. */
+typedef struct lane {
+    const lq_tokenizer *tokenizer;
+    lq_encoder *encoder;
+    lq_encode_options options;
+    lq_encoder *bare_encoder; // for without_prefix_space, or NULL
+} lane;
+
+typedef struct tokenizing {
+    lane *lanes;
+    size_t lane_count;
+    bool is_list;
+    ARRAY(lq_text) texts;
+    ARRAY(lq_text) pairs;
+    bool one_by_one; // some row of the window is bad
+    size_t tokens;
+    double started;
+} tokenizing;
+
+static lq_status encode_lane(lane *each, const lq_text *texts, const lq_text *pairs, size_t count,
+                             lq_error *error) {
+    TRY(lq_encode(each->encoder, texts, pairs, count, &each->options, error));
+    if (!each->bare_encoder) return LQ_OK;
+    lq_encode_options bare = LQ_ENCODE_OPTIONS_INIT;
+    bare.plain_text = each->options.plain_text;
+    bare.without = LQ_WITHOUT_BOS | LQ_WITHOUT_EOS | LQ_WITHOUT_PREFIX_SPACE;
+    return lq_encode(each->bare_encoder, texts, pairs, count, &bare, error);
+}
+
+static lq_status begin(void *context, row_item *items, size_t count, lq_error *error) {
+    tokenizing *job = context;
+    if (!array_reserve(&job->texts, count) || !array_reserve(&job->pairs, count))
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        job->texts.items[items[i].place] = items[i].row->text;
+        job->pairs.items[items[i].place] = items[i].row->text_pair;
+    }
+    lq_status status = LQ_OK;
+    for (size_t i = 0; status == LQ_OK && i < job->lane_count; i++)
+        status = encode_lane(&job->lanes[i], job->texts.items, job->pairs.items, count, error);
+    job->one_by_one = status == LQ_ERROR_INPUT;
+    return job->one_by_one ? LQ_OK : status;
+}
+
+static void write_token(buffer *out, const lq_tokenizer *tokenizer, int32_t id) {
+    span token = lq_id_to_token(tokenizer, id);
+    json_write_string(out, token.data ? token : SPAN(""));
+}
+
+static void write_for_person(buffer *out, const lane *source, const lq_encoding *row) {
+    for (size_t i = 0; i < row->count; i++) {
+        if (i > 0) buffer_append_byte(out, ' ');
+        if (settings.tokens)
+            write_token(out, source->tokenizer, row->ids[i]);
+        else
+            append_integer(out, row->ids[i]);
+        if (row->offsets) buffer_printf(out, "@%u-%u", row->offsets[i].begin, row->offsets[i].end);
+    }
+}
+
+static void write_members(buffer *out, const lane *source, size_t place) {
+    const lq_encoding *row = lq_encoder_row(source->encoder, place);
+    const lq_tokenizer_info *info = lq_tokenizer_get_info(source->tokenizer);
+    json_write_key(out, "input_ids");
+    json_write_ids(out, row->ids, row->count);
+    if (row->type_ids) {
+        json_write_key(out, "token_type_ids");
+        json_write_ids(out, row->type_ids, row->count);
+    }
+    json_write_key(out, "attention_mask");
+    buffer_append_byte(out, '[');
+    for (size_t i = 0; i < row->count; i++)
+        buffer_append(out,
+                      span_after(row->attention_mask[i] ? SPAN(", 1") : SPAN(", 0"), i ? 0 : 2));
+    buffer_append_byte(out, ']');
+    if (row->offsets) {
+        json_write_key(out, "offsets");
+        buffer_append_byte(out, '[');
+        for (size_t i = 0; i < row->count; i++)
+            buffer_printf(out, "%s[%u, %u]", i ? ", " : "", row->offsets[i].begin,
+                          row->offsets[i].end);
+        buffer_append_byte(out, ']');
+    }
+    if (settings.tokens) {
+        json_write_key(out, "tokens");
+        buffer_append_byte(out, '[');
+        for (size_t i = 0; i < row->count; i++) {
+            if (i > 0) buffer_append_string(out, ", ");
+            write_token(out, source->tokenizer, row->ids[i]);
+        }
+        buffer_append_byte(out, ']');
+    }
+    if (info->has_crop_start) {
+        json_write_key(out, "crop_start");
+        append_integer(out, (int64_t)info->crop_start);
+    }
+    if (source->bare_encoder) {
+        const lq_encoding *bare = lq_encoder_row(source->bare_encoder, place);
+        json_write_key(out, "without_prefix_space");
+        json_write_ids(out, bare->ids, bare->count);
+    }
+}
+
+static void write_lane(buffer *out, const tokenizing *job, size_t index, size_t place) {
+    if (!output_settings.json) {
+        if (index > 0) buffer_append_byte(out, '\t');
+        write_for_person(out, &job->lanes[index], lq_encoder_row(job->lanes[index].encoder, place));
+        return;
+    }
+    if (job->is_list && index == 0) json_write_key(out, "outputs");
+    if (job->is_list) buffer_append_string(out, index ? ", {" : "[{");
+    write_members(out, &job->lanes[index], place);
+    if (job->is_list) buffer_append_string(out, index + 1 < job->lane_count ? "}" : "}]");
+}
+
+static lq_status result(void *context, row_item *item, buffer *out, lq_error *error) {
+    tokenizing *job = context;
+    if (!item->row->text.data) return fail(error, LQ_ERROR_INPUT, "the row has no text");
+    size_t tokens = 0;
+    for (size_t i = 0; i < job->lane_count; i++) {
+        lane *each = &job->lanes[i];
+        if (job->one_by_one)
+            TRY(encode_lane(each, &item->row->text, &item->row->text_pair, 1, error));
+        size_t place = job->one_by_one ? 0 : item->place;
+        const lq_encoding *row = lq_encoder_row(each->encoder, place);
+        tokens += row->count - row->padding;
+        item->truncated |= row->truncated > 0;
+        if (!settings.count) write_lane(out, job, i, place);
+    }
+    buffer_append(item->note, BYTES_OF(tokens));
+    return LQ_OK;
+}
+
+static lq_status tally(void *context, span note, lq_error *error) {
+    (void)error;
+    size_t tokens = 0;
+    bytes_take(note, &tokens, sizeof tokens);
+    ((tokenizing *)context)->tokens += tokens;
+    return LQ_OK;
+}
+
+static lq_status end(void *context, lq_error *error) {
+    const tokenizing *job = context;
+    stats_count("tokens", job->tokens);
+    stats_number("seconds", machine_seconds() - job->started);
+    if (!settings.count) return LQ_OK;
+    buffer total = {0};
+    buffer_printf(&total, output_settings.json ? "{\"tokens\": %zu}\n" : "%zu\n", job->tokens);
+    return output_and_free(&total, error);
+}
+
+static lq_status open_lane(lane *opened, const lq_tokenizer *tokenizer, lq_error *error) {
+    *opened = (lane){tokenizer, NULL, settings.encode};
+    if (settings.offsets && !settings.count) opened->options.with |= LQ_WITH_CHARACTER_OFFSETS;
+    if (output_settings.json && !settings.count) {
+        opened->options.with |= LQ_WITH_ATTENTION_MASK;
+        if (lq_tokenizer_get_info(tokenizer)->has_type_ids)
+            opened->options.with |= LQ_WITH_TYPE_IDS;
+        if (lq_tokenizer_get_info(tokenizer)->has_switches)
+            TRY(lq_encoder_open(tokenizer, bounds.threads, &opened->bare_encoder, error));
+    }
+    TRY(lq_encoder_open(tokenizer, bounds.threads, &opened->encoder, error));
+    return lq_encode(opened->encoder, NULL, NULL, 0, &opened->options, error); // checks the options
+}
+
+static bool pads_to_longest(void) {
+    return settings.encode.padding == LQ_PADDING_LONGEST && !settings.count;
+}
+
+/* The longest row takes a pass of its own, so a pipe is first copied to a file. */
+static lq_status spool_pipe(const invocation *call, lq_error *error) {
+    const char *path = input_settings.path;
+    bool is_stdin = path ? strcmp(path, "-") == 0 : !input_named(call) && !isatty(STDIN_FILENO);
+    if (!is_stdin && (!path || !path_exists(path) || path_is_file(path) || path_is_folder(path)))
+        return LQ_OK;
+    FILE *in = is_stdin ? stdin : fopen(path, "rb");
+    if (!in) return fail_errno(error, path);
+    FILE *copy = tmpfile();
+    char block[1 << 16];
+    for (size_t size = 0; copy && (size = fread(block, 1, sizeof block, in)) > 0;)
+        if (fwrite(block, 1, size, copy) < size) break;
+    bool copied = copy && feof(in) && fflush(copy) == 0 && dup2(fileno(copy), STDIN_FILENO) >= 0 &&
+                  lseek(STDIN_FILENO, 0, SEEK_SET) == 0;
+    lq_status status =
+        copied ? LQ_OK : fail_errno(error, "copying the input for --padding longest");
+    if (copy) fclose(copy);
+    if (!is_stdin) fclose(in);
+    input_settings.path = "-";
+    return status;
+}
+
+/* Bad rows are passed over here, and reported in their turn. */
+static lq_status measure_rows(lq_rows *rows, lane *lanes, size_t lane_count, size_t *longest,
+                              lq_error *error) {
+    const lq_row *batch = NULL;
+    for (size_t count = 1; count;) {
+        TRY(lq_rows_read(rows, WINDOW, &batch, &count, error));
+        for (size_t i = 0; i < count * lane_count; i++) {
+            const lq_row *row = &batch[i / lane_count];
+            lane *each = &lanes[i % lane_count];
+            lq_status status =
+                lq_encode(each->encoder, &row->text, &row->text_pair, 1, &each->options, error);
+            if (status == LQ_ERROR_INPUT) continue;
+            TRY(status);
+            size_t *most = &longest[i % lane_count];
+            *most = max_size(*most, lq_encoder_row(each->encoder, 0)->count);
+        }
+    }
+    return LQ_OK;
+}
+
+/* Turns `longest` into a fixed width, and starts the rows again. */
+static lq_status settle_widths(invocation *call, lq_rows **rows, tokenizing *job, lq_error *error) {
+    size_t *longest = arena_new(&call->memory, size_t, job->lane_count);
+    if (!longest) return fail_memory(error);
+    TRY(measure_rows(*rows, job->lanes, job->lane_count, longest, error));
+    for (size_t i = 0; i < job->lane_count; i++) {
+        size_t crop_start = lq_tokenizer_get_info(job->lanes[i].tokenizer)->crop_start;
+        if (longest[i] <= crop_start) continue;
+        job->lanes[i].options.padding = LQ_PADDING_MAX_LENGTH;
+        job->lanes[i].options.max_length = longest[i] - crop_start;
+    }
+    lq_rows_close(*rows);
+    *rows = NULL;
+    if (input_settings.path && strcmp(input_settings.path, "-") == 0)
+        lseek(STDIN_FILENO, 0, SEEK_SET);
+    return input_open(call, rows, error);
+}
+
+static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factory_info *tokenizers,
+                               lq_error *error) {
+    tokenizing job = {arena_new(&call->memory, lane, tokenizers->count), tokenizers->count,
+                      tokenizers->is_list, .started = machine_seconds()};
+    if (!job.lanes) return fail_memory(error);
+    lq_status status = LQ_OK;
+    for (size_t i = 0; status == LQ_OK && i < job.lane_count; i++)
+        status = open_lane(&job.lanes[i], tokenizers->tokenizers[i], error);
+    if (status == LQ_OK && pads_to_longest()) status = settle_widths(call, rows, &job, error);
+    row_task task = {&job,           WINDOW,           .own_output = settings.count,
+                     .begin = begin, .result = result, .tally = tally,
+                     .end = end};
+    if (status == LQ_OK) status = rows_run(call, *rows, &task, error);
+    for (size_t i = 0; i < job.lane_count; i++) {
+        lq_encoder_close(job.lanes[i].encoder);
+        lq_encoder_close(job.lanes[i].bare_encoder);
+    }
+    array_free(&job.texts);
+    array_free(&job.pairs);
+    return status;
+}
+
+static lq_status open_and_tokenize(invocation *call, lq_rows **rows, lq_error *error) {
+    if (settings.config) {
+        lq_factory *factory = NULL;
+        TRY(lq_factory_open(settings.config, NULL, &factory, error));
+        lq_status status = tokenize_rows(call, rows, lq_factory_get_info(factory), error);
+        lq_factory_close(factory);
+        return status;
+    }
+    const char *path = NULL;
+    lq_tokenizer *tokenizer = NULL;
+    TRY(locate_tokenizer(call, &path, error));
+    TRY(lq_tokenizer_open(path, NULL, &tokenizer, error));
+    const lq_tokenizer *only = tokenizer;
+    lq_status status = tokenize_rows(call, rows, &(lq_factory_info){&only, 1}, error);
+    lq_tokenizer_close(tokenizer);
+    return status;
+}
+
+static lq_status run(invocation *call, lq_error *error) {
+    if (!settings.config == !(call->model || source_settings.tokenizer))
+        return fail(error, LQ_ERROR_ARGUMENT, "give either MODEL or --config");
+    if (pads_to_longest() && ranks_count() > 1)
+        return fail(error, LQ_ERROR_ARGUMENT, "across ranks, pad with --padding max_length");
+    if (pads_to_longest()) TRY(spool_pipe(call, error));
+    lq_rows *rows = NULL;
+    TRY(input_open(call, &rows, error));
+    lq_status status = open_and_tokenize(call, &rows, error);
+    lq_rows_close(rows);
+    return status;
+}
+
+const command tokenize_command = {
+    .usage = "MODEL [TEXT...]",
+    .summary = "Turn text into token ids",
+    .example = "openai-community/gpt2 \"Two ripe plums\" --tokens",
+    .model_optional = true,
+    .takes_text = true,
+    .groups = {&tokenize_options, &thread_options, &input_options, &output_options},
+    .run = run,
+};
