@@ -6,6 +6,7 @@ LOQUO_TEST_DATA is the folder of third-party test data.
 
 import json
 import os
+import platform
 import shlex
 import subprocess
 from pathlib import Path
@@ -15,6 +16,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 COMMAND = shlex.split(os.environ.get("LOQUO_COMMAND", "")) or [str(ROOT / "build" / "loquo")]
+EMULATED = len(COMMAND) > 1
+NATIVE = [ROOT / "build" / "loquo"] if EMULATED else COMMAND
 TEST_DATA = Path(os.environ.get("LOQUO_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()
 
 
@@ -24,6 +27,15 @@ def data(*parts):
     if not path.exists():
         pytest.skip(f"LOQUO_TEST_DATA has no {Path(*parts)}", allow_module_level=True)
     return path
+
+
+def kernel_sets():
+    """The values of LOQUO_KERNELS that the command can run."""
+    if (platform.machine() == "aarch64") != EMULATED:
+        return ["portable", "neon"]
+    flags = ["avx2"] if EMULATED else Path("/proc/cpuinfo").read_text().split()
+    needs = {"avx2": "avx2", "avx512": "avx512vl"}
+    return ["portable", *(name for name, flag in needs.items() if flag in flags)]
 
 
 def jsonl(objects):

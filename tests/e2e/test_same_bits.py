@@ -1,14 +1,12 @@
 """A row's output depends on nothing but the model, the row and its options."""
 
 import functools
-import platform
 import random
-from pathlib import Path
 
 import pytest
 
 import tiny
-from harness import COMMAND, ROOT, run
+from harness import EMULATED, NATIVE, kernel_sets, run
 
 # Between them: learned and rotary positions, windows, frequencies that change, and cross-attention.
 CASES = ["gpt2", "gpt_bigcode", "llama", "qwen3", "glm4", "rope-dynamic", "phi3-longrope", "t5"]
@@ -19,7 +17,6 @@ JOBS = {
     "score": ["score"],
 }
 PLAINEST = ["--batch-size", 1, "--threads", 1]
-EMULATED = len(COMMAND) > 1
 
 
 def ragged_rows():
@@ -49,14 +46,6 @@ def folder_of(tmp_path_factory):
     return functools.cache(lambda case: tiny.checkpoint(case, tmp_path_factory.mktemp("model")))
 
 
-def kernel_sets():
-    if (platform.machine() == "aarch64") != EMULATED:
-        return ["portable", "neon"]
-    flags = ["avx2"] if EMULATED else Path("/proc/cpuinfo").read_text().split()
-    needs = {"avx2": "avx2", "avx512": "avx512vl"}
-    return ["portable", *(name for name, flag in needs.items() if flag in flags)]
-
-
 each_job = pytest.mark.parametrize(
     ("case", "job"),
     [(case, job) for case in CASES for job in JOBS if (case, job) != ("t5", "score")],
@@ -79,7 +68,6 @@ def test_batch_threads_and_chunks_change_nothing(case, job, folder_of):
 def test_kernel_sets_and_cpu_families_change_nothing(case, job, folder_of):
     """Under qemu, the wanted output still comes from this machine's own build."""
     folder, rows = folder_of(case), ROWS[: 3 if EMULATED else 12]
-    native = [ROOT / "build" / "loquo"] if EMULATED else None
-    wanted = output(folder, job, rows=rows, command=native)
+    wanted = output(folder, job, rows=rows, command=NATIVE)
     for kernels in kernel_sets():
         assert output(folder, job, rows=rows, env={"LOQUO_KERNELS": kernels}) == wanted, kernels
