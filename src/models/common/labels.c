@@ -1,3 +1,4 @@
+#include "base/number.h"
 #include "models/common/builder.h"
 
 static class_scores read_problem(builder *b, size_t count) {
@@ -8,18 +9,23 @@ static class_scores read_problem(builder *b, size_t count) {
     return count == 1 ? SCORES_INDEPENDENT : SCORES_EXCLUSIVE;
 }
 
+static lq_text numbered(builder *b, const char *prefix, int64_t number) {
+    const char *name = arena_printf(&b->plan->network.memory, "%s%lld", prefix, (long long)number);
+    if (!name && b->status == LQ_OK) b->status = fail_memory(b->error);
+    return span_from(name);
+}
+
 /* The keys of id2label are class numbers, in any order. */
 static void read_names(builder *b, const json *names, lq_text *labels) {
     for (const json *name = names->items; name < names->items + names->count; name++) {
-        char *end = NULL;
-        size_t index = strtoul(name->key.data, &end, 10);
-        if (!name->key.size || *end || index >= names->count || labels[index].data ||
-            name->type != JSON_STRING) {
-            config_refuse(b, "id2label must give a string for each number from 0 to %zu",
+        int64_t index = 0;
+        if (!parse_integer(name->key, &index) || (uint64_t)index >= names->count ||
+            labels[index].data || (name->type != JSON_STRING && name->type != JSON_INTEGER)) {
+            config_refuse(b, "id2label must give a name for each number from 0 to %zu",
                           names->count - 1);
             return;
         }
-        labels[index] = name->string;
+        labels[index] = name->type == JSON_STRING ? name->string : numbered(b, "", name->integer);
     }
 }
 
@@ -33,13 +39,7 @@ void config_labels(builder *b, size_t fallback) {
     lq_text *labels = builder_alloc(b, count, sizeof *labels);
     if (!labels) return;
     if (names) read_names(b, names, labels);
-    for (size_t i = 0; !names && i < count && b->status == LQ_OK; i++) {
-        const char *name = arena_printf(&b->plan->network.memory, "LABEL_%zu", i);
-        if (name)
-            labels[i] = span_from(name);
-        else
-            b->status = fail_memory(b->error);
-    }
+    for (size_t i = 0; !names && i < count; i++) labels[i] = numbered(b, "LABEL_", (int64_t)i);
     traits->labels = labels;
     traits->label_count = count;
     traits->scores = read_problem(b, count);

@@ -48,10 +48,6 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     return LQ_OK;
 }
 
-static void add_scaled(const float *restrict row, size_t width, float factor, float *restrict sum) {
-    for (size_t i = 0; i < width; i++) sum[i] += factor * row[i];
-}
-
 static void divide(float *vector, size_t width, float divisor) {
     for (size_t i = 0; i < width; i++) vector[i] /= divisor;
 }
@@ -71,7 +67,8 @@ static void pool_rows(pooler kind, operand rows, size_t first, size_t end, size_
     double total = 0;
     for (size_t token = first; token < end; token++) {
         float share = kind == POOL_WEIGHTED_MEAN ? (float)(token + 1) : 1;
-        add_scaled(rows.data + token * rows.stride, width, share, vector);
+        const float *row = rows.data + token * rows.stride;
+        for (size_t i = 0; i < width; i++) vector[i] += share * row[i];
         total += share;
     }
     divide(vector, width, (float)(kind == POOL_ROOT_MEAN ? sqrt(total) : total));
@@ -86,11 +83,20 @@ static void scale_to_unit(float *vector, size_t width) {
 
 /* NULL if memory ran out. */
 static float *apply_dense(lq_job *job, const vector_layer *layer, const float *input) {
-    float *output = arena_new(&job->memory, float, layer->outputs);
+    const kernels *set = &job->model->set;
+    float *output = arena_new(&job->memory, float, round_up(layer->outputs, LANES));
     if (!output) return NULL;
-    for (size_t i = 0; i < layer->inputs; i++)
-        add_scaled(layer->matrix + i * layer->outputs, layer->outputs, input[i], output);
-    job->model->set.combine(&(combination){
+    for (size_t first = 0; first < layer->outputs; first += PANEL) {
+        set->formats[PANEL_F32].multiply(
+            &(product){.input = input,
+                       .rows = 1,
+                       .panel = layer->matrix + first,
+                       .panel_stride = layer->outputs * sizeof(float),
+                       .depth = layer->inputs,
+                       .columns = min_size(PANEL, layer->outputs - first),
+                       .output = output + first});
+    }
+    set->combine(&(combination){
         1, layer->outputs, {output}, layer->bias, layer->activate, .output = output});
     return output;
 }

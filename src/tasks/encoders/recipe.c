@@ -189,7 +189,7 @@ static lq_status copy_tensor(reader *self, const checkpoint *weights, const char
         return fail(error, LQ_ERROR_FORMAT,
                     "tensor %s does not hold the floats of a layer from %zu to %zu features", name,
                     self->width, wanted.shape[0]);
-    float *values = arena_new(self->memory, float, tensor_elements(found));
+    float *values = arena_new(self->memory, float, tensor_elements(found) + LANES);
     if (!values) return fail_memory(error);
     weight view = weight_transposed(weight_of(found));
     weight_read(&view, values);
@@ -218,6 +218,8 @@ static lq_status read_dense(reader *self, const json *config, const char *folder
     lq_status status = copy_tensor(self, weights, "linear.weight", matrix, &layer->matrix, error);
     if (status == LQ_OK && biased)
         status = copy_tensor(self, weights, "linear.bias", vector, &layer->bias, error);
+    if (status == LQ_OK && !biased && checkpoint_find(weights, "linear.bias") != NOT_FOUND)
+        status = fail(error, LQ_ERROR_FORMAT, "bias is false, yet there is a tensor linear.bias");
     checkpoint_close(weights);
     self->width = layer->outputs;
     return status;

@@ -18,7 +18,7 @@ typedef enum pooler {
 typedef struct vector_layer {
     size_t inputs;
     size_t outputs;
-    const float *matrix; /* inputs × outputs */
+    const float *matrix; /* inputs × outputs, with room to read a whole vector at its end */
     const float *bias;   /* may be NULL */
     activation activate;
 } vector_layer;

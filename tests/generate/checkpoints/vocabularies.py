@@ -3,7 +3,15 @@
 import math
 from collections import Counter
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from checkpoints import write_json
 
@@ -97,3 +105,23 @@ def t5(folder):
         eos_token="</s>",
         unk_token="<unk>",
     )
+
+
+BERT_SIZE = 103
+
+
+def bert(folder):
+    """Cased WordPiece, with [PAD] first. A pair's second text has the token type 1."""
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    text = " ".join(CORPUS[:4])
+    letters = sorted(set(text) - {" "})
+    words = [word for word, _ in Counter(text.split()).most_common() if word[1:].isalpha()]
+    pieces = [*special, *letters, *(f"##{letter}" for letter in letters), *words][:BERT_SIZE]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    tokenizer.add_special_tokens(special)
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.decoder = decoders.WordPiece()
+    return save(tokenizer, folder, tokenizer_class="BertTokenizer", do_lower_case=False)
