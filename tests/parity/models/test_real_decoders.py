@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from reference import assert_greedy, pulled
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 import checkpoints
@@ -35,10 +36,15 @@ PROMPTS = [
 ]
 
 
+def tokenizer_file(folder):
+    """transformers 5 rebuilds SmolLM2's tokenizer from its class, and splits text otherwise."""
+    return Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
 @pytest.fixture(scope="module", params=["openai-community/gpt2", SMOL])
 def real(request):
     folder = pulled(request.param)
-    return folder, checkpoints.load(folder), AutoTokenizer.from_pretrained(folder)
+    return folder, checkpoints.load(folder), tokenizer_file(folder)
 
 
 def test_64_greedy_tokens_of_20_prompts(real):
@@ -47,13 +53,13 @@ def test_64_greedy_tokens_of_20_prompts(real):
     results = rows("generate", folder, *options, stdin=[{"text": text} for text in PROMPTS])
     for text, result in zip(PROMPTS, results, strict=True):
         assert len(result["ids"]) == 64
-        assert_greedy(model, tokenizer.encode(text), result, 1e-3)
+        assert_greedy(model, tokenizer.encode(text).ids, result, 1e-3)
         assert result["text"] == tokenizer.decode(result["ids"], skip_special_tokens=True)
 
 
 def test_scores_of_a_long_row(real):
     folder, model, tokenizer = real
-    ids = tokenizer.encode(" ".join(PROMPTS * 3))[:700]
+    ids = tokenizer.encode(" ".join(PROMPTS * 3)).ids[:700]
     (result,) = rows("score", folder, stdin=[{"input_ids": ids}])
     logits = model(torch.tensor([ids])).logits[0, :-1]
     wanted = -torch.nn.functional.cross_entropy(logits, torch.tensor(ids[1:]), reduction="none")
