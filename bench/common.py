@@ -20,6 +20,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loqu
 
 # No peer may report to its maker. Set on import, so that it precedes the peers' own imports.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1")
 
 Rates = Mapping[str, float]
 """How fast one run did each piece of work, by the work's name. Higher is better."""
