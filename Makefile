@@ -8,6 +8,8 @@ FUZZ_SECONDS ?= 600
 # Each section of the benchmark, and the Python environment that holds its peers.
 BENCH_SECTIONS += decoders
 BENCH_ENV_decoders = bench-decoders
+BENCH_SECTIONS += ranks
+BENCH_ENV_ranks = test
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))

@@ -8,6 +8,7 @@
 #include "bulk/spread.h"
 #include "bulk/worker.h"
 
+#include "base/machine.h"
 #include "base/size.h"
 
 #include <pthread.h>
@@ -28,6 +29,11 @@ typedef struct runner {
     window reading;
     lq_error read_error;
     lq_error write_error;
+
+    /* CPU time. */
+    double read_seconds;
+    double write_seconds;
+    double relay_seconds_per_row;
 } runner;
 
 /* Among ranks a window is a small part of the job so far, so that they all finish together. */
@@ -48,6 +54,7 @@ static void *read_windows(void *context) {
         break;
     } while (run->reading.count && conveyor_put(run->belt, &run->reading, run->feed.mark));
     conveyor_end_input(run->belt);
+    run->read_seconds = machine_thread_seconds();
     return NULL;
 }
 
@@ -60,13 +67,14 @@ static void *write_outcomes(void *context) {
         run->write_error = error;
         conveyor_stop(run->belt);
     }
+    run->write_seconds = machine_thread_seconds();
     return NULL;
 }
 
 static void *serve_ranks(void *context) {
     runner *run = context;
-    spread_serve_ranks(run->belt, run->task->seed ? *run->task->seed : 0, run->origin,
-                       run->waiting_ranks);
+    run->relay_seconds_per_row = spread_serve_ranks(
+        run->belt, run->task->seed ? *run->task->seed : 0, run->origin, run->waiting_ranks);
     return NULL;
 }
 
@@ -152,6 +160,13 @@ static lq_status start_job(invocation *call, runner *run, lq_error *error) {
                           error);
 }
 
+/* What bounds the rate of a job, however many ranks it has. */
+static void record_first_ranks_cost(const runner *run) {
+    double rows = (double)(run->feed.given - run->sink.resumed_rows);
+    stats_number("first_rank_seconds_per_row",
+                 (run->read_seconds + run->write_seconds) / rows + run->relay_seconds_per_row);
+}
+
 static lq_status lead_job(invocation *call, runner *run, lq_error *error) {
     thread server = {0};
     lq_status status = spread_check_ranks(buffer_span(&run->identity), error);
@@ -159,10 +174,12 @@ static lq_status lead_job(invocation *call, runner *run, lq_error *error) {
     if (status == LQ_OK && !run->sink.finished_before) status = run_threads(run, &server, error);
     if (run->sink.task) status = recorder_close(&run->sink, status, error);
     call->skipped += run->sink.reached.counts.skipped;
-    if (server.started)
+    if (server.started) {
         pthread_join(server.handle, NULL);
-    else
+        record_first_ranks_cost(run);
+    } else {
         spread_dismiss_ranks();
+    }
     conveyor_close(run->belt);
     feeder_free(&run->feed);
     buffer_free(&run->reading.rows);

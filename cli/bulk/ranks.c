@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { SHORTEST_REST = 16, LONGEST_REST = 1024 }; // in microseconds
+enum { POLL_COST = 24, LONGEST_REST = 16000 }; // in microseconds
 
 typedef struct launch {
     size_t count;
@@ -47,9 +47,10 @@ bool ranks_is_first(void) {
     return this_launch().rank == 0;
 }
 
-/* MPI's own waiting spins, and would take a core from the model. */
+/* MPI's own waiting spins, and would take a core from the model. If each rest is longer than the
+ * last by the cost of waking and polling, the polls take about as long as the delay they add. */
 void ranks_rest(unsigned *empty_polls) {
-    unsigned microseconds = SHORTEST_REST << *empty_polls / 4;
+    unsigned microseconds = POLL_COST * (*empty_polls + 1);
     *empty_polls += microseconds < LONGEST_REST;
     usleep(microseconds);
 }

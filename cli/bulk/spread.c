@@ -4,6 +4,8 @@
 #include "bulk/ranks.h"
 #include "bulk/worker.h"
 
+#include "base/machine.h"
+
 enum message_kind {
     /* To the first rank. */
     HELLO,    /* an identity: answered with WELCOME or ENDED */
@@ -52,14 +54,17 @@ static bool answer(conveyor *belt, size_t rank, bool idle) {
     return true;
 }
 
-static void accept_outcome(conveyor *belt, const message *received) {
+/* Returns how many rows it holds. */
+static size_t accept_outcome(conveyor *belt, const message *received) {
     outcome result;
     outcome_read(buffer_span(&received->body), &result);
     if (result.text.failed || result.notes.failed || result.messages.failed)
         error_set(&result.failure, LQ_ERROR_MEMORY, "out of memory");
     else if (result.failure.status != LQ_ERROR_INPUT)
         in_context(&result.failure, result.failure.status, "rank %zu", received->rank);
+    size_t rows = result.counts.rows;
     conveyor_deliver(belt, &result);
+    return rows;
 }
 
 static void welcome_ranks(uint64_t seed, const char *origin) {
@@ -70,27 +75,35 @@ static void welcome_ranks(uint64_t seed, const char *origin) {
     buffer_free(&body);
 }
 
-void spread_serve_ranks(conveyor *belt, uint64_t seed, const char *origin, bool *waiting) {
+double spread_serve_ranks(conveyor *belt, uint64_t seed, const char *origin, bool *waiting) {
     welcome_ranks(seed, origin);
     message received = {0};
     unsigned empty_polls = 0;
+    double busy_seconds = 0;
+    size_t rows = 0;
     for (size_t present = ranks_count() - 1; present;) {
+        double started = machine_thread_seconds();
+        bool busy = false;
         for (size_t rank = 1; rank < ranks_count(); rank++) {
             if (!waiting[rank]) continue;
             if (!answer(belt, rank, true)) break;
             waiting[rank] = false;
+            busy = true;
         }
-        if (!ranks_poll(&received)) {
+        if (ranks_poll(&received)) {
+            if (received.kind == ASK) answer(belt, received.rank, false);
+            if (received.kind == ASK_IDLE) waiting[received.rank] = true;
+            if (received.kind == OUTCOME) rows += accept_outcome(belt, &received);
+            if (received.kind == GOODBYE) present--;
+        } else if (!busy) {
             ranks_rest(&empty_polls);
             continue;
         }
         empty_polls = 0;
-        if (received.kind == ASK) answer(belt, received.rank, false);
-        if (received.kind == ASK_IDLE) waiting[received.rank] = true;
-        if (received.kind == OUTCOME) accept_outcome(belt, &received);
-        if (received.kind == GOODBYE) present--;
+        busy_seconds += machine_thread_seconds() - started;
     }
     buffer_free(&received.body);
+    return rows ? busy_seconds / (double)rows : 0;
 }
 
 static take_result ask_for_window(void *context, bool idle, window *rows) {

@@ -8,8 +8,9 @@
 lq_status spread_check_ranks(span identity, lq_error *error);
 /* Then one of these two. */
 void spread_dismiss_ranks(void);
-/* Serves the other ranks until they have all left. `waiting` has a zeroed flag for each rank. */
-void spread_serve_ranks(conveyor *belt, uint64_t seed, const char *origin, bool *waiting);
+/* Serves the other ranks until they have all left. `waiting` has a zeroed flag for each rank.
+ * Returns the CPU seconds that it spent on each row that they computed. */
+double spread_serve_ranks(conveyor *belt, uint64_t seed, const char *origin, bool *waiting);
 
 /* All that the other ranks do. */
 void spread_join(const row_task *task, const buffer *identity);

@@ -130,8 +130,16 @@ size_t machine_free_memory(void) {
     return room;
 }
 
-double machine_seconds(void) {
+static double read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double machine_seconds(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double machine_thread_seconds(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -16,3 +16,5 @@ size_t machine_cpus(void);
 size_t machine_free_memory(void);
 /* Seconds on a monotonic clock. */
 double machine_seconds(void);
+/* The CPU time that the calling thread has used. */
+double machine_thread_seconds(void);
