@@ -3,8 +3,8 @@
 #include "base/size.h"
 
 const tokenizer_source *tokenizer_source_of(const char *path) {
-    static const tokenizer_source *const sources[] = {&gnmt_source, &published_source,
-                                                      &albert_fork_source};
+    static const tokenizer_source *const sources[] = {&gnmt_source, &albert_fork_source,
+                                                      &published_source};
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         if (sources[i]->holds(path)) return sources[i];
     return NULL;

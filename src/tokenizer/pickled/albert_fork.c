@@ -163,13 +163,15 @@ lq_status albert_fork_save(arena *memory, const char *path, const char *folder, 
 }
 
 /* transformers' Trainer writes a training_args.bin too, but names no SentencePiece model in it. A
- * file that can't be read is claimed, so that loading reports it. */
+ * file that can't be read is claimed if the folder has no other tokenizer, so that loading reports
+ * it. */
 static bool holds(const char *folder) {
     arena memory = {0};
     const json *arguments = NULL;
     bool found = path_is_folder(folder) && existing(&memory, folder, FORK_ARGUMENTS_FILE) &&
-                 (read_arguments(&memory, folder, &arguments, NULL) != LQ_OK ||
-                  json_get(arguments, "spm_model_file"));
+                 (read_arguments(&memory, folder, &arguments, NULL) == LQ_OK
+                      ? json_get(arguments, "spm_model_file") != NULL
+                      : !published_source.holds(folder));
     arena_free(&memory);
     return found;
 }
