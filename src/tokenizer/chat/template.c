@@ -7,7 +7,8 @@
 static lq_status add_source(lq_chat_template *opened, span name, const char *origin, span source,
                             lq_error *error) {
     arena *memory = &opened->memory;
-    named_template entry = {arena_string(memory, name), arena_string(memory, span_from(origin))};
+    named_template entry = {arena_string(memory, name),
+                            arena_string(memory, span_from(path_name(origin)))};
     lq_error fault;
     lq_status status = jinja_compile(memory, source, &entry.compiled, &fault);
     if (status != LQ_OK) {
