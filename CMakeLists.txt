@@ -59,6 +59,7 @@ target_link_libraries(loquo PRIVATE loquo_objects)
 target_include_directories(loquo PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(loquo PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+add_subdirectory(server)
 add_subdirectory(cli)
 
 if(SKBUILD)

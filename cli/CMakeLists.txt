@@ -6,7 +6,7 @@ find_dependency_library(curl curl/curl.h libcurl4-openssl-dev) # loaded at the f
 
 add_executable(loquo_command ${command_sources})
 target_include_directories(loquo_command PRIVATE . ${curl_INCLUDE_DIR})
-target_link_libraries(loquo_command PRIVATE loquo_static dependency::nettle)
+target_link_libraries(loquo_command PRIVATE loquo_server loquo_static dependency::nettle)
 set_target_properties(loquo_command PROPERTIES
   OUTPUT_NAME loquo
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

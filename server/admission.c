@@ -1,0 +1,71 @@
+#include "server/exchange.h"
+
+#include "base/number.h"
+
+#include <nettle/memops.h>
+#include <nettle/sha2.h>
+#include <strings.h>
+
+static const char *header(const exchange *self, const char *name) {
+    return mhd.lookup_connection_value(self->connection, MHD_HEADER_KIND, name);
+}
+
+/* Digests are compared, so that the time tells nothing of the key, not even its length. */
+static bool same_secret(span a, span b) {
+    uint8_t digests[2][SHA256_DIGEST_SIZE];
+    for (size_t i = 0; i < 2; i++) {
+        span secret = i ? b : a;
+        struct sha256_ctx hash;
+        sha256_init(&hash);
+        sha256_update(&hash, secret.size, (const uint8_t *)secret.data);
+        sha256_digest(&hash, SHA256_DIGEST_SIZE, digests[i]);
+    }
+    return memeql_sec(digests[0], digests[1], SHA256_DIGEST_SIZE);
+}
+
+static lq_status check_caller(const exchange *self, problem *why) {
+    static const char scheme[] = "Bearer ";
+    const char *key = self->owner->options.api_key, *given = header(self, "Authorization");
+    if (self->kind == ROUTE_HEALTH) return LQ_OK;
+    // Otherwise any page that the user visits could reach a server on the user's machine.
+    if (!key && header(self, "Origin"))
+        return refuse_with(why, 403, "origin_not_allowed",
+                           "a server without --api-key takes no requests from web pages");
+    if (!key || (given && strncasecmp(given, scheme, strlen(scheme)) == 0 &&
+                 same_secret(span_trim(span_from(given + strlen(scheme))), span_from(key))))
+        return LQ_OK;
+    return refuse_with(why, 401, "invalid_api_key", "%s",
+                       given ? "the API key is wrong"
+                             : "the API key is missing: send 'Authorization: Bearer KEY'");
+}
+
+lq_status admission_refuse(const server *owner, unsigned status, problem *why) {
+    if (status == 413)
+        return refuse_with(why, status, "request_too_large",
+                           "the body is past the limit of %zu bytes", owner->options.max_body);
+    if (status == 429)
+        return refuse_with(why, status, "queue_full", "the queue is full: try again shortly");
+    return refuse_with(why, status, "shutting_down", "the server is shutting down");
+}
+
+lq_status admission_check(const exchange *self, const char *method, problem *why) {
+    const server *owner = self->owner;
+    TRY(check_caller(self, why));
+    if (owner->stops) return admission_refuse(owner, 503, why);
+    if (self->kind == ROUTE_UNKNOWN)
+        return refuse_with(why, 404, "unknown_url",
+                           "there is no such path: OpenAI's begin with /v1/, as in /v1/models");
+    bool posts = route_takes_body(self->kind);
+    if (posts ? strcmp(method, "POST") != 0
+              : strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        return refuse_with(why, 405, "method_not_allowed", "%s takes %s", route_path(self->kind),
+                           posts ? "POST" : "GET");
+    const char *encoding = header(self, "Content-Encoding");
+    if (encoding && strcasecmp(encoding, "identity") != 0)
+        return refuse_with(why, 415, "unsupported_encoding", "the body must not be compressed");
+    const char *length = header(self, "Content-Length");
+    double size = 0;
+    if (length && parse_double(span_from(length), &size) && size > (double)owner->options.max_body)
+        return admission_refuse(owner, 413, why);
+    return LQ_OK;
+}

@@ -1,0 +1,173 @@
+#include "server/answer.h"
+
+#include "base/json.h"
+#include "server/logprobs.h"
+
+#include <inttypes.h>
+#include <nettle/base64.h>
+
+static void write_text(buffer *out, const char *key, span text) {
+    json_write_key(out, key);
+    json_write_string(out, text);
+}
+
+static void write_finish(buffer *out, lq_finish finish) {
+    json_write_key(out, "finish_reason");
+    buffer_append_string(out, finish == LQ_FINISH_NONE   ? "null"
+                              : finish == LQ_FINISH_STOP ? "\"stop\""
+                                                         : "\"length\"");
+}
+
+void answer_begin(const answer *self, buffer *out) {
+    const order *asked = self->asked;
+    bool chat = asked->kind == ROUTE_CHAT, choices = route_has_choices(asked->kind);
+    const char *object = !choices        ? "list"
+                         : !chat         ? "text_completion"
+                         : asked->stream ? "chat.completion.chunk"
+                                         : "chat.completion";
+    buffer_printf(out, "{\"object\": \"%s\"", object);
+    if (choices)
+        buffer_printf(out,
+                      ", \"id\": \"%scmpl-%016" PRIx64 "%016" PRIx64 "\", \"created\": %" PRId64,
+                      chat ? "chat" : "", self->id[0], self->id[1], self->created);
+    write_text(out, "model", span_from(self->served->name));
+    if (self->sampled) buffer_printf(out, ", \"seed\": %" PRId64, (int64_t)asked->request.seed);
+    buffer_printf(out, ", \"%s\": [", choices ? "choices" : "data");
+}
+
+void answer_end(const answer *self, buffer *out) {
+    lq_task task = self->asked->request.task;
+    buffer_printf(out, "], \"usage\": {\"prompt_tokens\": %zu", self->input_tokens);
+    if (task == LQ_TASK_GENERATE || task == LQ_TASK_TRANSLATE)
+        buffer_printf(out, ", \"completion_tokens\": %zu", self->new_tokens);
+    buffer_printf(out, ", \"total_tokens\": %zu}}", self->input_tokens + self->new_tokens);
+}
+
+static void write_content(const order *asked, const answer_row *row, span text, buffer *out) {
+    if (asked->kind != ROUTE_CHAT) {
+        write_text(out, "text", text);
+        return;
+    }
+    json_write_key(out, asked->stream ? "delta" : "message");
+    buffer_append_byte(out, '{');
+    if (!row->begun) write_text(out, "role", SPAN("assistant"));
+    if (!row->begun || text.size) write_text(out, "content", text);
+    buffer_append_byte(out, '}');
+}
+
+/* The members for whatever of a choice has not been written yet. */
+static void write_choice(const answer *self, answer_row *row, lq_finish finish, buffer *out) {
+    const order *asked = self->asked;
+    const lq_result *result = row->result;
+    size_t fresh = result->id_count - row->token_count;
+    write_content(asked, row, span_after(result->text, row->text_size), out);
+    if (asked->token_ids || !result->text.data) {
+        json_write_key(out, "token_ids");
+        json_write_ids(out, fresh ? result->ids + row->token_count : NULL, fresh);
+    }
+    json_write_key(out, "logprobs");
+    const lq_tokenizer *names = lq_model_get_tokenizer(self->served->model);
+    token_range tokens = {row->begun ? NULL : row->prompt, result, row->token_count};
+    if (!asked->logprobs || (row->begun && !fresh))
+        buffer_append_string(out, "null");
+    else if (asked->kind == ROUTE_CHAT)
+        logprobs_write_for_chat(names, tokens, out);
+    else
+        logprobs_write_for_completion(names, tokens, &asked->request, &row->characters, out);
+    write_finish(out, finish);
+    row->begun = true;
+    row->text_size = result->text.size;
+    row->token_count = result->id_count;
+}
+
+static void write_embedding(const order *asked, const lq_result *result, buffer *out) {
+    write_text(out, "object", SPAN("embedding"));
+    json_write_key(out, "embedding");
+    if (!asked->base64) {
+        json_write_floats(out, result->values, result->width);
+        return;
+    }
+    size_t size = result->width * sizeof(float), length = BASE64_ENCODE_RAW_LENGTH(size);
+    buffer_append_byte(out, '"');
+    char *place = buffer_reserve(out, length);
+    if (!place) return;
+    base64_encode_raw(place, size, (const uint8_t *)result->values);
+    out->size += length;
+    buffer_append_byte(out, '"');
+}
+
+static void write_classification(const service *served, const lq_result *result, buffer *out) {
+    write_text(out, "label", lq_model_get_info(served->model)->labels[result->label]);
+    json_write_key(out, "logits");
+    json_write_floats(out, result->values, result->width);
+    json_write_key(out, "probabilities");
+    json_write_floats(out, result->probabilities, result->width);
+}
+
+static void write_translation(const lq_result *result, buffer *out) {
+    if (result->text.data) write_text(out, "text", result->text);
+    json_write_key(out, "ids");
+    json_write_ids(out, result->ids, result->id_count);
+    write_finish(out, result->finish);
+}
+
+static void write_row(const answer *self, answer_row *row, lq_finish finish, buffer *out) {
+    buffer_printf(out, "{\"index\": %zu", row->index);
+    switch (self->asked->kind) {
+    case ROUTE_EMBEDDINGS: write_embedding(self->asked, row->result, out); break;
+    case ROUTE_CLASSIFY: write_classification(self->served, row->result, out); break;
+    case ROUTE_TRANSLATE: write_translation(row->result, out); break;
+    default: write_choice(self, row, finish, out);
+    }
+    buffer_append_string(out, row->result->truncated ? ", \"truncated\": true}" : "}");
+}
+
+void answer_write_row(const answer *self, answer_row *row, buffer *out) {
+    write_row(self, row, row->result->finish, out);
+}
+
+static void write_event(const answer *self, answer_row *row, lq_finish finish, buffer *out) {
+    buffer_append_string(out, "data: ");
+    answer_begin(self, out);
+    write_row(self, row, finish, out);
+    buffer_append_string(out, self->asked->stream_usage ? "], \"usage\": null}\n\n" : "]}\n\n");
+}
+
+/* The reason has an event of its own, since some clients read no text from that one. */
+void answer_stream_row(const answer *self, answer_row *row, buffer *out) {
+    const lq_result *result = row->result;
+    bool lists_tokens = self->asked->logprobs || self->asked->token_ids || !result->text.data;
+    if (result->text.size > row->text_size || (lists_tokens && result->id_count > row->token_count))
+        write_event(self, row, LQ_FINISH_NONE, out);
+    if (result->finish != LQ_FINISH_NONE) write_event(self, row, result->finish, out);
+}
+
+void answer_end_stream(const answer *self, buffer *out) {
+    if (self->asked->stream_usage) {
+        buffer_append_string(out, "data: ");
+        answer_begin(self, out);
+        answer_end(self, out);
+        buffer_append_string(out, "\n\n");
+    }
+    buffer_append_string(out, "data: [DONE]\n\n");
+}
+
+static void end_with_context(const service *served, buffer *out) {
+    size_t context = service_context(served);
+    if (context) buffer_printf(out, ", \"max_model_len\": %zu", context);
+    buffer_append_byte(out, '}');
+}
+
+void answer_write_tokens(const order *asked, const service *served, buffer *out) {
+    buffer_printf(out, "{\"count\": %zu, \"tokens\": ", asked->inputs->id_count);
+    json_write_ids(out, asked->inputs->ids, asked->inputs->id_count);
+    end_with_context(served, out);
+}
+
+void answer_write_model(const service *served, int64_t created, buffer *out) {
+    buffer_append_byte(out, '{');
+    write_text(out, "id", span_from(served->name));
+    buffer_printf(out, ", \"object\": \"model\", \"created\": %" PRId64 ", \"owned_by\": \"loquo\"",
+                  created);
+    end_with_context(served, out);
+}

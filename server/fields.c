@@ -1,0 +1,86 @@
+#include "server/fields.h"
+
+lq_status fields_open(fields *self, span body, arena *scratch, problem *why) {
+    *self = (fields){.scratch = scratch, .why = why};
+    lq_status status = json_parse(scratch, body, &self->object, &why->error);
+    if (status != LQ_OK && status != LQ_ERROR_MEMORY) status = why->error.status = LQ_ERROR_INPUT;
+    TRY(in_context(&why->error, status, "the body"));
+    if (self->object->type != JSON_OBJECT)
+        return refuse(why, NULL, "the body must be a JSON object, not %s",
+                      json_type_name(self->object->type));
+    self->taken = arena_new(scratch, bool, self->object->count + 1);
+    return self->taken ? LQ_OK : fail_memory(&why->error);
+}
+
+lq_status fields_finish(fields *self) {
+    for (size_t i = 0; i < self->object->count; i++) {
+        const json *member = &self->object->items[i];
+        if (self->taken[i] || member->type == JSON_NULL) continue;
+        self->why->code = "unsupported_parameter";
+        return refuse(self->why, member->key.data, "the parameter '%.*s' is not supported",
+                      SPAN_ARGS(member->key));
+    }
+    return LQ_OK;
+}
+
+const json *fields_take(fields *self, const char *name) {
+    for (size_t i = 0; i < self->object->count; i++)
+        self->taken[i] |= span_is(self->object->items[i].key, name);
+    return json_get(self->object, name);
+}
+
+lq_status fields_take_typed(fields *self, const char *name, json_type type, const json **value) {
+    const json *given = fields_take(self, name);
+    if (given && given->type != type)
+        return refuse(self->why, name, "%s must be %s, not %s", name, json_type_name(type),
+                      json_type_name(given->type));
+    if (given) *value = given;
+    return LQ_OK;
+}
+
+lq_status fields_take_bool(fields *self, const char *name, bool *value) {
+    const json *given = NULL;
+    TRY(fields_take_typed(self, name, JSON_BOOL, &given));
+    if (given) *value = given->boolean;
+    return LQ_OK;
+}
+
+lq_status fields_take_string(fields *self, const char *name, span *value) {
+    const json *given = NULL;
+    TRY(fields_take_typed(self, name, JSON_STRING, &given));
+    if (given) *value = given->string;
+    return LQ_OK;
+}
+
+lq_status fields_take_integer(fields *self, const char *name, int64_t least, int64_t most,
+                              int64_t *value) {
+    const json *given = fields_take(self, name);
+    if (!given) return LQ_OK;
+    if (given->type != JSON_INTEGER || given->integer < least || given->integer > most)
+        return refuse(self->why, name, "%s must be an integer from %lld to %lld", name,
+                      (long long)least, (long long)most);
+    *value = given->integer;
+    return LQ_OK;
+}
+
+lq_status fields_take_float(fields *self, const char *name, double least, double most,
+                            float *value) {
+    const json *given = fields_take(self, name);
+    if (!given) return LQ_OK;
+    if (!json_is_number(given) || !(json_number(given) >= least && json_number(given) <= most))
+        return refuse(self->why, name, "%s must be a number from %g to %g", name, least, most);
+    *value = (float)json_number(given);
+    return LQ_OK;
+}
+
+lq_status fields_take_neutral(fields *self, const char *name, const char *neutral) {
+    const json *given = fields_take(self, name);
+    if (!given) return LQ_OK;
+    buffer text = {0};
+    json_write(&text, given);
+    bool same = span_is(buffer_span(&text), neutral);
+    buffer_free(&text);
+    if (same) return LQ_OK;
+    self->why->code = "unsupported_parameter";
+    return refuse(self->why, name, "%s is not supported, except as %s", name, neutral);
+}

@@ -1,0 +1,109 @@
+#include "server/inputs.h"
+
+#include "server/messages.h"
+
+static lq_status keep_text(order *self, span text, span *kept, problem *why) {
+    *kept = (span){arena_string(&self->memory, text), text.size};
+    return kept->data ? LQ_OK : fail_memory(&why->error);
+}
+
+/* Takes over ids that the library allocated. */
+static lq_status keep_ids(order *self, int32_t *ids, size_t count, order_input *input,
+                          problem *why) {
+    *input = (order_input){SPAN(""), .id_count = count};
+    if (count) input->ids = arena_copy(&self->memory, ids, count, sizeof *ids);
+    lq_free(ids);
+    return input->ids || !count ? LQ_OK : fail_memory(&why->error);
+}
+
+static lq_status make_inputs(order *self, size_t count, problem *why) {
+    self->inputs = arena_new(&self->memory, order_input, count);
+    self->input_count = count;
+    return self->inputs ? LQ_OK : fail_memory(&why->error);
+}
+
+static lq_status read_input(order *self, const json *given, const char *name, order_input *input,
+                            problem *why) {
+    if (given->type == JSON_STRING) return keep_text(self, given->string, &input->text, why);
+    if (given->type != JSON_ARRAY || !given->count)
+        return refuse(why, name,
+                      "%s must be a string, an array of token ids, or an array of either", name);
+    int32_t *ids = arena_new(&self->memory, int32_t, given->count);
+    if (!ids) return fail_memory(&why->error);
+    for (size_t i = 0; i < given->count; i++) {
+        const json *id = &given->items[i];
+        if (id->type != JSON_INTEGER || id->integer < 0 || id->integer > INT32_MAX)
+            return refuse(why, name, "%s: item %zu is not a token id", name, i);
+        ids[i] = (int32_t)id->integer;
+    }
+    *input = (order_input){.ids = ids, .id_count = given->count};
+    return LQ_OK;
+}
+
+lq_status inputs_take(order *self, fields *body, const char *name) {
+    problem *why = body->why;
+    if (!json_get(body->object, name) && json_get(body->object, "text")) name = "text";
+    const json *given = fields_take(body, name);
+    if (!given) return refuse(why, name, "the parameter '%s' is missing", name);
+    bool several = given->type == JSON_ARRAY && given->count && !json_is_number(given->items);
+    size_t count = several ? given->count : 1;
+    if (count * self->choices > ORDER_MAX_ROWS)
+        return refuse(why, name, "%s asks for %zu results, and the limit is %d", name,
+                      count * self->choices, ORDER_MAX_ROWS);
+    TRY(make_inputs(self, count, why));
+    for (size_t i = 0; i < count; i++)
+        TRY(read_input(self, several ? &given->items[i] : given, name, &self->inputs[i], why));
+    return LQ_OK;
+}
+
+lq_status inputs_take_pairs(order *self, fields *body) {
+    const json *given = fields_take(body, "text_pair");
+    bool listed = json_is(given, JSON_ARRAY) && given->count == self->input_count;
+    for (size_t i = 0; given && i < self->input_count; i++) {
+        const json *pair = listed ? &given->items[i] : given;
+        order_input *input = &self->inputs[i];
+        if (pair->type != JSON_STRING || input->ids)
+            return refuse(body->why, "text_pair",
+                          "text_pair must be one string, or one for each text of the input");
+        if (listed || i == 0)
+            TRY(keep_text(self, pair->string, &input->pair, body->why));
+        else
+            input->pair = self->inputs->pair;
+    }
+    return LQ_OK;
+}
+
+lq_status inputs_take_conversation(order *self, fields *body, const service *served) {
+    problem *why = body->why;
+    if (!served->chat_template)
+        return refuse(why, "messages",
+                      "the model has no chat template: use /v1/completions, or start the server "
+                      "with --chat-template");
+    lq_chat chat = served->chat;
+    TRY(messages_take(body, &chat));
+    TRY(make_inputs(self, 1, why));
+    int32_t *ids = NULL;
+    size_t count = 0;
+    lq_status status = lq_chat_encode(served->chat_template, &chat, &ids, &count, &why->error);
+    if (status != LQ_OK) why->param = SPAN("messages");
+    TRY(status);
+    self->request.add_special_tokens = false;
+    return keep_ids(self, ids, count, self->inputs, why);
+}
+
+lq_status inputs_tokenize(order *self, const service *served, problem *why) {
+    const lq_tokenizer *tokenizer = lq_model_get_tokenizer(served->model);
+    lq_encode_options options = LQ_ENCODE_OPTIONS_INIT;
+    options.add_special_tokens = self->request.add_special_tokens;
+    options.plain_text = self->request.plain_text;
+    options.padding = LQ_PADDING_NONE;
+    for (order_input *input = self->inputs; input < self->inputs + self->input_count; input++) {
+        if (input->ids) continue;
+        if (!tokenizer) return refuse(why, NULL, "the model has no tokenizer: give token ids");
+        int32_t *ids = NULL;
+        size_t count = 0;
+        TRY(lq_tokenize(tokenizer, input->text, &options, &ids, &count, &why->error));
+        TRY(keep_ids(self, ids, count, input, why));
+    }
+    return LQ_OK;
+}

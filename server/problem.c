@@ -1,0 +1,38 @@
+#include "server/problem.h"
+
+#include "base/json.h"
+#include "base/size.h"
+
+enum { LONGEST_PARAM = 200 };
+
+unsigned problem_http_status(const problem *why) {
+    if (why->http) return why->http;
+    switch (why->error.status) {
+    case LQ_ERROR_ARGUMENT:
+    case LQ_ERROR_INPUT:
+    case LQ_ERROR_UNSUPPORTED: return 400;
+    case LQ_ERROR_MEMORY: return 503;
+    default: return 500;
+    }
+}
+
+static void write_member(buffer *out, const char *key, span text) {
+    json_write_key(out, key);
+    if (text.data)
+        json_write_string(out, text);
+    else
+        buffer_append_string(out, "null");
+}
+
+void problem_write(const problem *why, buffer *out) {
+    unsigned http = problem_http_status(why);
+    const char *type = http >= 500   ? "server_error"
+                       : http == 429 ? "rate_limit_error"
+                                     : "invalid_request_error";
+    buffer_append_string(out, "{\"error\": {");
+    write_member(out, "message", span_from(why->error.message));
+    write_member(out, "type", span_from(type));
+    write_member(out, "param", span_slice(why->param, 0, min_size(why->param.size, LONGEST_PARAM)));
+    write_member(out, "code", span_from(why->code));
+    buffer_append_string(out, "}}");
+}

@@ -1,0 +1,91 @@
+#include "server/exchange.h"
+
+#include "base/size.h"
+
+enum { STREAM_BLOCK = 16 << 10 };
+
+static enum MHD_Result queue(exchange *self, unsigned status, const char *type,
+                             struct MHD_Response *response) {
+    if (!response) return MHD_NO;
+    const struct {
+        bool applies;
+        const char *name, *value;
+    } headers[] = {
+        {true, "Content-Type", type},
+        {true, "X-Content-Type-Options", "nosniff"},
+        {true, "Cache-Control", "no-store"},
+        {self->streams, "X-Accel-Buffering", "no"}, // or nginx would hold the events back
+        {status == 401, "WWW-Authenticate", "Bearer"},
+        {status == 405, "Allow", route_takes_body(self->kind) ? "POST" : "GET, HEAD"},
+        {status == 429 || status == 503, "Retry-After", "1"},
+        {self->owner->stops > 0, "Connection", "close"},
+    };
+    bool complete = true;
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        if (headers[i].applies)
+            complete &= mhd.add_response_header(response, headers[i].name, headers[i].value);
+    enum MHD_Result result =
+        complete ? mhd.queue_response(self->connection, status, response) : MHD_NO;
+    mhd.destroy_response(response);
+    self->status = status;
+    return result;
+}
+
+enum MHD_Result respond(exchange *self, unsigned status, buffer *bytes) {
+    if (!span_ends_with(buffer_span(bytes), SPAN("\n"))) buffer_append_byte(bytes, '\n');
+    struct MHD_Response *response =
+        bytes->failed
+            ? NULL
+            : mhd.create_response_from_buffer(bytes->size, bytes->data, MHD_RESPMEM_MUST_FREE);
+    if (!response) buffer_free(bytes);
+    *bytes = (buffer){0};
+    bool is_text = self->kind == ROUTE_METRICS && status == 200;
+    return queue(self, status, is_text ? "text/plain; version=0.0.4" : "application/json",
+                 response);
+}
+
+enum MHD_Result respond_with_problem(exchange *self, const problem *why) {
+    buffer bytes = {0};
+    problem_write(why, &bytes);
+    return respond(self, problem_http_status(why), &bytes);
+}
+
+static void suspend(exchange *self) {
+    mhd.suspend_connection(self->connection);
+    self->suspended = true;
+}
+
+static ssize_t read_events(void *context, uint64_t position, char *block, size_t size) {
+    (void)position;
+    exchange *self = context;
+    delivery *latest = &self->latest;
+    if (self->hung_up) return MHD_CONTENT_READER_END_WITH_ERROR;
+    if (self->sent == latest->bytes.size) {
+        if (latest->done) return MHD_CONTENT_READER_END_OF_STREAM;
+        engine_collect(self->owner->runner, self->work, latest);
+        self->sent = 0;
+    }
+    if (latest->bytes.failed) return MHD_CONTENT_READER_END_WITH_ERROR;
+    size = min_size(size, latest->bytes.size - self->sent);
+    if (size)
+        memcpy(block, latest->bytes.data + self->sent, size);
+    else
+        suspend(self);
+    self->sent += size;
+    return (ssize_t)size;
+}
+
+enum MHD_Result respond_from_engine(exchange *self) {
+    if (self->hung_up) return MHD_NO;
+    delivery *latest = &self->latest;
+    engine_collect(self->owner->runner, self->work, latest);
+    if (!latest->status) {
+        suspend(self);
+        return MHD_YES;
+    }
+    self->streams &= latest->status == 200;
+    if (!self->streams) return respond(self, latest->status, &latest->bytes);
+    return queue(
+        self, 200, "text/event-stream; charset=utf-8",
+        mhd.create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_events, self, NULL));
+}

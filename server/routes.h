@@ -1,0 +1,36 @@
+/* The paths that the server answers. */
+#pragma once
+
+#include "base/span.h"
+
+typedef enum route {
+    /* These take a body. All but the last run the model. */
+    ROUTE_COMPLETIONS,
+    ROUTE_CHAT,
+    ROUTE_EMBEDDINGS,
+    ROUTE_CLASSIFY,
+    ROUTE_TRANSLATE,
+    ROUTE_TOKENIZE,
+
+    ROUTE_MODELS,
+    ROUTE_MODEL, /* its path is followed by a name */
+    ROUTE_HEALTH,
+    ROUTE_METRICS,
+    ROUTE_UNKNOWN,
+    ROUTE_COUNT
+} route;
+
+route route_find(span path);
+const char *route_path(route which);
+
+static inline bool route_takes_body(route which) {
+    return which <= ROUTE_TOKENIZE;
+}
+
+static inline bool route_runs_model(route which) {
+    return which < ROUTE_TOKENIZE;
+}
+
+static inline bool route_has_choices(route which) {
+    return which == ROUTE_COMPLETIONS || which == ROUTE_CHAT;
+}

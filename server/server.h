@@ -1,0 +1,39 @@
+/* Serves one model over OpenAI's protocol, as docs/server.md describes.
+ *
+ * The thread that calls server_run reads and writes every connection, and turns bodies into orders.
+ * The engine's thread runs the scheduler and writes the answers. They share only tickets. */
+#pragma once
+
+#include "server/order.h"
+
+enum { SERVER_MAX_CONNECTIONS = 900 }; /* select takes 1024 descriptors, and we need others */
+
+typedef struct server server;
+
+typedef struct server_options {
+    const char *host;
+    size_t port;         /* 0: any that is free */
+    const char *api_key; /* NULL: none is asked for */
+    size_t max_queue;
+    size_t max_body;
+    size_t max_connections;
+    size_t idle_seconds;
+    void (*log)(const char *line); /* of each request; may be NULL */
+} server_options;
+
+/* Takes the port, so that a fault there is found before a model is loaded. Clients are refused
+ * until server_start. The options' strings are borrowed. */
+lq_status server_open(const server_options *options, server **opened, lq_error *error);
+/* Borrows `served` until the server is closed. */
+lq_status server_start(server *self, const service *served, lq_scheduler_options scheduling,
+                       lq_error *error);
+/* Returns once it has been stopped. */
+lq_status server_run(server *self, lq_error *error);
+/* After one call the server finishes the requests that it has, and after two it abandons them.
+ * Safe in a signal handler. */
+void server_stop(server *self);
+void server_close(server *self);
+
+/* "http://127.0.0.1:8000" */
+const char *server_url(const server *self);
+bool server_is_local(const server *self);
