@@ -5,7 +5,8 @@
 const kernels avx512_kernels = GENERIC_KERNELS;
 
 /* Inputs are paired as the weights are: the instruction takes a word's high half first. */
-static void pair_as_bf16(const float *row, size_t depth, void *prepared) {
+static void pair_as_bf16(const float *row, const float *factors, size_t depth, void *prepared) {
+    (void)factors;
     const words order = _mm512_set_epi32(14, 15, 12, 13, 10, 11, 8, 9, 6, 7, 4, 5, 2, 3, 0, 1);
     FOR_EACH_VECTOR(i, depth) {
         words rounded =
@@ -31,6 +32,8 @@ static double spin_pairs(size_t rounds) {
 }
 
 DEFINE_MULTIPLY(multiply_pairs, PANEL_BF16_ROUNDED, false)
+DEFINE_MULTIPLY(multiply_plain_pairs, PANEL_BF16_ROUNDED, true)
 
-const multiplier avx512_bf16_multiplier = {pack_bf16, pair_as_bf16, paired_input_bytes,
-                                           multiply_pairs, spin_pairs};
+const multiplier avx512_bf16_multiplier = {pack_bf16,           pair_as_bf16, paired_input_bytes,
+                                           multiply_pairs,      spin_pairs,   expand_bf16,
+                                           multiply_plain_pairs};

@@ -22,6 +22,7 @@ typedef struct product {
     float *output;
     size_t output_stride; /* in floats */
     bool resume;          /* continue the chains that `output` holds */
+    const void *start;    /* or else begin them at a float for each row, spaced as the input's */
     const void *next;     /* memory to prefetch meanwhile, or NULL */
     size_t next_bytes;
 } product;
@@ -29,17 +30,20 @@ typedef struct product {
 /* The matmul of one panel format, with the packer and the form of input that go with it. */
 typedef struct multiplier {
     /* Stores one vector of columns. `tile` is [k][LANES], filled to panel_depth(depth), which is at
-     * most DEPTH_STEP; it is overwritten. `panel` points at the tile's first k. */
+     * most DEPTH_STEP; it is overwritten. `panel` points at the tile's first k, or for bf16 at a
+     * plain block. */
     void (*pack)(float *tile, size_t depth, size_t vector, void *panel);
-    /* Converts a row of input. NULL if it stays as it is. */
-    void (*prepare)(const float *row, size_t depth, void *prepared);
+    /* Converts a row of input; NULL if it stays as it is. An integer format first multiplies it by
+     * `factors`, unless that is NULL. */
+    void (*prepare)(const float *row, const float *factors, size_t depth, void *prepared);
     /* The size of the first `depth` values of a prepared row. */
     size_t (*input_bytes)(size_t depth);
     void (*multiply)(const product *work);
     /* Runs its multiplying instruction alone, and returns the number of operations. */
     double (*spin)(size_t rounds);
     /* Where many rows will use a panel, decoding it once is faster, and gives the same bits. Both
-     * are NULL if there is nothing to gain. The result is no larger than a PANEL_F32. */
+     * are NULL if there is nothing to gain. The result is no larger than a PANEL_F16 of whole
+     * groups. */
     void (*expand)(const void *panel, size_t depth, void *expanded);
     void (*multiply_expanded)(const product *work);
 } multiplier;
@@ -93,6 +97,9 @@ typedef struct rotation {
 typedef struct kernels {
     multiplier formats[PANEL_FORMATS];
 
+    /* Makes a block of bf16, as `pack` leaves it, compact. False if it has to spill. */
+    bool (*compact)(const void *block, size_t depth, compact_header *header);
+
     /* Between floats and a run of 16-bit ones, which may be unaligned. */
     void (*widen_f16)(const void *halves, size_t count, float *output);
     void (*widen_bf16)(const void *halves, size_t count, float *output);
@@ -103,6 +110,7 @@ typedef struct kernels {
 
     void (*combine)(const combination *work);
     void (*scale)(const float *input, size_t count, float factor, float *output);
+    float (*dot)(const float *a, const float *b, size_t count);
     void (*normalize)(const normalization *norm, const float *input, float *output);
     void (*rotate)(const rotation *turn, const float *input, float *output);
 

@@ -1,3 +1,4 @@
+#define PLAIN_LOOPS
 #include "kernels/vector/portable.h"
 
 #include "kernels/generic/all.h"

@@ -1,4 +1,5 @@
 /* Opens an engine: chooses each matrix's format, packs the weights and plans each function. */
+#include "backends/cpu/conditioning.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/pass.h"
 
@@ -6,7 +7,17 @@ static bool multiplies(const node *subject) {
     return subject->kind == OP_LINEAR || subject->kind == OP_LSTM;
 }
 
-static panel_format choose_format(const weight *view, lq_precision precision, bool gives_logits) {
+/* Where an error does most harm for the bytes that avoid it: in the logits, where no later layer
+ * averages it out, and in values that several heads share. */
+static void mark_delicate(const graph *network, bool *delicate) {
+    const node *nodes = network->nodes.items;
+    delicate[network->results[FUNCTION_STEP]] = true;
+    for (value i = 1; i < network->nodes.count; i++)
+        if (nodes[i].kind == OP_ATTEND && nodes[nodes[i].inputs[2]].width < nodes[i].width)
+            delicate[nodes[i].inputs[2]] = true;
+}
+
+static panel_format choose_format(const weight *view, lq_precision precision, bool delicate) {
     // A matrix narrower than a vector, such as a classifier's last, would gain nothing.
     if (precision == LQ_PRECISION_EXACT || view->rows < LANES)
         return view->type == DTYPE_BF16  ? PANEL_BF16
@@ -14,7 +25,7 @@ static panel_format choose_format(const weight *view, lq_precision precision, bo
                                          : PANEL_F32;
     if (precision == LQ_PRECISION_BF16) return PANEL_BF16_ROUNDED;
     if (precision == LQ_PRECISION_INT8) return PANEL_INT8;
-    return gives_logits ? PANEL_INT6 : PANEL_INT4; // no later layer averages out an error there
+    return delicate ? PANEL_INT6 : PANEL_INT4;
 }
 
 /* Everything but the weights themselves. */
@@ -22,13 +33,15 @@ static lq_status lay_out(cpu_engine *model, lq_precision precision, lq_error *er
     const graph *network = model->network;
     model->matrices = arena_new(&model->memory, matrix, network->weights.count);
     model->vectors = arena_new(&model->memory, float *, network->weights.count);
-    if (!model->matrices || !model->vectors) return fail_memory(error);
+    bool *delicate = arena_new(&model->memory, bool, network->nodes.count);
+    if (!model->matrices || !model->vectors || !delicate) return fail_memory(error);
+    mark_delicate(network, delicate);
     for (value i = 1; i < network->nodes.count; i++) {
         const node *subject = &network->nodes.items[i];
         const weight *view = &network->weights.items[subject->weights[0]];
         if (multiplies(subject))
-            model->matrices[subject->weights[0]] = (matrix){
-                view, choose_format(view, precision, i == network->results[FUNCTION_STEP])};
+            model->matrices[subject->weights[0]] =
+                (matrix){view, choose_format(view, precision, delicate[i])};
     }
     return cache_layout_make(network, precision == LQ_PRECISION_EXACT ? PANEL_F32 : PANEL_F16,
                              &model->layout, error);
@@ -87,7 +100,10 @@ static lq_status pack_matrices(cpu_engine *model, lq_precision precision, size_t
                                lq_error *error) {
     size_t bytes = packed_bytes(model);
     size_t available = machine_free_memory();
-    if (bytes > available || !region_reserve(&model->packed, bytes)) {
+    size_t spill = 0; // seldom touched, so it takes only addresses
+    for (size_t i = 0; i < model->network->weights.count; i++)
+        spill = checked_add(spill, matrix_most_spill(&model->matrices[i]));
+    if (bytes > available || !region_reserve(&model->packed, checked_add(bytes, spill))) {
         return fail(error, LQ_ERROR_MEMORY,
                     "the model needs %.2f GB of memory, and %.2f GB is free%s", (double)bytes / 1e9,
                     (double)available / 1e9,
@@ -100,8 +116,11 @@ static lq_status pack_matrices(cpu_engine *model, lq_precision precision, size_t
     }
     pool *workers = NULL;
     TRY(pool_open(threads, &workers, error));
-    lq_status status =
-        matrices_pack(&model->set, workers, model->matrices, model->network->weights.count, error);
+    lq_status status = condition_matrices(model->network, &model->set, workers, model->matrices,
+                                          &model->memory, error);
+    if (status == LQ_OK)
+        status = matrices_pack(&model->set, workers, model->matrices, model->network->weights.count,
+                               place, error);
     pool_close(workers);
     return status;
 }

@@ -23,9 +23,9 @@ typedef struct linear_part {
     size_t output_stride;
 } linear_part;
 
-/* Layers of one format that read the same input. */
+/* Layers that read the same prepared input. */
 typedef struct linear_job {
-    const char *input; /* as that format prepares it */
+    const char *input; /* as linear_prepare leaves it, if they need that */
     size_t input_stride;
     size_t rows;
     linear_part parts[LINEAR_MAX_PARTS];
@@ -37,6 +37,10 @@ typedef struct workspace {
     alignas(CACHE_LINE) atomic_size_t next_task;
     char *scratch; /* at least linear_scratch_bytes */
 } workspace;
+
+/* Bytes from one prepared row to the next; 0 if the layer reads plain floats. */
+size_t linear_prepared_stride(const kernels *set, const matrix *weights);
+void linear_prepare(const kernels *set, const matrix *weights, const float *row, char *prepared);
 
 size_t linear_scratch_bytes(void);
 void linear_run(const kernels *set, pool *workers, workspace *spaces, const linear_job *job);

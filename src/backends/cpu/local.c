@@ -69,10 +69,8 @@ static void run_row(const pass *run, const step *planned, size_t row) {
     } else if (planned->kind == STEP_STORE) {
         store_row(run, planned->subject, row);
     } else if (planned->kind == STEP_PREPARE) {
-        const multiplier *kernel = &run->set->formats[planned->format];
-        size_t depth = run->nodes[planned->subject].width;
-        kernel->prepare(row_of(run, planned->subject, row), depth,
-                        run->prepared + row * prepared_stride(kernel, depth));
+        linear_prepare(run->set, planned->reader, row_of(run, planned->subject, row),
+                       run->prepared + row * linear_prepared_stride(run->set, planned->reader));
     } else {
         const rotary *rope = &run->model->network->rope;
         float *angles = run->angles + row * rope->width;

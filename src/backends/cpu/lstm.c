@@ -5,7 +5,7 @@
 typedef struct lstm_job {
     const pass *run;
     value x;
-    const multiplier *kernel;
+    size_t prepared_stride;
     size_t time;
     size_t active;
     size_t stride; /* of `hidden` and `cell` */
@@ -37,10 +37,10 @@ static float *kept_state(const lstm_job *job, size_t index) {
 }
 
 static void prepare_hidden(const lstm_job *job, size_t index) {
-    size_t width = job->run->nodes[job->x].width;
-    if (job->kernel->prepare)
-        job->kernel->prepare(job->hidden + index * job->stride, width,
-                             job->prepared + index * prepared_stride(job->kernel, width));
+    if (job->prepared_stride)
+        linear_prepare(job->run->set, layer_of(job->run, job->x).weights,
+                       job->hidden + index * job->stride,
+                       job->prepared + index * job->prepared_stride);
 }
 
 static void start_row(void *context, size_t index, size_t thread) {
@@ -95,7 +95,7 @@ void run_lstm(const pass *run, value x) {
     layer recurrent = layer_of(run, x);
     lstm_job job = {run,
                     x,
-                    &run->set->formats[recurrent.weights->format],
+                    linear_prepared_stride(run->set, recurrent.weights),
                     .active = count,
                     .stride = padded_width(width),
                     .hidden = run->recurrent,
@@ -107,9 +107,9 @@ void run_lstm(const pass *run, value x) {
         (const char *)job.hidden, job.stride * sizeof(float),
         .parts = {{recurrent, .output = job.gates, .output_stride = job.gate_stride}},
         .part_count = 1};
-    if (job.kernel->prepare) {
+    if (job.prepared_stride) {
         from_hidden.input = job.prepared;
-        from_hidden.input_stride = prepared_stride(job.kernel, width);
+        from_hidden.input_stride = job.prepared_stride;
     }
 
     pool_run(run->workers, count, start_row, &job);

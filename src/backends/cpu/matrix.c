@@ -43,20 +43,11 @@ static void read_tile(const kernels *set, const weight *view, size_t first, size
     set->transpose((operand){plain, STRIDE}, rows, depth, tile, LANES);
 }
 
-static void pack_panel(const kernels *set, const matrix *packed, size_t panel) {
-    const weight *view = packed->source;
-    alignas(CACHE_LINE) float tile[READ_DEPTH * LANES];
-    for (size_t vector = 0; vector < PANEL_VECTORS; vector++) {
-        for (size_t k = 0; k < view->columns; k += READ_DEPTH) {
-            size_t depth = min_size(READ_DEPTH, view->columns - k);
-            read_tile(set, view, panel * PANEL + vector * LANES, k, depth, tile);
-            memset(tile + depth * LANES, 0,
-                   (panel_depth(packed->format, depth) - depth) * LANES * sizeof *tile);
-            for (size_t step = 0; step < depth; step += DEPTH_STEP)
-                set->formats[packed->format].pack(tile + step * LANES,
-                                                  min_size(DEPTH_STEP, depth - step), vector,
-                                                  matrix_at(packed, panel, k + step));
-        }
+static void condition_tile(const matrix *packed, size_t k, size_t depth, float *tile) {
+    for (size_t i = 0; (packed->center || packed->balance) && i < depth; i++, tile += LANES) {
+        float center = packed->center ? packed->center[k + i] : 0;
+        float factor = packed->balance ? 1 / packed->balance[k + i] : 1;
+        for (size_t lane = 0; lane < LANES; lane++) tile[lane] = (tile[lane] - center) * factor;
     }
 }
 
@@ -72,7 +63,50 @@ typedef struct packing {
     const matrix *all;
     ARRAY(share) shares;
     atomic_size_t *packed; /* panels, of each matrix */
+    char *spill;
+    atomic_size_t spilled;
 } packing;
+
+/* Up to READ_DEPTH of a panel, from depth k on. */
+static void pack_part(const kernels *set, const matrix *packed, size_t panel, size_t k,
+                      size_t depth, char *part) {
+    alignas(CACHE_LINE) float tile[READ_DEPTH * LANES];
+    for (size_t vector = 0; vector < PANEL_VECTORS; vector++) {
+        read_tile(set, packed->source, panel * PANEL + vector * LANES, k, depth, tile);
+        condition_tile(packed, k, depth, tile);
+        memset(tile + depth * LANES, 0,
+               (panel_depth(packed->format, depth) - depth) * LANES * sizeof *tile);
+        for (size_t step = 0; step < depth; step += DEPTH_STEP)
+            set->formats[packed->format].pack(
+                tile + step * LANES, min_size(DEPTH_STEP, depth - step), vector,
+                part + (panel_is_bf16(packed->format) ? plain_bf16_bytes(step)
+                                                      : panel_bytes(packed->format, step)));
+    }
+}
+
+static void keep_compact(packing *job, const char *block, size_t depth, compact_header *header) {
+    if (job->set->compact(block, depth, header)) return;
+    enum { VECTOR = LANES * sizeof(uint32_t), KEPT = 3 * VECTOR };
+    size_t units = divide_up(depth, 2);
+    char *spill = job->spill + atomic_fetch_add(&job->spilled, units * VECTOR);
+    header->spilled = spill;
+    for (size_t unit = 0; unit < units; unit++, block += KEPT + VECTOR) {
+        memcpy((char *)(header + 1) + unit * KEPT, block, KEPT);
+        memcpy(spill + unit * VECTOR, block + KEPT, VECTOR);
+    }
+}
+
+static void pack_panel(packing *job, const matrix *packed, size_t panel) {
+    alignas(CACHE_LINE) char plain[sizeof(uint16_t) * READ_DEPTH * PANEL];
+    bool compact = panel_is_bf16(packed->format);
+    for (size_t k = 0; k < packed->source->columns; k += READ_DEPTH) {
+        size_t depth = min_size(READ_DEPTH, packed->source->columns - k);
+        pack_part(job->set, packed, panel, k, depth, compact ? plain : matrix_at(packed, panel, k));
+        for (size_t step = 0; compact && step < depth; step += DEPTH_STEP)
+            keep_compact(job, plain + plain_bf16_bytes(step), min_size(DEPTH_STEP, depth - step),
+                         (compact_header *)matrix_at(packed, panel, k + step));
+    }
+}
 
 static void pack_share(void *context, size_t index, size_t thread) {
     (void)thread;
@@ -80,7 +114,7 @@ static void pack_share(void *context, size_t index, size_t thread) {
     share part = job->shares.items[index];
     const matrix *packed = &job->all[part.matrix];
     const weight *view = packed->source;
-    for (size_t panel = part.first; panel < part.end; panel++) pack_panel(job->set, packed, panel);
+    for (size_t panel = part.first; panel < part.end; panel++) pack_panel(job, packed, panel);
 
     size_t count = part.end - part.first;
     if (atomic_fetch_add(&job->packed[part.matrix], count) + count == matrix_panels(packed))
@@ -91,8 +125,8 @@ static void pack_share(void *context, size_t index, size_t thread) {
 }
 
 lq_status matrices_pack(const kernels *set, pool *workers, const matrix *all, size_t count,
-                        lq_error *error) {
-    packing job = {set, all, .packed = calloc(count, sizeof *job.packed)};
+                        char *spill, lq_error *error) {
+    packing job = {set, all, .packed = calloc(count, sizeof *job.packed), .spill = spill};
     bool fits = job.packed != NULL;
     for (size_t i = 0; i < count && fits; i++) {
         if (!all[i].source) continue;

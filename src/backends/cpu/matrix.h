@@ -9,6 +9,10 @@ typedef struct matrix {
     const weight *source; /* NULL in a blank entry */
     panel_format format;
     char *data; /* panel after panel */
+    /* For each k, or NULL: see conditioning.h. The panels hold (weight - center) / balance. Inputs
+     * are multiplied by the balance, and each output starts from input · center. */
+    const float *center;
+    const float *balance;
 } matrix;
 
 static inline size_t matrix_panels(const matrix *packed) {
@@ -21,15 +25,27 @@ static inline size_t matrix_bytes(const matrix *packed) {
                : 0;
 }
 
+static inline size_t matrix_most_spill(const matrix *packed) {
+    if (!packed->source || !panel_is_bf16(packed->format)) return 0;
+    return matrix_panels(packed) * plain_bf16_bytes(packed->source->columns) / 4;
+}
+
 /* Where a panel reaches depth k, a multiple of DEPTH_STEP. */
 static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
     return packed->data + panel * panel_bytes(packed->format, packed->source->columns) +
            panel_bytes(packed->format, k);
 }
 
-/* Fills each matrix's data from its source, and gives back the file's pages as it goes. */
+/* Whether one prepared input serves both. */
+static inline bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b) {
+    return set->formats[a->format].prepare == set->formats[b->format].prepare &&
+           a->center == b->center && a->balance == b->balance;
+}
+
+/* Fills each matrix's data from its source, and gives back the file's pages as it goes. `spill` has
+ * room for the matrix_most_spill of them all. */
 lq_status matrices_pack(const kernels *set, pool *workers, const matrix *all, size_t count,
-                        lq_error *error);
+                        char *spill, lq_error *error);
 
 /* weight_read_row for part of a row, at the speed of the kernels. */
 void read_weights(const kernels *set, const weight *view, size_t row, size_t first, size_t count,

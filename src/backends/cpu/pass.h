@@ -71,11 +71,6 @@ static inline layer layer_of(const pass *run, value x) {
              : (layer){0};
 }
 
-/* Bytes from one prepared row to the next. */
-static inline size_t prepared_stride(const multiplier *kernel, size_t depth) {
-    return padded_width(divide_up(kernel->input_bytes(depth), sizeof(float))) * sizeof(float);
-}
-
 /* Runs steps that are all local, each thread taking its rows through every one. */
 void run_local_steps(const pass *run, const step *steps, size_t count);
 

@@ -39,14 +39,14 @@ static value other_input(const planner *p, value user, value x) {
     return inputs[0] == x ? inputs[1] : inputs[0];
 }
 
-static panel_format format_of(const planner *p, value linear) {
-    return p->matrices[p->nodes[linear].weights[0]].format;
+static const matrix *matrix_of(const planner *p, value linear) {
+    return &p->matrices[p->nodes[linear].weights[0]];
 }
 
 static bool can_join(const planner *p, value x, value position) {
     return p->pending[x] && p->nodes[x].kind == OP_LINEAR &&
            p->nodes[x].inputs[0] == p->nodes[position].inputs[0] &&
-           format_of(p, x) == format_of(p, position) &&
+           matrices_share_input(p->set, matrix_of(p, x), matrix_of(p, position)) &&
            (x > p->narrow_after) == (position > p->narrow_after);
 }
 
@@ -75,12 +75,12 @@ static fusion fuse(planner *p, value linear, value position) {
 
 static bool add_linear_steps(planner *p, value first) {
     enum { LOOK_AHEAD = 16 }; // siblings are close together, or not worth holding in memory
-    step fused = {STEP_LINEAR, p->nodes[first].inputs[0], format_of(p, first)};
+    step fused = {STEP_LINEAR, p->nodes[first].inputs[0], matrix_of(p, first)};
     size_t end = min_size(p->network->nodes.count, first + LOOK_AHEAD);
     for (value i = first; i < end && fused.part_count < LINEAR_MAX_PARTS; i++)
         if (can_join(p, i, first)) fused.parts[fused.part_count++] = fuse(p, i, first);
-    if (p->set->formats[fused.format].prepare &&
-        !array_push(&p->made->steps, (step){STEP_PREPARE, fused.subject, fused.format}))
+    if (linear_prepared_stride(p->set, fused.reader) &&
+        !array_push(&p->made->steps, (step){STEP_PREPARE, fused.subject, fused.reader}))
         return false;
     return array_push(&p->made->steps, fused);
 }

@@ -27,7 +27,7 @@ typedef struct fusion {
 typedef struct step {
     step_kind kind;
     value subject;
-    panel_format format; /* STEP_PREPARE and STEP_LINEAR */
+    const matrix *reader; /* STEP_PREPARE and STEP_LINEAR: the first to read `subject` */
     fusion parts[LINEAR_MAX_PARTS];
     size_t part_count;
 } step;

@@ -31,8 +31,7 @@ static needs find_needs(const pass *run) {
         if (planned->kind == STEP_NARROW) rows = run->work->output_count;
         if (planned->kind == STEP_PREPARE)
             found.prepared =
-                max_size(found.prepared, rows * prepared_stride(&run->set->formats[planned->format],
-                                                                subject->width));
+                max_size(found.prepared, rows * linear_prepared_stride(run->set, planned->reader));
         if (planned->kind != STEP_MIX) continue;
         if (subject->kind == OP_ATTEND)
             found.scratch =
@@ -107,13 +106,13 @@ static bool set_up(cpu_session *self, pass *run) {
 }
 
 static void run_linear_step(const pass *run, const step *planned) {
-    const multiplier *kernel = &run->set->formats[planned->format];
+    size_t prepared_stride = linear_prepared_stride(run->set, planned->reader);
     linear_job job = {(const char *)row_of(run, planned->subject, 0),
                       stride_of(run, planned->subject) * sizeof(float), run->rows,
                       .part_count = planned->part_count};
-    if (kernel->prepare) {
+    if (prepared_stride) {
         job.input = run->prepared;
-        job.input_stride = prepared_stride(kernel, run->nodes[planned->subject].width);
+        job.input_stride = prepared_stride;
     }
     for (size_t i = 0; i < planned->part_count; i++) {
         const fusion *fused = &planned->parts[i];

@@ -7,6 +7,7 @@
 #include "kernels/generic/rows.h"
 
 INLINE void multiply_tile(tile_shape shape, tile t) {
+    if (shape.vectors == PANEL_VECTORS) t.vector = 0; // it is, and now the compiler knows
     if (panel_is_integer(shape.format))
         multiply_integer_tile(shape, t);
     else
@@ -18,61 +19,52 @@ INLINE void multiply_tile(tile_shape shape, tile t) {
         multiply_in_tiles(format, expanded, work); \
     }
 
-#define DEFINE_EXPAND(name, template, format)                           \
+#define DEFINE_EXPAND(name, format)                                     \
     static void name(const void *panel, size_t depth, void *expanded) { \
-        template(format, panel, depth, expanded);                       \
+        expand_integers(format, panel, depth, expanded);                \
     }
 
-#define DEFINE_QUANTIZE(name, format)                                                   \
-    static void pack_##name(float *columns, size_t depth, size_t vector, void *panel) { \
-        pack_integers(format, columns, depth, vector, panel);                           \
-    }                                                                                   \
-    static void quantize_##name(const float *row, size_t depth, void *prepared) {       \
-        quantize_row(format, row, depth, prepared);                                     \
-    }                                                                                   \
-    static size_t name##_input_bytes(size_t depth) {                                    \
-        return integer_input_bytes(format, depth);                                      \
+#define DEFINE_PACK(name, format)                                                \
+    static void name(float *columns, size_t depth, size_t vector, void *panel) { \
+        pack_integers(format, columns, depth, vector, panel);                    \
     }
 
 DEFINE_MULTIPLY(multiply_f32, PANEL_F32, false)
 DEFINE_MULTIPLY(multiply_f16, PANEL_F16, false)
 DEFINE_MULTIPLY(multiply_bf16, PANEL_BF16, false)
-DEFINE_MULTIPLY(multiply_expanded_floats, PANEL_F32, true)
+DEFINE_MULTIPLY(multiply_plain_bf16, PANEL_BF16, true)
 DEFINE_MULTIPLY(multiply_int8, PANEL_INT8, false)
 DEFINE_MULTIPLY(multiply_int6, PANEL_INT6, false)
 DEFINE_MULTIPLY(multiply_int4, PANEL_INT4, false)
-DEFINE_MULTIPLY(multiply_expanded_integers, PANEL_INT4, true)
-DEFINE_EXPAND(expand_f16, expand_floats, PANEL_F16)
-DEFINE_EXPAND(expand_bf16, expand_floats, PANEL_BF16)
-DEFINE_EXPAND(expand_int6, expand_integers, PANEL_INT6)
-DEFINE_EXPAND(expand_int4, expand_integers, PANEL_INT4)
-DEFINE_QUANTIZE(int8, PANEL_INT8)
-DEFINE_QUANTIZE(int6, PANEL_INT6)
-DEFINE_QUANTIZE(int4, PANEL_INT4)
+DEFINE_EXPAND(expand_int6, PANEL_INT6)
+DEFINE_EXPAND(expand_int4, PANEL_INT4)
+DEFINE_PACK(pack_int8, PANEL_INT8)
+DEFINE_PACK(pack_int6, PANEL_INT6)
+DEFINE_PACK(pack_int4, PANEL_INT4)
 
-#define GENERIC_KERNELS                                                                         \
-    {                                                                                           \
-        .formats =                                                                              \
-            {                                                                                   \
-                [PANEL_F32] = {pack_f32, NULL, float_input_bytes, multiply_f32,                 \
-                               spin_multiply_adds},                                             \
-                [PANEL_F16] = {pack_f16, NULL, float_input_bytes, multiply_f16,                 \
-                               spin_multiply_adds, expand_f16, multiply_expanded_floats},       \
-                [PANEL_BF16] = {pack_bf16, NULL, float_input_bytes, multiply_bf16,              \
-                                spin_multiply_adds, expand_bf16, multiply_expanded_floats},     \
-                [PANEL_BF16_ROUNDED] = {pack_bf16, round_to_bf16, float_input_bytes,            \
-                                        multiply_bf16, spin_multiply_adds, expand_bf16,         \
-                                        multiply_expanded_floats},                              \
-                [PANEL_INT8] = {pack_int8, quantize_int8, int8_input_bytes, multiply_int8,      \
-                                spin_dot_products},                                             \
-                [PANEL_INT6] = {pack_int6, quantize_int6, int6_input_bytes, multiply_int6,      \
-                                spin_dot_products, expand_int6, multiply_expanded_integers},    \
-                [PANEL_INT4] = {pack_int4, quantize_int4, int4_input_bytes, multiply_int4,      \
-                                spin_dot_products, expand_int4, multiply_expanded_integers},    \
-            },                                                                                  \
-        .widen_f16 = widen_f16_run, .widen_bf16 = widen_bf16_run, .narrow_f16 = narrow_f16_run, \
-        .transpose = transpose, .combine = combine, .scale = scale_row, .normalize = normalize, \
-        .rotate = rotate, .maximum = maximum, .find_at_least = find_at_least,                   \
-        .exponentiate = exponentiate, .lstm_cell = lstm_cell, .additive_score = additive_score, \
-        .read_memory = read_memory,                                                             \
+#define GENERIC_KERNELS                                                                       \
+    {                                                                                         \
+        .formats =                                                                            \
+            {                                                                                 \
+                [PANEL_F32] = {pack_f32, NULL, float_input_bytes, multiply_f32,               \
+                               spin_multiply_adds},                                           \
+                [PANEL_F16] = {pack_f16, NULL, float_input_bytes, multiply_f16,               \
+                               spin_multiply_adds},                                           \
+                [PANEL_BF16] = {pack_bf16, NULL, float_input_bytes, multiply_bf16,            \
+                                spin_multiply_adds, expand_bf16, multiply_plain_bf16},        \
+                [PANEL_BF16_ROUNDED] = {pack_bf16, round_to_bf16, float_input_bytes,          \
+                                        multiply_bf16, spin_multiply_adds, expand_bf16,       \
+                                        multiply_plain_bf16},                                 \
+                [PANEL_INT8] = {pack_int8, quantize_row, integer_input_bytes, multiply_int8,  \
+                                spin_dot_products},                                           \
+                [PANEL_INT6] = {pack_int6, quantize_row, integer_input_bytes, multiply_int6,  \
+                                spin_dot_products, expand_int6, multiply_int8},               \
+                [PANEL_INT4] = {pack_int4, quantize_row, integer_input_bytes, multiply_int4,  \
+                                spin_dot_products, expand_int4, multiply_int8},               \
+            },                                                                                \
+        .compact = compact_block, .widen_f16 = widen_f16_run, .widen_bf16 = widen_bf16_run,   \
+        .narrow_f16 = narrow_f16_run, .transpose = transpose, .combine = combine,             \
+        .scale = scale_row, .dot = dot, .normalize = normalize, .rotate = rotate,             \
+        .maximum = maximum, .find_at_least = find_at_least, .exponentiate = exponentiate,     \
+        .lstm_cell = lstm_cell, .additive_score = additive_score, .read_memory = read_memory, \
     }

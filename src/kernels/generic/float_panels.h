@@ -1,80 +1,70 @@
 /* The matmul over panels of floats, and their packing. */
 #pragma once
 
+#include "kernels/generic/compact.h"
 #include "kernels/generic/convert.h"
 #include "kernels/generic/math.h"
 #include "kernels/generic/tiling.h"
 
-/* The weights of one vector of columns, for the first or second k of a pair. */
-INLINE vec load_weights(panel_format format, const char *pair, size_t stride, int second,
-                        size_t vector) {
-    if (format == PANEL_F16)
-        return vec_load_f16(pair + second * stride + vector * LANES * sizeof(uint16_t));
-    pair += vector * sizeof(vec);
-    if (format == PANEL_F32) return vec_load((const float *)(pair + second * stride));
-    return vec_load_bf16(pair, second);
+/* One vector of columns at one k. A bf16 panel's come from `pairs`. */
+INLINE vec load_weights(panel_format format, const tile *t, const words *pairs, int second,
+                        size_t v) {
+    if (panel_is_bf16(format)) return vec_from_bf16(pairs[v], second);
+    const char *place =
+        t->panel + second * t->panel_stride + (t->vector + v) * LANES * panel_bits(format) / 8;
+    return format == PANEL_F16 ? vec_load_f16(place) : vec_load((const float *)place);
 }
 
-INLINE void accumulate(tile_shape shape, const tile *t, size_t k, int second,
-                       vec sums[TILE_ROWS][PANEL_VECTORS]) {
-    vec weights[PANEL_VECTORS];
-    UNROLL for (size_t v = 0; v < shape.vectors; v++) weights[v] =
-        load_weights(shape.format, t->panel, t->panel_stride, second, v);
-    UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        vec input = vec_splat(((const float *)(t->input + r * t->input_stride))[k + second]);
-        UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
-            vec_fma(input, weights[v], sums[r][v]);
+/* One k, or both of a pair. */
+INLINE void accumulate(tile_shape shape, const tile *t, compact_reader *compact, size_t k,
+                       int count, vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    words pairs[PANEL_VECTORS] = {0};
+    if (shape.expanded) {
+        UNROLL for (size_t v = 0; v < shape.vectors; v++) pairs[v] =
+            words_load(t->panel + (t->vector + v) * sizeof(words));
+    } else if (panel_is_bf16(shape.format)) {
+        read_compact(compact, k, t->vector, shape.vectors, pairs);
     }
-}
-
-INLINE void accumulate_pair(tile_shape shape, const tile *t, size_t k,
-                            vec sums[TILE_ROWS][PANEL_VECTORS]) {
 #ifdef HAS_BF16_DOT
     if (shape.format == PANEL_BF16_ROUNDED) {
-        words weights[PANEL_VECTORS];
-        UNROLL for (size_t v = 0; v < shape.vectors; v++) weights[v] =
-            words_load(t->panel + v * sizeof(words));
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             words inputs = splat_word(t->input + r * t->input_stride + k * sizeof(uint16_t));
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
-                vec_dot_bf16(sums[r][v], weights[v], inputs);
+                vec_dot_bf16(sums[r][v], pairs[v], inputs);
         }
         return;
     }
 #endif
-    accumulate(shape, t, k, 0, sums);
-    accumulate(shape, t, k, 1, sums);
+    UNROLL for (int second = 0; second < count; second++) {
+        vec weights[PANEL_VECTORS];
+        UNROLL for (size_t v = 0; v < shape.vectors; v++) weights[v] =
+            load_weights(shape.format, t, pairs, second, v);
+        UNROLL for (size_t r = 0; r < shape.rows; r++) {
+            vec input = vec_splat(((const float *)(t->input + r * t->input_stride))[k + second]);
+            UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
+                vec_fma(input, weights[v], sums[r][v]);
+        }
+    }
 }
 
 INLINE void multiply_float_tile(tile_shape shape, tile t) {
     vec sums[TILE_ROWS][PANEL_VECTORS];
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
-            t.resume ? vec_load(tile_output(&t, r, v)) : vec_splat(0);
+            t.resume ? vec_load(tile_output(&t, r, v)) : tile_start(&t, r);
     }
-    t.panel += t.vector * LANES * (shape.format == PANEL_F16 ? sizeof(uint16_t) : sizeof(float));
+    compact_reader compact = {t.panel};
     if (shape.format == PANEL_BF16_ROUNDED) t.depth = panel_depth(shape.format, t.depth);
     size_t k = 0;
     for (; k + 2 <= t.depth; k += 2, t.panel += 2 * t.panel_stride) {
         prefetch_round(shape, &t);
-        accumulate_pair(shape, &t, k, sums);
+        accumulate(shape, &t, &compact, k, 2, sums);
     }
-    if (k < t.depth) accumulate(shape, &t, k, 0, sums);
+    if (shape.format != PANEL_BF16_ROUNDED && k < t.depth)
+        accumulate(shape, &t, &compact, k, 1, sums);
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++)
             vec_store(tile_output(&t, r, v), sums[r][v]);
-    }
-}
-
-INLINE void expand_floats(panel_format format, const char *panel, size_t depth, float *expanded) {
-    const size_t stride = PANEL * sizeof(uint16_t);
-    for (size_t k = 0; k < depth; k++) {
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
-            const char *pair = panel + (k & ~(size_t)1) * stride;
-            vec weights = k % 2 ? load_weights(format, pair, stride, 1, v)
-                                : load_weights(format, pair, stride, 0, v);
-            vec_store(expanded + k * PANEL + v * LANES, weights);
-        }
     }
 }
 
@@ -104,7 +94,8 @@ static size_t float_input_bytes(size_t depth) {
 
 /* Products of two bf16 values are exact, so rounded floats in the same order give the bits of an
  * instruction for bf16, except that it flushes subnormal numbers. */
-static void round_to_bf16(const float *row, size_t depth, void *prepared) {
+static void round_to_bf16(const float *row, const float *factors, size_t depth, void *prepared) {
+    (void)factors;
     FOR_EACH_VECTOR(i, depth) {
         vec rounded = vec_from_bits(vec_round_to_bf16(vec_load_some(row + i, depth - i, 0)));
         vec_store_some((float *)prepared + i, depth - i, rounded);

@@ -22,12 +22,11 @@ INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, words sums[TILE_ROW
 }
 
 INLINE void multiply_integer_tile(tile_shape shape, tile t) {
-    const size_t bits = shape.expanded ? 8 : panel_bits(shape.format);
-    if (shape.vectors == PANEL_VECTORS) t.vector = 0; // it is, and now the compiler knows
+    const size_t bits = panel_bits(shape.format);
     if (!t.resume) {
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             UNROLL for (size_t v = 0; v < shape.vectors; v++)
-                vec_store(tile_output(&t, r, v), vec_splat(0));
+                vec_store(tile_output(&t, r, v), tile_start(&t, r));
         }
     }
     for (size_t k = 0; k < t.depth;) {
@@ -41,13 +40,13 @@ INLINE void multiply_integer_tile(tile_shape shape, tile t) {
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
                 BIASED_DOT ? splat_word(offset) : words_splat(0);
         }
-        size_t end = min_size(t.depth, k + panel_group(shape.format));
+        size_t end = min_size(t.depth, k + DEPTH_STEP);
         do dot_unit(shape, bits, &t, sums);
         while ((k += UNIT_DEPTH) < end);
 
         vec weight_scales[PANEL_VECTORS];
-        UNROLL for (size_t v = 0; v < shape.vectors; v++) weight_scales[v] =
-            vec_load_bf16(scales + (t.vector + v) / 2 * sizeof(words), (int)((t.vector + v) % 2));
+        UNROLL for (size_t v = 0; v < shape.vectors; v++) weight_scales[v] = vec_from_bf16(
+            words_load(scales + (t.vector + v) / 2 * sizeof(words)), (int)((t.vector + v) % 2));
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             vec scale = vec_from_bits(splat_word(headers + r * t.input_stride));
             UNROLL for (size_t v = 0; v < shape.vectors; v++) {
@@ -59,14 +58,16 @@ INLINE void multiply_integer_tile(tile_shape shape, tile t) {
     }
 }
 
-/* To a byte for each weight, in the same groups. */
+/* To a PANEL_INT8. */
 INLINE void expand_integers(panel_format format, const char *panel, size_t depth, char *expanded) {
     const size_t bits = panel_bits(format);
-    for (size_t k = 0; k < depth; k += panel_group(format)) {
-        memcpy(expanded, panel, PANEL * sizeof(uint16_t));
-        expanded += PANEL * sizeof(uint16_t);
-        panel += PANEL * sizeof(uint16_t);
-        for (size_t unit = 0; unit < panel_group(format) / UNIT_DEPTH * PANEL_VECTORS; unit++) {
+    for (size_t k = 0; k < panel_depth(format, depth); k += UNIT_DEPTH) {
+        if (k % DEPTH_STEP == 0) {
+            memcpy(expanded, panel, PANEL * sizeof(uint16_t));
+            expanded += PANEL * sizeof(uint16_t);
+            panel += PANEL * sizeof(uint16_t);
+        }
+        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
             UNROLL for (size_t quad = 0; quad < 4; quad++)
                 words_store(expanded + quad * sizeof(words), load_quad(bits, panel, quad));
             expanded += unit_bytes(8);

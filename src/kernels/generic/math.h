@@ -62,9 +62,8 @@ INLINE words vec_round_to_bf16(vec x) {
     return words_and(vec_bits(number), words_splat(0xFFFF0000));
 }
 
-/* The high or low halves of LANES words. */
-INLINE vec vec_load_bf16(const void *memory, int low) {
-    words pairs = words_load(memory);
+/* The high or low halves of the words. */
+INLINE vec vec_from_bf16(words pairs, int low) {
     return vec_from_bits(low ? words_shift_left(pairs, 16)
                              : words_and(pairs, words_splat(0xFFFF0000)));
 }

@@ -27,11 +27,11 @@ INLINE void mix_vectors(vec *values, size_t count) {
     }
 }
 
-/* One block of a row, of which `left` values exist. */
-INLINE void mix_row(const float *row, size_t left, vec mixed[MIX_BLOCK / LANES]) {
+/* One block of a row, times its factors. */
+INLINE void mix_row(const float *row, const float *factors, vec mixed[MIX_BLOCK / LANES]) {
     UNROLL for (size_t v = 0; v < MIX_BLOCK / LANES; v++) {
-        vec x =
-            v * LANES < left ? vec_load_some(row + v * LANES, left - v * LANES, 0) : vec_splat(0);
+        vec x = vec_load(row + v * LANES);
+        if (factors) x = vec_multiply(x, vec_load(factors + v * LANES));
         x = vec_multiply(x, vec_load(mix_factors + v * LANES));
         UNROLL for (int bit = 1; bit < LANES; bit *= 2) x =
             vec_fma(x, vec_lane_signs(bit), vec_exchange(x, bit));

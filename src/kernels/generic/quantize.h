@@ -10,42 +10,56 @@
 static const uint8_t biased_levels[16] = {1,   24,  45,  63,  80,  95,  108, 122,
                                           134, 148, 161, 176, 193, 211, 232, 255};
 
-INLINE size_t integer_input_bytes(panel_format format, size_t depth) {
-    return panel_depth(format, depth) + divide_up(depth, panel_group(format)) * sizeof(input_scale);
+static size_t integer_input_bytes(size_t depth) {
+    return panel_depth(PANEL_INT8, depth) + divide_up(depth, DEPTH_STEP) * sizeof(input_scale);
 }
 
-INLINE void quantize_row(panel_format format, const float *row, size_t depth, char *prepared) {
+/* Returns where the next group goes. */
+INLINE char *quantize_group(size_t blocks, const float *row, const float *factors, char *prepared) {
     enum { BLOCK_VECTORS = MIX_BLOCK / LANES };
-    const size_t most_blocks = panel_group(format) / MIX_BLOCK;
-    for (size_t first = 0; first < depth; first += panel_group(format)) {
-        size_t blocks = min_size(most_blocks, divide_up(depth - first, MIX_BLOCK));
-        vec mixed[2][BLOCK_VECTORS] = {0};
-        vec peaks = vec_splat(0);
-        vec poison = vec_splat(0);
-        UNROLL for (size_t b = 0; b < most_blocks; b++) {
-            if (b >= blocks) break;
-            mix_row(row + first + b * MIX_BLOCK, depth - first - b * MIX_BLOCK, mixed[b]);
-            UNROLL for (size_t v = 0; v < BLOCK_VECTORS; v++) peaks =
-                vec_max(vec_abs(mixed[b][v]), peaks);
-            poison = vec_fma(mixed[b][0], vec_splat(0), poison); // every input reaches every value
-        }
-        float peak = vec_largest(peaks);
-        vec factor = vec_splat(peak > 0x1p-100F ? 127 / peak : 0);
-        vec total = vec_splat(0);
-        char *bytes = prepared + sizeof(input_scale);
-        UNROLL for (size_t b = 0; b < most_blocks; b++) {
-            if (b >= blocks) break;
-            UNROLL for (size_t v = 0; v < BLOCK_VECTORS; v++, bytes += LANES) {
-                vec rounded = vec_fma(mixed[b][v], factor, vec_splat(ROUNDER));
-                words_store_bytes(bytes, vec_bits(rounded));
-                total = vec_add(total, vec_subtract(rounded, vec_splat(ROUNDER)));
-            }
-        }
-        float scale = peak / 127 + vec_first(poison);
-        input_scale header = {scale, isnan(scale) ? 0 : -128 * (int32_t)vec_sum(total)};
-        memcpy(prepared, &header, sizeof header);
-        prepared = bytes;
+    vec mixed[2 * BLOCK_VECTORS];
+    vec peaks = vec_splat(0);
+    vec poison = vec_splat(0);
+    UNROLL for (size_t b = 0; b < blocks; b++) {
+        vec *block = mixed + b * BLOCK_VECTORS;
+        mix_row(row + b * MIX_BLOCK, factors ? factors + b * MIX_BLOCK : NULL, block);
+        vec most = vec_max(vec_max(block[0], block[1]), vec_max(block[2], block[3]));
+        vec least = vec_min(vec_min(block[0], block[1]), vec_min(block[2], block[3]));
+        peaks = vec_max(vec_max(most, vec_negate(least)), peaks);
+        poison = vec_fma(block[0], vec_splat(0), poison); // every input reaches every value
     }
+    vec peak = vec_max(vec_splat(vec_largest(peaks)), vec_splat(0x1p-100F));
+    vec factor = vec_divide(vec_splat(127), peak);
+    vec total = vec_splat(0);
+    char *bytes = prepared + sizeof(input_scale);
+    UNROLL for (size_t v = 0; v < blocks * BLOCK_VECTORS; v++, bytes += LANES) {
+        vec rounded = vec_fma(mixed[v], factor, vec_splat(ROUNDER));
+        words_store_bytes(bytes, vec_bits(rounded));
+        total = vec_add(total, vec_subtract(rounded, vec_splat(ROUNDER)));
+    }
+    float scale = vec_first(vec_fma(peak, vec_splat(1.0F / 127), poison));
+    int32_t offset = isnan(scale) ? 0 : -128 * (int32_t)vec_sum(total);
+    memcpy(prepared + offsetof(input_scale, scale), &scale, sizeof scale);
+    memcpy(prepared + offsetof(input_scale, offset), &offset, sizeof offset);
+    return bytes;
+}
+
+static void quantize_row(const float *row, const float *factors, size_t depth, void *prepared) {
+    size_t k = 0;
+    for (; k + DEPTH_STEP <= depth; k += DEPTH_STEP)
+        prepared = quantize_group(2, row + k, factors ? factors + k : NULL, prepared);
+    if (k == depth) return;
+    float rest[DEPTH_STEP];
+    UNROLL for (size_t i = 0; i < DEPTH_STEP; i += LANES) {
+        size_t left = depth - min_size(k + i, depth);
+        vec x = left ? vec_load_some(row + k + i, left, 0) : vec_splat(0);
+        if (left && factors) x = vec_multiply(x, vec_load_some(factors + k + i, left, 0));
+        vec_store(rest + i, x);
+    }
+    if (depth - k > MIX_BLOCK)
+        quantize_group(2, rest, NULL, prepared);
+    else
+        quantize_group(1, rest, NULL, prepared);
 }
 
 /* The code nearest to a weight that has been divided by its scale, less the code of zero. */
@@ -149,21 +163,18 @@ INLINE void pack_integers(panel_format format, float *columns, size_t depth, siz
     const vec bias = vec_splat(ROUNDER + (float)(1 << (bits - 1)));
     depth = panel_depth(format, depth);
     for (size_t k = 0; k < depth; k += MIX_BLOCK) mix_columns(columns + k * LANES);
-    for (size_t k = 0; k < depth;) {
-        size_t end = min_size(depth, k + panel_group(format));
-        words scales = vec_round_to_bf16(choose_scales(format, columns + k * LANES, end - k));
-        store_scales(panel, vector, scales);
-        panel += PANEL * sizeof(uint16_t);
-        vec factor = vec_invert(vec_from_bits(scales));
-        for (; k < end; k += UNIT_DEPTH, panel += PANEL_VECTORS * unit_bytes(bits)) {
-            words quads[4] = {0};
-            UNROLL for (int i = 0; i < UNIT_DEPTH; i++) {
-                vec code =
-                    nearest_code(format, vec_multiply(vec_load(columns + (k + i) * LANES), factor));
-                words byte = words_and(vec_bits(vec_add(code, bias)), words_splat((1 << bits) - 1));
-                quads[i / 4] = words_or(quads[i / 4], words_shift_left(byte, i % 4 * 8));
-            }
-            store_unit(format, quads, panel + vector * unit_bytes(bits));
+    words scales = vec_round_to_bf16(choose_scales(format, columns, depth));
+    store_scales(panel, vector, scales);
+    panel += PANEL * sizeof(uint16_t);
+    vec factor = vec_invert(vec_from_bits(scales));
+    for (size_t k = 0; k < depth; k += UNIT_DEPTH, panel += PANEL_VECTORS * unit_bytes(bits)) {
+        words quads[4] = {0};
+        UNROLL for (int i = 0; i < UNIT_DEPTH; i++) {
+            vec code =
+                nearest_code(format, vec_multiply(vec_load(columns + (k + i) * LANES), factor));
+            words byte = words_and(vec_bits(vec_add(code, bias)), words_splat((1 << bits) - 1));
+            quads[i / 4] = words_or(quads[i / 4], words_shift_left(byte, i % 4 * 8));
         }
+        store_unit(format, quads, panel + vector * unit_bytes(bits));
     }
 }

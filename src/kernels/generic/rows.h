@@ -34,6 +34,14 @@ static void scale_row(const float *input, size_t count, float factor, float *out
     }
 }
 
+static float dot(const float *a, const float *b, size_t count) {
+    vec sum = vec_splat(0);
+    FOR_EACH_VECTOR(i, count) {
+        sum = vec_fma(vec_load_some(a + i, count - i, 0), vec_load_some(b + i, count - i, 0), sum);
+    }
+    return vec_sum(sum);
+}
+
 static void normalize(const normalization *norm, const float *input, float *output) {
     size_t width = norm->width;
     float mean = 0;

@@ -14,15 +14,18 @@ typedef struct tile {
     float *output;
     size_t output_stride;
     bool resume;
+    const char *start;
     const char *prefetch; /* moves on by `prefetch_step` in each round of the inner loop */
     size_t prefetch_step;
+    const char *prefetch_end; /* where a lone tile goes on to the next */
+    const char *prefetch_next;
 } tile;
 
 /* What a tile's code is specialised for. */
 typedef struct tile_shape {
     panel_format format;
-    bool expanded;
-    bool alone; /* no other tile shares the prefetching */
+    bool expanded; /* bf16 that is not compact */
+    bool alone;    /* no other tile shares the prefetching */
     size_t rows;
     size_t vectors;
 } tile_shape;
@@ -37,10 +40,21 @@ INLINE size_t round_depth(panel_format format) {
 /* A lone tile fetches as much as it reads in a round; the others, two lines at most. */
 INLINE void prefetch_round(tile_shape shape, tile *t) {
     size_t bytes = round_depth(shape.format) * PANEL * panel_bits(shape.format) / 8;
-    size_t lines = shape.alone ? bytes / CACHE_LINE : shape.expanded ? 1 : 2;
+    size_t lines = shape.alone ? bytes / CACHE_LINE : 2;
     UNROLL for (size_t line = 0; line < lines; line++)
         __builtin_prefetch(t->prefetch + line * CACHE_LINE, 0, 2);
     t->prefetch += t->prefetch_step;
+    if (shape.alone && t->prefetch == t->prefetch_end) t->prefetch = t->prefetch_next;
+}
+
+/* Memory gives most as one steady stream: just ahead of the reading, and on into what comes next.
+ */
+INLINE void stream_ahead(size_t bytes, size_t rounds, tile *t) {
+    t->prefetch_step = divide_up(bytes, rounds);
+    if (bytes <= STREAM_AHEAD) return;
+    t->prefetch_next = t->prefetch;
+    t->prefetch = t->panel + STREAM_AHEAD;
+    t->prefetch_end = t->prefetch + round_up(bytes - STREAM_AHEAD, t->prefetch_step);
 }
 
 /* The most vectors that a tile of this height has registers for: 4, 2 or 1. */
@@ -68,8 +82,8 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
     size_t tiles = bands * divide_up(vectors, widest_tile(divide_up(work->rows, bands)));
     tile t = {.input_stride = work->input_stride,
               .panel = work->panel,
-              .panel_stride =
-                  work->panel_stride ? work->panel_stride : PANEL * panel_bits(format) / 8,
+              .panel_stride = work->panel_stride ? work->panel_stride
+                                                 : PANEL * (expanded ? 16 : panel_bits(format)) / 8,
               .depth = panel_is_integer(format) ? panel_depth(format, work->depth) : work->depth,
               .output_stride = work->output_stride,
               .resume = work->resume,
@@ -77,13 +91,14 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
     size_t rounds = divide_up(t.depth, round_depth(format));
     if (work->next) t.prefetch_step = divide_up(work->next_bytes, tiles * rounds);
     bool alone = !expanded && tiles == 1 && vectors == PANEL_VECTORS;
-    if (alone && t.prefetch == t.panel + panel_bytes(format, work->depth)) {
-        t.prefetch = t.panel + STREAM_AHEAD;
-        t.prefetch_step = divide_up(panel_bytes(format, work->depth), rounds);
-    }
+    if (alone)
+        stream_ahead(work->panel_stride ? t.depth * t.panel_stride
+                                        : panel_bytes(format, work->depth),
+                     rounds, &t);
     for (size_t row = 0; bands; bands--) {
         size_t rows = divide_up(work->rows - row, bands); // even bands waste the fewest loads
         t.input = (const char *)work->input + row * work->input_stride;
+        if (work->start) t.start = (const char *)work->start + row * work->input_stride;
         t.output = work->output + row * work->output_stride;
         UNROLL for (size_t height = 1; height <= TILE_ROWS; height++) {
             if (rows != height) continue;
@@ -104,4 +119,8 @@ INLINE words splat_word(const char *memory) {
     uint32_t word = 0;
     memcpy(&word, memory, sizeof word);
     return words_splat(word);
+}
+
+INLINE vec tile_start(const tile *t, size_t row) {
+    return t->start ? vec_from_bits(splat_word(t->start + row * t->input_stride)) : vec_splat(0);
 }

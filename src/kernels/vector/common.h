@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-/* Kernels are templates: their constant arguments fold away only once they are inlined. A sanitizer
- * would take minutes to instrument every instance, so it gets the same code as plain loops. */
-#ifdef SANITIZED
+/* Kernels are templates: their constant arguments fold away only once they are inlined. The
+ * portable set, and any set under a sanitizer, would take minutes to compile that way. */
+#if defined(PLAIN_LOOPS) || defined(SANITIZED)
 #define INLINE static inline
 #define UNROLL
 #else

@@ -105,7 +105,8 @@ static weight random_weight(builder *b, const char *name, const tensor *wanted, 
     uint64_t state = span_hash(span_from(name));
     for (size_t i = 0; i < count; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
-        float number = (float)gain + (float)((int)(state >> 56) - 128) * 0x1p-12F;
+        int bell = (int)(state >> 48) + (int)(state >> 32 & 0xFFFF) - 0xFFFF;
+        float number = (float)gain + ((float)bell + 0.5F) * 0x1p-20F;
         uint16_t half = made.type == DTYPE_F16 ? narrow_f16(number) : float_bits(number) >> 16;
         size_t size = dtype_size(made.type);
         memcpy(data + i * size, made.type == DTYPE_F32 ? (const void *)&number : &half, size);

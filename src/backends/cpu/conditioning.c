@@ -1,0 +1,129 @@
+#include "backends/cpu/conditioning.h"
+
+enum { SAMPLED_ROWS = 256 };
+
+/* For each input channel, over a sample of a matrix's rows. */
+typedef struct channel_moments {
+    float *means;
+    float *squares; /* about the center, if the matrix has one */
+    float *row;     /* scratch */
+} channel_moments;
+
+typedef struct survey {
+    const kernels *set;
+    const matrix *matrices;
+    channel_moments *moments; /* blank for a matrix that needs none */
+} survey;
+
+static void survey_matrix(void *context, size_t index, size_t thread) {
+    (void)thread;
+    const survey *job = context;
+    channel_moments found = job->moments[index];
+    if (!found.row) return;
+    const weight *view = job->matrices[index].source;
+    size_t count = min_size(view->rows, SAMPLED_ROWS);
+    for (size_t i = 0; i < count; i++) {
+        read_weights(job->set, view, i * view->rows / count, 0, view->columns, found.row);
+        combination sum = {
+            1, view->columns, {found.row}, .addend = {found.means}, .output = found.means};
+        job->set->combine(&sum);
+        sum.factor.data = found.row;
+        sum.addend.data = sum.output = found.squares;
+        job->set->combine(&sum);
+    }
+    job->set->scale(found.means, view->columns, 1 / (float)count, found.means);
+    job->set->scale(found.squares, view->columns, 1 / (float)count, found.squares);
+    for (size_t k = 0; job->matrices[index].center && k < view->columns; k++)
+        found.squares[k] = fmaxf(0, found.squares[k] - found.means[k] * found.means[k]);
+    weight_release_rows(view, 0, view->rows);
+}
+
+/* Scales to a mean of 1, and keeps the smallest from counting as nothing. */
+static void make_relative(float *sizes, size_t count) {
+    double total = 0;
+    for (size_t k = 0; k < count; k++) total += sizes[k];
+    bool usable = total > 0 && isfinite(total);
+    for (size_t k = 0; k < count; k++)
+        sizes[k] = usable ? fmaxf((float)(sizes[k] / total * (double)count), 1.0F / 64) : 1;
+}
+
+/* The mean square to expect in each channel of a value. Only a norm tells. */
+static void expect_squares(const graph *network, value x, float *squares, float *scratch) {
+    const node *subject = &network->nodes.items[x];
+    memset(squares, 0, subject->width * sizeof *squares);
+    for (size_t i = 0; subject->kind == OP_NORM && i < COUNT_OF(subject->weights); i++) {
+        const weight *view = &network->weights.items[subject->weights[i]];
+        if (!subject->weights[i] || view->rows * view->columns != subject->width) continue;
+        weight_read(view, scratch);
+        for (size_t k = 0; k < subject->width; k++) squares[k] += scratch[k] * scratch[k];
+    }
+    make_relative(squares, subject->width);
+}
+
+/* A block's error is its input's size times its weights' size. That is least when each channel is
+ * as large in one as in the other. Layers that read one value share a balance, and so its bytes. */
+static bool balance_readers(const graph *network, value first, const survey *found,
+                            matrix *matrices, arena *memory) {
+    const node *nodes = network->nodes.items;
+    value input = nodes[first].inputs[0];
+    size_t depth = nodes[input].width;
+    float *balance = arena_new(memory, float, depth);
+    if (!balance) return false;
+    for (value i = first; i < network->nodes.count; i++) {
+        weight_id id = nodes[i].weights[0];
+        if (nodes[i].kind != OP_LINEAR || nodes[i].inputs[0] != input || matrices[id].balance ||
+            !panel_is_integer(matrices[id].format))
+            continue;
+        matrices[id].balance = balance;
+        make_relative(found->moments[id].squares, depth);
+        for (size_t k = 0; k < depth; k++) balance[k] += found->moments[id].squares[k];
+    }
+    make_relative(balance, depth);
+    channel_moments spare = found->moments[nodes[first].weights[0]];
+    expect_squares(network, input, spare.squares, spare.row);
+    for (size_t k = 0; k < depth; k++) balance[k] = sqrtf(sqrtf(balance[k] / spare.squares[k]));
+    return true;
+}
+
+static bool rounds(const matrix *packed) {
+    return panel_is_integer(packed->format) ||
+           (packed->format == PANEL_BF16_ROUNDED && packed->source->type != DTYPE_BF16);
+}
+
+static bool condition(const graph *network, survey *job, pool *workers, matrix *matrices,
+                      arena *memory, arena *scratch) {
+    const node *nodes = network->nodes.items;
+    value head = network->results[FUNCTION_STEP];
+    job->moments = arena_new(scratch, channel_moments, network->weights.count);
+    if (!job->moments) return false;
+    for (value i = 1; i < network->nodes.count; i++) {
+        matrix *packed = &matrices[nodes[i].weights[0]];
+        channel_moments *moments = &job->moments[nodes[i].weights[0]];
+        if (nodes[i].kind != OP_LINEAR || moments->row ||
+            !(i == head ? rounds(packed) : panel_is_integer(packed->format)))
+            continue;
+        size_t depth = packed->source->columns;
+        *moments =
+            (channel_moments){arena_new(i == head ? memory : scratch, float, depth),
+                              arena_new(scratch, float, depth), arena_new(scratch, float, depth)};
+        if (!moments->means || !moments->squares || !moments->row) return false;
+        // Embeddings share a large mean, which would use up the bits that tell words apart.
+        if (i == head) packed->center = moments->means;
+    }
+    pool_run(workers, network->weights.count, survey_matrix, job);
+    for (value i = 1; i < network->nodes.count; i++) {
+        const matrix *packed = &matrices[nodes[i].weights[0]];
+        if (nodes[i].kind == OP_LINEAR && panel_is_integer(packed->format) && !packed->balance &&
+            !balance_readers(network, i, job, matrices, memory))
+            return false;
+    }
+    return true;
+}
+
+lq_status condition_matrices(const graph *network, const kernels *set, pool *workers,
+                             matrix *matrices, arena *memory, lq_error *error) {
+    arena scratch = {0};
+    bool fits = condition(network, &(survey){set, matrices}, workers, matrices, memory, &scratch);
+    arena_free(&scratch);
+    return fits ? LQ_OK : fail_memory(error);
+}
