@@ -152,11 +152,12 @@ static lq_status copy_file(arena *memory, const char *path, const char *folder, 
     return status;
 }
 
-lq_status albert_fork_save(arena *memory, const char *path, const char *folder, lq_error *error) {
+lq_status albert_fork_save(arena *memory, const char *path, const char *prefix_dir,
+                           const char *folder, lq_error *error) {
     const json *arguments = NULL;
     const char *model = NULL;
     TRY(read_arguments(memory, path, &arguments, error));
-    TRY(find_model(memory, path, NULL, arguments, &model, error));
+    TRY(find_model(memory, path, prefix_dir, arguments, &model, error));
     TRY(copy_file(memory, model, folder, FORK_PIECES_FILE, error));
     return copy_file(memory, path_join(memory, path, FORK_ARGUMENTS_FILE), folder,
                      FORK_ARGUMENTS_FILE, error);

@@ -11,13 +11,15 @@ lq_status pickled_entry(const char *path, const char *key, arena *memory, const 
     return status;
 }
 
-lq_status pickled_save(const char *path, const char *folder, bool *saved, lq_error *error) {
+lq_status pickled_save(const char *path, const char *prefix_dir, const char *folder, bool *saved,
+                       lq_error *error) {
     const tokenizer_source *source = tokenizer_source_of(path);
     *saved = source == &gnmt_source || source == &albert_fork_source;
     if (!*saved) return LQ_OK;
     arena memory = {0};
-    lq_status status =
-        (source == &gnmt_source ? gnmt_save : albert_fork_save)(&memory, path, folder, error);
+    lq_status status = source == &gnmt_source
+                           ? gnmt_save(&memory, path, folder, error)
+                           : albert_fork_save(&memory, path, prefix_dir, folder, error);
     arena_free(&memory);
     return status;
 }

@@ -15,9 +15,11 @@ extern const tokenizer_source albert_fork_source;
 
 /* If the tokenizer at `path` is one of the two, writes into `folder` what makes that open as the
  * same tokenizer, with no need of the checkpoint. */
-lq_status pickled_save(const char *path, const char *folder, bool *saved, lq_error *error);
+lq_status pickled_save(const char *path, const char *prefix_dir, const char *folder, bool *saved,
+                       lq_error *error);
 lq_status gnmt_save(arena *memory, const char *path, const char *folder, lq_error *error);
-lq_status albert_fork_save(arena *memory, const char *path, const char *folder, lq_error *error);
+lq_status albert_fork_save(arena *memory, const char *path, const char *prefix_dir,
+                           const char *folder, lq_error *error);
 
 /* One top-level entry of a PyTorch file, or all of it for a NULL key. Gives NULL if it is absent.
  */
