@@ -36,6 +36,7 @@ typedef struct batch_result {
     size_t stride;
     const float *alignments; /* additive attention over the source, for each token; or NULL */
     size_t alignment_stride;
+    const int32_t *choices; /* in place of `values`, if the engine `chooses` */
 } batch_result;
 
 typedef struct session_options {
@@ -78,6 +79,9 @@ struct engine {
     const backend *methods;
     unsigned functions; /* bit (1 << function) for each that it can run */
     bool rewinds;       /* which speculation and prefix reuse need */
+    /* If not 0, it always computes this many rows, and a prompt costs the same at any length. */
+    size_t fixed_rows;
+    bool chooses; /* a step gives the likeliest token, and no logits */
 };
 
 struct session {

@@ -113,13 +113,15 @@ static void digest(lq_job *job, const prediction *output) {
         beams_digest(job, output);
         return;
     }
+    int32_t *choice = &self->choices[output->token - job->lanes->first_wanted];
+    *choice = output->choice;
+    if (!output->logits) return;
     distribution odds = distribution_of(job->model, output->logits);
     history past = history_at(job, output);
-    int32_t choice = isfinite(odds.log_total)
-                         ? choose_token(&self->settings, &odds, &past, output->scratch)
-                         : CHOICE_NOT_FINITE;
-    self->choices[output->token - job->lanes->first_wanted] = choice;
-    if (choice >= 0) record_logprobs(job, &odds, past.count - past.prompt, choice);
+    *choice = isfinite(odds.log_total)
+                  ? choose_token(&self->settings, &odds, &past, output->scratch)
+                  : CHOICE_NOT_FINITE;
+    if (*choice >= 0) record_logprobs(job, &odds, past.count - past.prompt, *choice);
 }
 
 static lq_status accept(lq_job *job, int32_t choice, lq_error *error) {
@@ -127,7 +129,7 @@ static lq_status accept(lq_job *job, int32_t choice, lq_error *error) {
     if (choice < 0)
         return choice == CHOICE_NOT_FINITE ? fail_not_finite(error) : fail_all_banned(error);
     if (!array_push(&job->ids, choice)) return fail_memory(error);
-    job->logprobs.count++;
+    job->logprobs.count += !job->model->runner->chooses;
     lq_status status = transcript_push(&self->output, choice, error);
     job->result.text = transcript_text(&self->output);
     TRY(status);

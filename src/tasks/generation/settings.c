@@ -211,6 +211,20 @@ static lq_status check_request(const lq_request *request, const generation_setti
     return LQ_OK;
 }
 
+/* What can't be done with an engine that gives its own choice and no logits, or NULL. */
+static const char *needs_logits(const lq_request *request, const generation_settings *s) {
+    if (s->beams > 1) return "beams";
+    if (s->sample) return "sampling";
+    if (request->top_logprobs) return "top_logprobs";
+    if (s->repetition_penalty != 1 || s->presence_penalty != 0 || s->frequency_penalty != 0)
+        return "penalties";
+    if (s->no_repeat_ngram_size) return "no_repeat_ngram_size";
+    if (s->min_new_tokens > 0 || s->min_length > 0) return "a minimum length";
+    bool forces =
+        s->forced_bos_id != LQ_UNSET || s->forced_end_ids.count || s->suppressed_ids.count;
+    return forces ? "forced or suppressed tokens" : NULL;
+}
+
 lq_status settings_resolve(lq_job *job, const lq_request *request, generation_settings *settings,
                            lq_error *error) {
     const lq_model *model = job->model;
@@ -229,11 +243,17 @@ lq_status settings_resolve(lq_job *job, const lq_request *request, generation_se
                                       .length_penalty = 1,
                                       .early_stopping = LQ_EARLY_STOPPING_FALSE};
     TRY(in_context(error, read_file(job, settings, error), "%s", model->generation_origin));
+    if (model->runner->chooses) settings->beams = 1;
     const char *rule = broken_rule(settings, model->info.vocabulary);
     TRY(apply_request(&job->memory, request, settings, error));
     if (rule && rule == broken_rule(settings, model->info.vocabulary))
         return fail(error, LQ_ERROR_FORMAT, "%s: %s", model->generation_origin, rule);
     TRY(check_request(request, settings, model->info.vocabulary, error));
+    if (model->runner->chooses && needs_logits(request, settings))
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "this export holds an unrolled greedy search, which can't honour %s: use the "
+                    "checkpoint",
+                    needs_logits(request, settings));
     return in_context(error, refuse_unsupported(model->generation, settings->sample, error), "%s",
                       model->generation_origin);
 }

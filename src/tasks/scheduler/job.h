@@ -31,7 +31,8 @@ typedef struct job_source {
 typedef struct prediction {
     size_t lane;
     size_t token;
-    const float *logits;
+    const float *logits; /* NULL if the engine gives only its `choice` */
+    int32_t choice;
     const float *alignment; /* see batch_result */
     void *scratch;          /* PREDICTION_SCRATCH bytes for each word of the vocabulary */
 } prediction;

@@ -195,8 +195,11 @@ static void digest_row(void *context, size_t row, size_t thread) {
     const batch_arrays *next = &work->self->next;
     output_owner owner = next->owners.items[row];
     prediction output = {owner.from.lane, owner.token,
-                         work->result.values + row * work->result.stride,
                          .scratch = work->self->scratch + thread * work->self->scratch_bytes};
+    if (work->result.choices)
+        output.choice = work->result.choices[row];
+    else
+        output.logits = work->result.values + row * work->result.stride;
     if (work->result.alignments)
         output.alignment =
             work->result.alignments + next->outputs.items[row] * work->result.alignment_stride;

@@ -8,8 +8,10 @@ static lq_status start(lq_scheduler *self, lq_error *error) {
     if (options->batch_size > MOST_BATCH)
         return fail(error, LQ_ERROR_ARGUMENT, "a batch of %zu is past the limit of %d",
                     options->batch_size, MOST_BATCH);
-    if (!options->batch_size) options->batch_size = DEFAULT_BATCH;
+    size_t fixed_rows = self->model->runner->fixed_rows;
+    if (!options->batch_size) options->batch_size = fixed_rows ? fixed_rows : DEFAULT_BATCH;
     if (!options->chunk_size) options->chunk_size = DEFAULT_CHUNK;
+    if (fixed_rows) options->chunk_size = SIZE_MAX;
     if (!options->cache_size) options->cache_size = machine_free_memory() / 2;
     TRY(pool_open(options->threads, &self->workers, error));
     if (self->model->tokenizer)
