@@ -192,6 +192,7 @@ lq_status jobs_open_scheduler(model_run *run, lq_scheduler_options options, lq_e
     run->info = lq_model_get_info(run->model);
     run->prompts = (prompter){lq_model_get_tokenizer(run->model), run->request.plain_text};
     if (run->chat) TRY(prompter_start(&run->prompts, error));
+    if (!options.batch_size) options.batch_size = run->info->batch_size;
     if (!options.batch_size) options.batch_size = DEFAULT_BATCH;
     run->batch_size = options.batch_size;
     return lq_scheduler_open(run->model, &options, &run->scheduler, error);

@@ -16,6 +16,18 @@ const option_group precision_options = {
     },
 };
 
+static int64_t device_id = LQ_UNSET;
+
+const option_group device_options = {
+    "Speed and memory",
+    (const option[]){
+        {"device", "cpu|cuda:N|cann:N", "where an export runs (default: cpu)",
+         .string = &model_settings.model.device},
+        {"device-id", "N", "the number of that device", .integer = &device_id, .max = 1023},
+        {0},
+    },
+};
+
 const option_group scheduler_options = {
     "Speed and memory",
     (const option[]){
@@ -43,11 +55,26 @@ const char *task_name(lq_task task) {
     return task_names[task];
 }
 
+lq_status model_device(invocation *call, const char **device, lq_error *error) {
+    const char *named = *device = model_settings.model.device;
+    if (device_id == LQ_UNSET) return LQ_OK;
+    if (!named) return fail(error, LQ_ERROR_ARGUMENT, "--device-id needs --device: cuda or cann");
+    *device =
+        arena_printf(&call->memory, "%.*s:%d", (int)strcspn(named, ":"), named, (int)device_id);
+    if (!*device) return fail_memory(error);
+    if (!strchr(named, ':') || strcmp(named, *device) == 0) return LQ_OK;
+    return fail(error, LQ_ERROR_ARGUMENT, "--device %s and --device-id %d disagree", named,
+                (int)device_id);
+}
+
 lq_status model_locate(invocation *call, const char **path, lq_model_options *options,
                        lq_error *error) {
     *options = model_settings.model;
     options->load_threads = bounds.threads;
     options->prefix_dir = source_settings.prefix_dir;
+    options->seq_length = bounds.seq_length;
+    options->batch_size = bounds.batch_size;
+    TRY(model_device(call, &options->device, error));
     unsigned parts = (options->random_weights ? 0 : PART_WEIGHTS) |
                      (source_settings.tokenizer ? 0 : PART_TOKENIZER);
     if (source_settings.tokenizer) TRY(locate_tokenizer(call, &options->tokenizer_path, error));

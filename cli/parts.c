@@ -8,9 +8,9 @@
 #include <fnmatch.h>
 
 /* Each string is a set of patterns with a space between them. */
-static const char SETTINGS[] =
-    "config.json generation_config.json adapter_config.json modules.json sentence_*_config.json "
-    "config_sentence_transformers.json [0-9]*_*/config.json";
+static const char SETTINGS[] = "config.json generation_config.json loquo_export.json "
+                               "adapter_config.json modules.json sentence_*_config.json "
+                               "config_sentence_transformers.json [0-9]*_*/config.json";
 static const char TOKENIZER_SETTINGS[] =
     "tokenizer_config.json special_tokens_map.json added_tokens.json chat_template.jinja "
     "chat_template.json additional_chat_templates/*.jinja";

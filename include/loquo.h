@@ -69,6 +69,7 @@ typedef enum lq_overflow {
 
 #include "loquo_chat.h"
 #include "loquo_data.h"
+#include "loquo_export.h"
 #include "loquo_rotary.h"
 
 /* ---- Models ---------------------------------------------------------------------------------- */
@@ -98,9 +99,14 @@ typedef struct lq_model_options {
     size_t load_threads;    /* 0: every CPU that affinity and cgroups allow */
     bool random_weights;    /* for timing: needs only config.json */
     const char *prefix_dir; /* as in lq_tokenizer_options */
+
+    /* For an export, which runs on ONNX Runtime with `load_threads` threads. */
+    const char *device; /* "cpu", "cuda:N" or "cann:N"; NULL: "cpu" */
+    size_t seq_length;  /* of a folder's shapes, the one that suits these best is opened */
+    size_t batch_size;
 } lq_model_options;
 #define LQ_MODEL_OPTIONS_INIT \
-    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL }
+    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0 }
 
 typedef struct lq_model_info {
     const char *architecture; /* "llama" */
@@ -116,12 +122,14 @@ typedef struct lq_model_info {
     size_t head_flops;            /* and for each token whose logits are wanted */
     const lq_text *labels;        /* a classifier's label names */
     size_t label_count;
-    size_t width; /* of an embedding; 0 if the model gives none */
-    bool samples; /* whether generation samples unless told otherwise */
+    size_t width;      /* of an embedding; 0 if the model gives none */
+    bool samples;      /* whether generation samples unless told otherwise */
+    size_t batch_size; /* of an export with fixed shapes; otherwise 0 */
 } lq_model_info;
 
-/* Opens a checkpoint folder, or a checkpoint that is a single file. Uses no network. Embeddings are
- * read from the files as needed, so while the model is open, replace them only by renaming. */
+/* Opens a checkpoint folder, a checkpoint that is a single file, or what lq_export wrote. Uses no
+ * network. Embeddings are read from the files as needed, so while the model is open, replace them
+ * only by renaming. An export owns threads, and does not survive a fork. */
 LQ_API lq_status lq_model_open(const char *path, const lq_model_options *options, lq_model **model,
                                lq_error *error);
 /* Close the model's schedulers first. */
@@ -295,7 +303,7 @@ typedef struct lq_scheduler lq_scheduler;
 typedef struct lq_scheduler_options {
     size_t size;
     size_t threads;    /* 0: every CPU that affinity and cgroups allow */
-    size_t batch_size; /* the most jobs that run together; 0: 32 */
+    size_t batch_size; /* the most jobs that run together; 0: the model's, or else 32 */
     size_t chunk_size; /* the most input tokens in one step; 0: 512 */
     size_t cache_size; /* the most bytes of key/value cache; 0: half of the free memory */
     bool reuse_prefixes;

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "base/file.h"
+#include "tasks/export/exported.h"
 #include "tokenizer/tokenizer.h"
 
 unsigned tasks_of(unsigned functions) {
@@ -23,7 +24,7 @@ lq_status model_open_tokenizer(const char *path, const lq_model_options *options
                                lq_tokenizer **tokenizer, lq_error *error) {
     if (options->tokenizer_path)
         path = options->tokenizer_path;
-    else if (!tokenizer_source_of(path))
+    else if (!path || !tokenizer_source_of(path))
         return LQ_OK;
     lq_tokenizer_options settings = LQ_TOKENIZER_OPTIONS_INIT;
     settings.prefix_dir = options->prefix_dir;
@@ -34,7 +35,6 @@ lq_status model_open_tokenizer(const char *path, const lq_model_options *options
 static lq_status read_generation_defaults(lq_model *model, lq_error *error) {
     blueprint *plan = &model->plan;
     arena *memory = &plan->network.memory;
-    if (!graph_has(&plan->network, FUNCTION_STEP)) return LQ_OK;
     model->generation_origin = plan->traits.architecture;
     if (plan->traits.generation)
         return json_parse(memory, span_from(plan->traits.generation), &model->generation, error);
@@ -51,6 +51,7 @@ static void describe(lq_model *model) {
     lq_model_info *info = &model->info;
     info->architecture = traits->architecture;
     info->tasks = tasks_of(model->runner->functions);
+    info->batch_size = model->runner->fixed_rows;
     info->vocabulary = traits->vocabulary;
     info->context = traits->context;
     info->parameters = model->plan.parameters;
@@ -61,18 +62,45 @@ static void describe(lq_model *model) {
     info->samples = json_is(samples, JSON_BOOL) && samples->boolean;
 }
 
+/* Reads what is quick to read, so that its faults show before the weights are loaded. */
+static lq_status read_settings(lq_model *model, bool generates, const char *tokenizer_path,
+                               const lq_model_options *options, lq_error *error) {
+    if (generates) TRY(read_generation_defaults(model, error));
+    TRY(model_open_tokenizer(tokenizer_path, options, &model->tokenizer, error));
+    return recipe_read(&model->plan, model->tokenizer, &model->sentences, error);
+}
+
+static lq_status load_checkpoint(lq_model *model, const char *path, const lq_model_options *options,
+                                 lq_error *error) {
+    const graph *network = &model->plan.network;
+    if (options->device && strcmp(options->device, "cpu") != 0 &&
+        strcmp(options->device, "cpu:0") != 0)
+        return fail(
+            error, LQ_ERROR_UNSUPPORTED,
+            "a checkpoint runs on the CPU: for the device %s, run what `loquo export` makes of %s",
+            options->device, path);
+    TRY(blueprint_open(path, options->random_weights, &model->plan, error));
+    TRY(read_settings(model, graph_has(network, FUNCTION_STEP), path, options, error));
+    lq_status status = cpu_open(network, options->precision, options->load_threads, &model->info,
+                                &model->runner, error);
+    return in_context(error, status, "%s", path);
+}
+
+static lq_status load_export(lq_model *model, const char *path, const lq_model_options *options,
+                             lq_error *error) {
+    exported chosen = {0};
+    TRY(exported_describe(path, options, &model->plan, &chosen, error));
+    TRY(read_settings(model, graph_set_has(&chosen.set, FUNCTION_STEP), chosen.tokenizer_path,
+                      options, error));
+    return exported_load(&chosen, &model->plan, options, &model->info, &model->runner, error);
+}
+
 static lq_status load(lq_model *model, const char *path, const lq_model_options *options,
                       lq_error *error) {
     isa chosen = ISA_PORTABLE;
     TRY(isa_select(&chosen, error));
     model->set = kernels_for(chosen);
-    TRY(blueprint_open(path, options->random_weights, &model->plan, error));
-    TRY(read_generation_defaults(model, error));
-    TRY(model_open_tokenizer(path, options, &model->tokenizer, error));
-    TRY(recipe_read(&model->plan, model->tokenizer, &model->sentences, error));
-    lq_status status = cpu_open(&model->plan.network, options->precision, options->load_threads,
-                                &model->info, &model->runner, error);
-    TRY(in_context(error, status, "%s", path));
+    TRY((exported_at(path, options) ? load_export : load_checkpoint)(model, path, options, error));
     describe(model);
     return LQ_OK;
 }

@@ -20,7 +20,7 @@ static inline bool model_has(const lq_model *model, function wanted) {
     return model->runner->functions >> wanted & 1;
 }
 
-/* Opens the tokenizer that the options name, or the model's own. Gives NULL if it has none. */
+/* Opens the tokenizer that the options name, or the one at `path`, if there is one. */
 lq_status model_open_tokenizer(const char *path, const lq_model_options *options,
                                lq_tokenizer **tokenizer, lq_error *error);
 

@@ -1,0 +1,128 @@
+#include "backends/onnx/lowering.h"
+
+/* Finite, so that a row of nothing but padding gives numbers, which the next layer ignores. */
+static const float HIDDEN = -1e9F;
+
+wire split_heads(lowering *l, value x, size_t head_size) {
+    circuit *c = l->out;
+    const node *subject = &l->model->nodes.items[x];
+    const token_grid *tokens = &l->sides[subject->tokens];
+    extent heads = SIZED(subject->width / head_size);
+    wire rows = cast(c, l->values[x], l->math);
+    if (tokens->length.size == 1)
+        return reshape(c, rows, SHAPE(tokens->batch, heads, SIZED(1), SIZED(head_size)));
+    rows = reshape(c, rows, SHAPE(tokens->batch, tokens->length, heads, SIZED(head_size)));
+    return TRANSPOSE(c, rows, 0, 2, 1, 3);
+}
+
+/* Puts each row's one new key, or value, in its slot. */
+static wire overwrite_slots(lowering *l, wire past, wire fresh, size_t heads) {
+    circuit *c = l->out;
+    const token_grid *tokens = &l->sides[SIDE_TARGET];
+    shape each = SHAPE(tokens->batch, SIZED(heads), SIZED(1), SIZED(1));
+    shape by_row = SHAPE(REST, SIZED(1), SIZED(1), SIZED(1));
+    operation indices = {"Concat", .attributes = {{"axis", -1}}};
+    indices.inputs[0] = expand(c, reshape(c, count_to(c, tokens->batch), by_row), each);
+    indices.inputs[1] =
+        expand(c, reshape(c, count_to(c, SIZED(heads)), SHAPE(REST, SIZED(1), SIZED(1))), each);
+    indices.inputs[2] = expand(c, reshape(c, tokens->own_slots, by_row), each);
+    return APPLY(c, "ScatterND", past, circuit_apply(c, indices), fresh);
+}
+
+/* Brings the node's keys and values up to date. Those of the source never change. */
+static void update_state(lowering *l, value x, size_t key_heads) {
+    const node *subject = &l->model->nodes.items[x];
+    wire *kept = l->states[x].parts;
+    if (kept[0] && !graph_is_cached(l->model, x)) return;
+    for (size_t i = 0; i < 2; i++) {
+        wire fresh = split_heads(l, subject->inputs[1 + i], subject->attend.head_size);
+        kept[i] = !kept[i]              ? fresh
+                  : l->overwrites_slots ? overwrite_slots(l, kept[i], fresh, key_heads)
+                                        : concatenate(l->out, kept[i], fresh, 2);
+    }
+}
+
+/* Each key's slot less each query's: [batch or 1, length, slots]. */
+static wire distances(circuit *c, const token_grid *tokens) {
+    wire queries = unsqueeze(c, tokens->own_slots, 2);
+    return APPLY(c, "Sub", count_to(c, tokens->slots), queries);
+}
+
+/* 0 or HIDDEN, to add to scores of [batch, length, slots]. */
+static wire mask(circuit *c, const token_grid *keys, bool causal, size_t window) {
+    wire visible = unsqueeze(c, keys->occupied, 1);
+    if (causal) {
+        wire distance = distances(c, keys);
+        visible = APPLY(c, "And", visible, compare(c, "Less", distance, integer(c, 1)));
+        if (window)
+            visible = APPLY(c, "And", visible,
+                            compare(c, "Greater", distance, integer(c, -(int64_t)window)));
+    }
+    wire shown = real(c, 0, 0);
+    return choose(c, visible, shown, real(c, 0, HIDDEN));
+}
+
+/* [batch or 1, heads, length, slots] */
+static wire relative_bias(lowering *l, const node *subject) {
+    circuit *c = l->out;
+    int64_t reach = (int64_t)subject->attend.reach;
+    wire place = APPLY(c, "Add", distances(c, &l->sides[subject->tokens]), integer(c, reach));
+    place = APPLY(c, "Max", place, integer(c, 0));
+    place = APPLY(c, "Min", place, integer(c, 2 * reach));
+    wire buckets =
+        circuit_constant(c, ELEMENT_INT32, SHAPE(SIZED(2 * reach + 1)), subject->attend.buckets);
+    wire table = use_weight(l, subject->weights[0], FORM_MATRIX, ELEMENT_FLOAT);
+    return TRANSPOSE(c, gather(c, gather(c, table, buckets, 0), place, 0), 0, 3, 1, 2);
+}
+
+static wire shares_of(lowering *l, wire scores, wire bias) {
+    circuit *c = l->out;
+    scores = APPLY(c, "Add", cast(c, scores, ELEMENT_FLOAT), bias);
+    return cast(c, APPLY(c, "Softmax", scores), l->math);
+}
+
+/* The heads that share a key head are stacked as further rows of queries, so that keys and values
+ * are never repeated. */
+wire lower_attention(lowering *l, value x) {
+    circuit *c = l->out;
+    const node *subject = &l->model->nodes.items[x];
+    const node *key_node = &l->model->nodes.items[subject->inputs[1]];
+    const attention *options = &subject->attend;
+    const token_grid *tokens = &l->sides[subject->tokens], *keys = &l->sides[key_node->tokens];
+    size_t heads = subject->width / options->head_size;
+    size_t key_heads = key_node->width / options->head_size;
+    bool grouped = heads != key_heads;
+    extent batch = tokens->batch, head_size = SIZED(options->head_size);
+    update_state(l, x, key_heads);
+
+    wire queries = split_heads(l, subject->inputs[0], options->head_size);
+    if (options->scale != 1) queries = APPLY(c, "Mul", queries, real(c, queries, options->scale));
+    if (grouped) queries = reshape(c, queries, SHAPE(batch, SIZED(key_heads), REST, head_size));
+    wire scores = APPLY(c, "MatMul", queries, TRANSPOSE(c, l->states[x].parts[0], 0, 1, 3, 2));
+    if (grouped) scores = reshape(c, scores, SHAPE(batch, SIZED(heads), REST, keys->slots));
+
+    wire bias = unsqueeze(c, mask(c, keys, graph_is_cached(l->model, x), options->window), 1);
+    if (options->buckets) bias = APPLY(c, "Add", bias, relative_bias(l, subject));
+    wire shares = shares_of(l, scores, bias);
+
+    if (grouped) shares = reshape(c, shares, SHAPE(batch, SIZED(key_heads), REST, keys->slots));
+    wire result = APPLY(c, "MatMul", shares, l->states[x].parts[1]);
+    if (grouped) result = reshape(c, result, SHAPE(batch, SIZED(heads), REST, head_size));
+    if (tokens->length.size != 1) result = TRANSPOSE(c, result, 0, 2, 1, 3);
+    return reshape(c, result, SHAPE(REST, SIZED(subject->width)));
+}
+
+wire lower_additive_attention(lowering *l, const node *subject) {
+    circuit *c = l->out;
+    const token_grid *tokens = &l->sides[subject->tokens], *source = &l->sides[SIDE_SOURCE];
+    wire inputs[3];
+    for (size_t i = 0; i < 3; i++) inputs[i] = cast(c, l->values[subject->inputs[i]], l->math);
+    wire queries = reshape(c, inputs[0], SHAPE(tokens->batch, tokens->length, SIZED(1), REST));
+    wire keys = reshape(c, inputs[1], SHAPE(source->batch, SIZED(1), source->length, REST));
+    wire values = reshape(c, inputs[2], SHAPE(source->batch, source->length, REST));
+    wire direction = unsqueeze(c, use_weight(l, subject->weights[0], FORM_VECTOR, l->math), 1);
+    wire scores = APPLY(c, "MatMul", APPLY(c, "Tanh", APPLY(c, "Add", queries, keys)), direction);
+    scores = reshape(c, scores, SHAPE(tokens->batch, tokens->length, REST));
+    wire result = APPLY(c, "MatMul", shares_of(l, scores, mask(c, source, false, 0)), values);
+    return reshape(c, result, SHAPE(REST, SIZED(subject->width)));
+}

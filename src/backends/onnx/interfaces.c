@@ -1,0 +1,223 @@
+#include "backends/onnx/interfaces.h"
+
+/* One graph on its way. */
+typedef struct frame {
+    lowering *l;
+    circuit *c;
+    const onnx_subject *subject;
+    const graph_set *set;
+    extent batch;
+} frame;
+
+static extent fixed_or(const frame *f, size_t size, const char *name) {
+    return f->set->seq_length ? SIZED(size) : (extent){0, name};
+}
+
+/* An int64 input of [batch, *length]. It measures whichever of the two has yet to be. */
+static wire grid_input(frame *f, const char *name, extent *length) {
+    wire input = circuit_input(f->c, name, ELEMENT_INT64, SHAPE(f->batch, *length));
+    if (f->batch.name && !f->batch.measured) f->batch = measure(f->c, input, 0, f->batch.name);
+    if (length->name && !length->measured) *length = measure(f->c, input, 1, length->name);
+    return input;
+}
+
+static token_grid *begin_tokens(frame *f, side which, extent length) {
+    token_grid *tokens = &f->l->sides[which];
+    tokens->inputs[INPUT_IDS] = grid_input(f, PORT_IDS, &length);
+    tokens->batch = f->batch;
+    tokens->length = tokens->slots = length;
+    tokens->own_slots = unsqueeze(f->c, count_to(f->c, length), 0);
+    return tokens;
+}
+
+static void take_mask(frame *f, const char *name, token_grid *tokens) {
+    tokens->occupied =
+        compare(f->c, "Greater", grid_input(f, name, &tokens->slots), integer(f->c, 0));
+}
+
+static extent width_of_result(const frame *f, function wanted) {
+    return SIZED(f->l->model->nodes.items[f->l->model->results[wanted]].width);
+}
+
+static void give_result(frame *f, const char *name, wire result, shape axes) {
+    circuit_output(f->c, name, reshape(f->c, cast(f->c, result, ELEMENT_FLOAT), axes), axes);
+}
+
+/* The index among all tokens of each row's first. */
+static wire first_rows(frame *f, const token_grid *tokens) {
+    wire rows = count_to(f->c, f->batch);
+    return APPLY(f->c, "Mul", rows, scalar_of(f->c, tokens->length));
+}
+
+/* ---- The cache ------------------------------------------------------------------------------- */
+
+typedef enum direction { TAKEN, GIVEN } direction;
+
+/* Declares the keys and values of each of the decoder's attentions to one side. */
+static void declare_cache(frame *f, direction way, side keys, extent slots) {
+    const graph *model = f->l->model;
+    const char *whose = keys == SIDE_SOURCE                   ? PORT_OF_SOURCE
+                        : graph_has(model, FUNCTION_REMEMBER) ? ".decoder."
+                                                              : ".";
+    size_t layer = 0;
+    for (value x = 1; x < model->nodes.count; x++) {
+        const node *subject = &model->nodes.items[x];
+        const node *key_node = &model->nodes.items[subject->inputs[1]];
+        if (subject->kind != OP_ATTEND || subject->tokens != SIDE_TARGET ||
+            key_node->tokens != keys)
+            continue;
+        size_t head_size = subject->attend.head_size;
+        shape axes = SHAPE(f->batch, SIZED(key_node->width / head_size), slots, SIZED(head_size));
+        for (size_t i = 0; i < 2; i++) {
+            const char *name =
+                circuit_name(f->c, "%s%zu%s%s", way == TAKEN ? PORT_PAST : PORT_PRESENT, layer,
+                             whose, i ? "value" : "key");
+            wire *kept = &f->l->states[x].parts[i];
+            if (way == TAKEN)
+                *kept = circuit_input(f->c, name, f->l->math, axes);
+            else
+                circuit_output(f->c, name,
+                               *kept ? *kept : split_heads(f->l, subject->inputs[1 + i], head_size),
+                               axes);
+        }
+        layer++;
+    }
+}
+
+/* ---- Encoders -------------------------------------------------------------------------------- */
+
+static wire source_positions(frame *f, const token_grid *tokens) {
+    circuit *c = f->c;
+    if (!f->subject->positions_follow_pad)
+        return expand(c, tokens->own_slots, SHAPE(f->batch, tokens->length));
+    wire pad = integer(c, f->subject->pad_id);
+    wire counted = APPLY(c, "Not", compare(c, "Equal", tokens->inputs[INPUT_IDS], pad));
+    counted = cast(c, counted, ELEMENT_INT64);
+    return APPLY(c, "Add", APPLY(c, "Mul", APPLY(c, "CumSum", counted, integer(c, 1)), counted),
+                 pad);
+}
+
+static void build_encoder(frame *f, function wanted) {
+    bool remembers = graph_has(f->l->model, FUNCTION_REMEMBER);
+    bool plainly_named = f->set->seq_length && !remembers;
+    token_grid *tokens = begin_tokens(
+        f, SIDE_SOURCE,
+        fixed_or(f, f->set->seq_length, remembers ? "encoder_sequence_length" : "sequence_length"));
+    take_mask(f, PORT_MASK, tokens);
+    tokens->inputs[INPUT_POSITIONS] = source_positions(f, tokens);
+    tokens->inputs[INPUT_TYPES] = f->subject->takes_types
+                                      ? grid_input(f, PORT_TYPES, &tokens->length)
+                                      : zeros(f->c, ELEMENT_INT64, SHAPE(f->batch, tokens->length));
+    extent width = width_of_result(f, wanted);
+    if (wanted == FUNCTION_CLASSIFY)
+        give_result(f, plainly_named ? "output" : "logits",
+                    lower_function(f->l, wanted, first_rows(f, tokens)), SHAPE(f->batch, width));
+    else
+        give_result(f, plainly_named ? "output" : "last_hidden_state",
+                    lower_function(f->l, wanted, 0), SHAPE(f->batch, tokens->length, width));
+    if (!remembers) return;
+    lower_function(f->l, FUNCTION_REMEMBER, 0);
+    declare_cache(f, GIVEN, SIDE_SOURCE, tokens->length);
+}
+
+/* ---- Decoders -------------------------------------------------------------------------------- */
+
+static void take_source(frame *f) {
+    if (!graph_has(f->l->model, FUNCTION_REMEMBER)) return;
+    token_grid *source = &f->l->sides[SIDE_SOURCE];
+    source->slots = fixed_or(f, f->set->seq_length, "encoder_sequence_length");
+    take_mask(f, PORT_SOURCE_MASK, source);
+    declare_cache(f, TAKEN, SIDE_SOURCE, source->slots);
+}
+
+static token_grid *begin_fixed_decoder(frame *f, size_t length) {
+    token_grid *tokens = begin_tokens(f, SIDE_TARGET, SIZED(length));
+    tokens->inputs[INPUT_POSITIONS] = grid_input(f, PORT_POSITIONS, &tokens->length);
+    tokens->slots = SIZED(f->set->seq_length);
+    take_mask(f, PORT_MASK, tokens);
+    return tokens;
+}
+
+static void end_fixed_decoder(frame *f, wire rows) {
+    give_result(f, "logits", lower_function(f->l, FUNCTION_STEP, rows),
+                SHAPE(f->batch, width_of_result(f, FUNCTION_STEP)));
+    declare_cache(f, GIVEN, SIDE_TARGET, SIZED(f->set->seq_length));
+}
+
+static void build_prefill(frame *f) {
+    circuit *c = f->c;
+    const token_grid *tokens = begin_fixed_decoder(f, f->set->seq_length);
+    wire last = APPLY(c, "Mul", cast(c, tokens->occupied, ELEMENT_INT64), tokens->own_slots);
+    last = reshape(c, reduce(c, "ReduceMax", last), SHAPE(REST));
+    end_fixed_decoder(f, APPLY(c, "Add", first_rows(f, tokens), last));
+}
+
+/* A token's slot is its position, counted from the row's first unmasked slot. It always sees
+ * itself, so the mask may be that from before the step or after it. */
+static void build_fixed_decode(frame *f) {
+    circuit *c = f->c;
+    token_grid *tokens = begin_fixed_decoder(f, 1);
+    wire first = first_largest(c, cast(c, tokens->occupied, ELEMENT_FLOAT));
+    tokens->own_slots = APPLY(c, "Add", first, tokens->inputs[INPUT_POSITIONS]);
+    tokens->occupied = APPLY(c, "Or", tokens->occupied,
+                             compare(c, "Equal", count_to(c, tokens->slots), tokens->own_slots));
+    f->l->overwrites_slots = true;
+    declare_cache(f, TAKEN, SIDE_TARGET, tokens->slots);
+    take_source(f);
+    end_fixed_decoder(f, 0);
+}
+
+static void build_dynamic_decoder(frame *f) {
+    circuit *c = f->c;
+    token_grid *tokens = begin_tokens(f, SIDE_TARGET, (extent){0, "sequence_length"});
+    tokens->slots = (extent){0, "past_sequence_length + sequence_length"};
+    take_mask(f, PORT_MASK, tokens);
+    tokens->inputs[INPUT_POSITIONS] = grid_input(f, PORT_POSITIONS, &tokens->length);
+    wire past = APPLY(c, "Sub", tokens->slots.measured, tokens->length.measured);
+    tokens->own_slots = APPLY(c, "Add", tokens->own_slots, past);
+    declare_cache(f, TAKEN, SIDE_TARGET, (extent){0, "past_sequence_length"});
+    take_source(f);
+    give_result(f, "logits", lower_function(f->l, FUNCTION_STEP, 0),
+                SHAPE(f->batch, tokens->length, width_of_result(f, FUNCTION_STEP)));
+    declare_cache(f, GIVEN, SIDE_TARGET, tokens->slots);
+}
+
+/* ---- A greedy search, unrolled --------------------------------------------------------------- */
+
+static wire narrow_input(frame *f, const char *name, shape axes) {
+    return cast(f->c, circuit_input(f->c, name, ELEMENT_INT32, axes), ELEMENT_INT64);
+}
+
+static void build_unrolled(frame *f) {
+    circuit *c = f->c;
+    extent length = SIZED(f->set->seq_length);
+    shape whole = SHAPE(f->batch, length), column = SHAPE(f->batch, SIZED(1));
+    token_grid *source = &f->l->sides[SIDE_SOURCE], *target = &f->l->sides[SIDE_TARGET];
+    *source = (token_grid){f->batch, length, {narrow_input(f, PORT_SOURCE, whole)}, length};
+    wire lengths = unsqueeze(c, narrow_input(f, PORT_SOURCE_LENGTH, SHAPE(f->batch)), 1);
+    source->occupied = compare(c, "Less", count_to(c, length), lengths);
+    *target = (token_grid){f->batch, SIZED(1), {narrow_input(f, PORT_START, column)}};
+    lower_function(f->l, FUNCTION_REMEMBER, 0);
+
+    wire translation = expand(c, integer(c, f->subject->start_id), column);
+    for (int64_t step = 1; step < length.size; step++) {
+        wire choice =
+            first_largest(c, cast(c, lower_function(f->l, FUNCTION_STEP, 0), ELEMENT_FLOAT));
+        translation = concatenate(c, translation, choice, 1);
+        target->inputs[INPUT_IDS] = choice;
+    }
+    circuit_output(c, "translation", cast(c, translation, ELEMENT_INT32), whole);
+}
+
+void build_graph(lowering *l, const onnx_subject *subject, const graph_set *set, graph_role role) {
+    frame f = {l, l->out, subject, set};
+    f.batch = fixed_or(&f, set->batch_size, "batch_size");
+    switch (role) {
+    case ROLE_CLASSIFY: build_encoder(&f, FUNCTION_CLASSIFY); break;
+    case ROLE_ENCODE: build_encoder(&f, FUNCTION_ENCODE); break;
+    case ROLE_PREFILL: build_prefill(&f); break;
+    case ROLE_DECODE: (set->seq_length ? build_fixed_decode : build_dynamic_decoder)(&f); break;
+    case ROLE_TRANSLATE: build_unrolled(&f); break;
+    case ROLES: break;
+    }
+}

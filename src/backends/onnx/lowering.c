@@ -1,0 +1,137 @@
+#include "backends/onnx/lowering.h"
+
+wire use_weight(lowering *l, weight_id id, weight_form form, element type) {
+    return id ? weight_store_use(l->weights, l->out, l->model->weights.items[id], form, type) : 0;
+}
+
+wire mixed(circuit *c, const char *name, wire x, wire y) {
+    element type = type_of(c, x) == type_of(c, y) ? type_of(c, x) : ELEMENT_FLOAT;
+    x = cast(c, x, type);
+    return APPLY(c, name, x, cast(c, y, type));
+}
+
+/* Gemm takes a matrix either way round. So it is written as the checkpoint holds it, and a head
+ * shares the embeddings that it is tied to. */
+wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias) {
+    weight view = l->model->weights.items[matrix];
+    bool inputs_first = view.column_stride != 1 && view.row_stride == 1 && view.run == view.rows;
+    operation gemm = {"Gemm", {cast(l->out, x, l->math)}, {{"transB", !inputs_first}}};
+    gemm.inputs[1] = weight_store_use(
+        l->weights, l->out, inputs_first ? weight_transposed(view) : view, FORM_MATRIX, l->math);
+    gemm.inputs[2] = use_weight(l, bias, FORM_VECTOR, l->math);
+    return circuit_apply(l->out, gemm);
+}
+
+static wire lower_embedding(lowering *l, const node *subject) {
+    circuit *c = l->out;
+    wire table = use_weight(l, subject->weights[0], FORM_MATRIX, l->math);
+    wire indices = reshape(c, l->sides[subject->tokens].inputs[subject->index], SHAPE(REST));
+    return cast(c, gather(c, table, indices, 0), ELEMENT_FLOAT);
+}
+
+/* Here and in the activations, operators come in the order that runtimes recognise and fuse. */
+static wire normalize(circuit *c, const node *subject, wire x, wire gain, wire bias) {
+    if (subject->norm.centered && c->opset >= 17)
+        return circuit_apply(c, (operation){"LayerNormalization",
+                                            {x, gain, bias},
+                                            {{"epsilon", .real = &subject->norm.epsilon}}});
+    if (subject->norm.centered) x = APPLY(c, "Sub", x, reduce(c, "ReduceMean", x));
+    wire variance = reduce(c, "ReduceMean", APPLY(c, "Pow", x, real(c, x, 2)));
+    wire deviation = APPLY(c, "Sqrt", APPLY(c, "Add", variance, real(c, x, subject->norm.epsilon)));
+    x = APPLY(c, "Mul", APPLY(c, "Div", x, deviation), gain);
+    return bias ? APPLY(c, "Add", x, bias) : x;
+}
+
+static wire lower_norm(lowering *l, const node *subject, wire x) {
+    circuit *c = l->out;
+    const weight *view = &l->model->weights.items[subject->weights[0]];
+    size_t group = view->rows * view->columns;
+    wire gain = use_weight(l, subject->weights[0], FORM_VECTOR, ELEMENT_FLOAT);
+    wire bias = use_weight(l, subject->weights[1], FORM_VECTOR, ELEMENT_FLOAT);
+    x = cast(c, x, ELEMENT_FLOAT);
+    if (group == subject->width) return normalize(c, subject, x, gain, bias);
+    x = normalize(c, subject, reshape(c, x, SHAPE(REST, SIZED(group))), gain, bias);
+    return reshape(c, x, SHAPE(REST, SIZED(subject->width)));
+}
+
+static wire gelu(circuit *c, wire x, bool approximate) {
+    if (c->opset >= 20)
+        return circuit_apply(
+            c, (operation){"Gelu", {x}, {{"approximate", .text = approximate ? "tanh" : "none"}}});
+    wire curve = 0;
+    if (approximate) {
+        wire cube = APPLY(c, "Pow", x, real(c, x, 3));
+        wire inner = APPLY(c, "Add", x, APPLY(c, "Mul", cube, real(c, x, 0.044715F)));
+        curve = APPLY(c, "Tanh", APPLY(c, "Mul", inner, real(c, x, (float)sqrt(2 / M_PI))));
+    } else {
+        curve = APPLY(c, "Erf", APPLY(c, "Div", x, real(c, x, (float)M_SQRT2)));
+    }
+    curve = APPLY(c, "Add", curve, real(c, x, 1));
+    return APPLY(c, "Mul", APPLY(c, "Mul", x, real(c, x, 0.5F)), curve);
+}
+
+static wire lower_activation(circuit *c, activation kind, wire x) {
+    switch (kind) {
+    case ACTIVATION_RELU: return APPLY(c, "Relu", x);
+    case ACTIVATION_GELU: return gelu(c, x, false);
+    case ACTIVATION_GELU_TANH: return gelu(c, x, true);
+    case ACTIVATION_SILU: return APPLY(c, "Mul", x, APPLY(c, "Sigmoid", x));
+    case ACTIVATION_TANH: return APPLY(c, "Tanh", x);
+    case ACTIVATION_NONE:
+    case ACTIVATIONS: break;
+    }
+    return x;
+}
+
+static wire lower_affine(circuit *c, const node *subject, wire x) {
+    if (subject->affine.scale != 1) x = APPLY(c, "Mul", x, real(c, x, subject->affine.scale));
+    return subject->affine.offset != 0 ? APPLY(c, "Add", x, real(c, x, subject->affine.offset)) : x;
+}
+
+static wire lower_node(lowering *l, value index, wire x, wire y) {
+    circuit *c = l->out;
+    const node *subject = &l->model->nodes.items[index];
+    switch (subject->kind) {
+    case OP_EMBED: return lower_embedding(l, subject);
+    case OP_LINEAR: return lower_linear(l, x, subject->weights[0], subject->weights[1]);
+    case OP_NORM: return lower_norm(l, subject, x);
+    case OP_ACTIVATE: return lower_activation(c, subject->activate, x);
+    case OP_ADD: return mixed(c, "Add", x, y);
+    case OP_MULTIPLY: return mixed(c, "Mul", x, y);
+    case OP_AFFINE: return lower_affine(c, subject, x);
+    case OP_CONCAT:
+        x = cast(c, x, ELEMENT_FLOAT);
+        return concatenate(c, x, cast(c, y, ELEMENT_FLOAT), 1);
+    case OP_ROTATE: return lower_rotation(l, subject, x);
+    case OP_ATTEND: return lower_attention(l, index);
+    case OP_ATTEND_ADDITIVE: return lower_additive_attention(l, subject);
+    case OP_LSTM: return lower_lstm(l, index);
+    case OP_REMEMBER:
+    case OP_NONE:
+    case OPS: break;
+    }
+    return x;
+}
+
+wire lower_function(lowering *l, function wanted, wire rows) {
+    const graph *model = l->model;
+    circuit *c = l->out;
+    graph_mark_needed(model, wanted, l->needed);
+    value last_whole = rows ? graph_last_mixing(model, l->needed) : (value)model->nodes.count;
+    for (value i = 1; i < model->nodes.count && !c->failed; i++) {
+        if (!l->needed[i]) continue;
+        const node *subject = &model->nodes.items[i];
+        const char *name = op_name(subject->kind);
+        c->scope = circuit_name(c, "/%.*s_%u", (int)strcspn(name, " "), name, i);
+        wire inputs[2];
+        for (size_t k = 0; k < COUNT_OF(inputs); k++) {
+            value input = subject->inputs[k];
+            inputs[k] = l->values[input];
+            if (input && input <= last_whole && i > last_whole)
+                inputs[k] = gather(c, inputs[k], rows, 0);
+        }
+        l->values[i] = lower_node(l, i, inputs[0], inputs[1]);
+    }
+    c->scope = NULL;
+    return l->values[model->results[wanted]];
+}

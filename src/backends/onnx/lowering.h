@@ -1,0 +1,68 @@
+/* Lowers a model's coarse ops to ONNX operators. As in the graph, a value is a matrix with a row
+ * for each token. Here the tokens are a grid of batch × length, and a mask says which are padding.
+ *
+ * Under float16, a product's operands and result are half. Norms, softmax, embeddings and any sum
+ * with one of those are float32, which keeps the residual stream from overflowing. */
+#pragma once
+
+#include "backends/onnx/operators.h"
+#include "backends/onnx/weights.h"
+#include "graph/graph.h"
+
+/* One side's tokens. Attention finds their keys in numbered slots, along with any earlier ones. */
+typedef struct token_grid {
+    extent batch, length;
+    wire inputs[INPUT_TYPES + 1]; /* int64 [batch, length] */
+    extent slots;
+    wire occupied;  /* bool [batch, slots] */
+    wire own_slots; /* int64 [batch or 1, length] */
+} token_grid;
+
+/* What a node carries from step to step: attention's keys and values, as [batch, heads, slots, head
+ * size], or an LSTM's hidden state and cell. None before the first step. */
+typedef struct node_state {
+    wire parts[2];
+} node_state;
+
+typedef struct lowering {
+    circuit *out;
+    const graph *model;
+    weight_store *weights;
+    element math;
+    token_grid sides[2];
+    bool overwrites_slots; /* a step's keys replace those in their slots, and are not appended */
+
+    /* For each node. */
+    wire *values;
+    node_state *states;
+    bool *needed;
+
+    /* A fixed graph's rotary tables, which take long to make. */
+    wire cosine_table, sine_table;
+    size_t table_head_size;
+} lowering;
+
+/* Lowers the nodes that a function needs, and returns its result. If `rows` is not 0, that holds
+ * only these tokens' rows. */
+wire lower_function(lowering *l, function wanted, wire rows);
+
+wire use_weight(lowering *l, weight_id id, weight_form form, element type);
+/* x · matrixᵀ + bias */
+wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias);
+/* x + y, in float32 unless both are half. */
+wire mixed(circuit *c, const char *name, wire x, wire y);
+
+/* ---- attention.c ---- */
+
+/* From a row for each token to [batch, heads, length, head size]. */
+wire split_heads(lowering *l, value x, size_t head_size);
+wire lower_attention(lowering *l, value x);
+wire lower_additive_attention(lowering *l, const node *subject);
+
+/* ---- rotation.c ---- */
+
+wire lower_rotation(lowering *l, const node *subject, wire x);
+
+/* ---- lstm.c ---- */
+
+wire lower_lstm(lowering *l, value x);

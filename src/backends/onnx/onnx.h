@@ -1,0 +1,24 @@
+/* Writes a model's graph as ONNX files, with standard operators alone. */
+#pragma once
+
+#include "backends/onnx/graph_set.h"
+#include "graph/graph.h"
+
+/* A graph, and the facts about its inputs that the scheduler would otherwise apply. */
+typedef struct onnx_subject {
+    const graph *network;
+    const char *architecture;
+    size_t context; /* 0 if there is no limit */
+    bool takes_types;
+    bool positions_follow_pad;
+    int32_t pad_id;
+    int32_t start_id; /* of an unrolled translation */
+} onnx_subject;
+
+/* Gives the set's sizes and opset their defaults, and names its graphs, in the arena. What those
+ * can't express is refused by name. */
+lq_status onnx_plan(arena *memory, const onnx_subject *subject, graph_set *set, lq_error *error);
+/* Writes the planned graphs into the folder, and names the weights file if they need one. That file
+ * does not depend on the shapes. */
+lq_status onnx_write(arena *memory, const onnx_subject *subject, graph_set *set, const char *folder,
+                     lq_progress_callback progress, void *user, lq_error *error);

@@ -1,0 +1,143 @@
+/* Exporting: a checkpoint becomes graphs, with all else that it takes to run them. */
+#include "backends/onnx/onnx.h"
+#include "backends/onnxruntime/onnxruntime.h"
+#include "tasks/export/companions.h"
+#include "tasks/export/destination.h"
+#include "tasks/export/exported.h"
+#include "tasks/export/verify.h"
+#include "tasks/model.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct export_job {
+    const char *path;
+    lq_export_options options;
+    blueprint plan;
+    onnx_subject subject;
+    manifest contents; /* with one set */
+    destination place;
+    name_list files;
+    lq_export_result outcome;
+} export_job;
+
+static void mix(uint64_t *hash, const void *bytes, size_t size) {
+    const uint64_t pair[] = {*hash, span_hash((span){bytes, size})};
+    *hash = span_hash((span){(const char *)pair, sizeof pair});
+}
+
+/* The config, and a few rows of every weight, which any training changes. */
+static const char *fingerprint_of(blueprint *plan) {
+    enum { SAMPLED_ROWS = 4 };
+    uint64_t hash = 0;
+    buffer scratch = {0};
+    if (plan->config) json_write(&scratch, plan->config);
+    mix(&hash, buffer_span(&scratch).data, scratch.size);
+    scratch.size = 0;
+    for (size_t i = 1; i < plan->network.weights.count; i++) {
+        const weight *view = &plan->network.weights.items[i];
+        size_t size = view->columns * sizeof(float);
+        float *row = (float *)buffer_reserve(&scratch, size);
+        for (size_t sample = 0; row && sample < SAMPLED_ROWS; sample++) {
+            weight_read_row(view, (view->rows - 1) * sample / (SAMPLED_ROWS - 1), row);
+            mix(&hash, row, size);
+        }
+        weight_release_rows(view, 0, view->rows);
+    }
+    bool failed = scratch.failed;
+    buffer_free(&scratch);
+    return failed ? NULL : arena_printf(&plan->network.memory, "%016llx", (unsigned long long)hash);
+}
+
+static lq_status plan_export(export_job *self, lq_error *error) {
+    const lq_export_options *options = &self->options;
+    blueprint *plan = &self->plan;
+    if (options->math > LQ_MATH_FP16)
+        return fail(error, LQ_ERROR_ARGUMENT, "unknown math %d", (int)options->math);
+    if (exported_at(self->path, &(lq_model_options)LQ_MODEL_OPTIONS_INIT))
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "%s is an export already: give the checkpoint that it was made from",
+                    self->path);
+    TRY(blueprint_open(self->path, false, plan, error));
+    const model_traits *traits = &plan->traits;
+    self->subject = (onnx_subject){&plan->network,    traits->architecture,         traits->context,
+                                   traits->types > 1, traits->positions_follow_pad, traits->pad_id};
+    TRY(unrolled_start_id(plan, &self->subject.start_id, error));
+    graph_set set = {options->math, options->opset, options->seq_length, options->batch_size};
+    TRY(onnx_plan(&plan->network.memory, &self->subject, &set, error));
+    self->contents =
+        (manifest){fingerprint_of(plan), *traits, plan->parameters, plan->network.rope};
+    return self->contents.fingerprint && array_push(&self->contents.sets, set) ? LQ_OK
+                                                                               : fail_memory(error);
+}
+
+static lq_status write_files(export_job *self, lq_error *error) {
+    const lq_export_options *options = &self->options;
+    const char *folder = self->place.stage.path;
+    const char *tokenizer = options->tokenizer_path;
+    if (!tokenizer && tokenizer_source_of(self->path)) tokenizer = self->path;
+    if (tokenizer && !tokenizer_source_of(tokenizer))
+        return fail(error, LQ_ERROR_IO, "%s holds no tokenizer", tokenizer);
+    TRY(companions_copy(&self->plan, tokenizer, options->prefix_dir, folder, &self->contents,
+                        error));
+    for (size_t i = 0; i < self->contents.companions.count; i++)
+        TRY(destination_admit(&self->place, self->contents.companions.items[i], error));
+    graph_set *set = self->contents.sets.items;
+    TRY(onnx_write(&self->plan.network.memory, &self->subject, set, folder, options->progress,
+                   options->user, error));
+    return set->weights ? destination_admit(&self->place, set->weights, error) : LQ_OK;
+}
+
+/* Copies the outcome and the names of the files into one block. */
+static lq_status hand_over(export_job *self, lq_export_result **result, lq_error *error) {
+    name_list *files = &self->files;
+    const graph_set *set = self->contents.sets.items;
+    bool fits = name_add_set(files, set);
+    self->outcome.graph_count = files->count - (set->weights != NULL);
+    for (size_t i = 0; i < self->contents.companions.count; i++)
+        fits &= name_add(files, self->contents.companions.items[i]);
+    fits &= name_add(files, MANIFEST_NAME);
+    size_t size = sizeof **result + files->count * sizeof(char *);
+    for (size_t i = 0; i < files->count; i++) size += strlen(files->items[i]) + 1;
+    *result = fits ? malloc(size) : NULL;
+    if (!*result) return fail_memory(error);
+    const char **names = (const char **)(*result + 1);
+    char *text = (char *)(names + files->count);
+    for (size_t i = 0; i < files->count; i++) {
+        names[i] = text;
+        text = stpcpy(text, files->items[i]) + 1;
+    }
+    **result = self->outcome;
+    (*result)->files = names;
+    (*result)->file_count = files->count;
+    return LQ_OK;
+}
+
+static lq_status run(export_job *self, const char *folder, lq_export_result **result,
+                     lq_error *error) {
+    const lq_export_options *options = &self->options;
+    TRY(plan_export(self, error));
+    if (options->verify) TRY(onnxruntime_probe(options->device, error));
+    TRY(destination_open(&self->place, folder, &self->contents, options->overwrite, error));
+    TRY(write_files(self, error));
+    if (options->verify) {
+        TRY(destination_describe(&self->place, &self->contents, error));
+        TRY(verify_export(self->path, self->place.stage.path, options, &self->outcome, error));
+    }
+    TRY(hand_over(self, result, error));
+    return destination_publish(&self->place, &self->contents, error);
+}
+
+lq_status lq_export(const char *path, const char *folder, const lq_export_options *options,
+                    lq_export_result **result, lq_error *error) {
+    export_job self = {path, LQ_EXPORT_OPTIONS_INIT,
+                       .outcome = {.difference = NAN, .tolerance = NAN}};
+    lq_export_result *made = NULL;
+    lq_status status = options_merge(&self.options, options, error);
+    if (status == LQ_OK) status = run(&self, folder, &made, error);
+    if (result) *result = status == LQ_OK ? made : NULL;
+    if (!result || status != LQ_OK) free(made);
+    array_free(&self.files);
+    destination_close(&self.place);
+    manifest_free(&self.contents);
+    blueprint_close(&self.plan);
+    return status;
+}

@@ -1,0 +1,124 @@
+#include "tasks/export/exported.h"
+
+#include "backends/onnxruntime/onnxruntime.h"
+#include "base/file.h"
+
+static bool names_graph(const char *path) {
+    return span_ends_with(span_from(path), SPAN(".onnx")) && path_is_file(path);
+}
+
+bool exported_at(const char *path, const lq_model_options *options) {
+    arena memory = {0};
+    const char *folder = names_graph(path) ? path_parent(&memory, path) : path;
+    bool found = folder && path_exists(path_join(&memory, folder, MANIFEST_NAME));
+    arena_free(&memory);
+    if (!found || options->device || names_graph(path)) return found;
+    checkpoint *weights = NULL;
+    found = checkpoint_open(path, &weights, NULL) != LQ_OK;
+    checkpoint_close(weights);
+    return found;
+}
+
+/* How ill a size suits the one that is wanted, or 0 for none. An exact one is best, and then a
+ * dynamic one. Otherwise the least that will do, or else the largest. */
+static size_t misfit(size_t size, size_t wanted) {
+    if (!size) return 1;
+    if (wanted && size >= wanted) return 2 * (size - wanted);
+    return SIZE_MAX - size;
+}
+
+static bool suits_better(const graph_set *set, const graph_set *other,
+                         const lq_model_options *options) {
+    if (set->seq_length != other->seq_length)
+        return misfit(set->seq_length, options->seq_length) <
+               misfit(other->seq_length, options->seq_length);
+    return misfit(set->batch_size, options->batch_size) <
+           misfit(other->batch_size, options->batch_size);
+}
+
+static bool has_graph(const graph_set *set, const char *name) {
+    for (graph_role role = 0; role < ROLES; role++)
+        if (set->graphs[role] && strcmp(set->graphs[role], name) == 0) return true;
+    return false;
+}
+
+static lq_status choose_set(const manifest *found, const char *path,
+                            const lq_model_options *options, graph_set *chosen, lq_error *error) {
+    const graph_set *best = NULL;
+    for (const graph_set *set = found->sets.items; set < found->sets.items + found->sets.count;
+         set++) {
+        if (names_graph(path) && !has_graph(set, path_name(path))) continue;
+        if (!best || suits_better(set, best, options)) best = set;
+    }
+    if (!best)
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "%s is not among the exports in " MANIFEST_NAME
+                    ", and loquo runs no other graphs",
+                    path);
+    *chosen = *best;
+    return LQ_OK;
+}
+
+static lq_status adopt(const manifest *found, blueprint *plan, exported *chosen, lq_error *error) {
+    arena *memory = &plan->network.memory;
+    plan->traits = found->traits;
+    if (chosen->set.seq_length) plan->traits.context = chosen->set.seq_length;
+    if (!chosen->set.graphs[ROLE_ENCODE] && !chosen->set.graphs[ROLE_CLASSIFY])
+        plan->traits.width = 0;
+    plan->parameters = found->parameters;
+    plan->network.rope = found->rope;
+    if (found->tokenizer) {
+        bool whole = strcmp(found->tokenizer, ".") == 0;
+        chosen->tokenizer_path =
+            whole ? plan->folder : path_join(memory, plan->folder, found->tokenizer);
+        if (!chosen->tokenizer_path) return fail_memory(error);
+    }
+    if (plan->traits.generation) return LQ_OK;
+    return json_load_optional(memory, plan->folder, "config.json", &plan->config, error);
+}
+
+lq_status exported_describe(const char *path, const lq_model_options *options, blueprint *plan,
+                            exported *chosen, lq_error *error) {
+    if (options->precision != LQ_PRECISION_EXACT || options->random_weights)
+        return fail(error, LQ_ERROR_ARGUMENT, "%s is an export, which runs as it was written: %s",
+                    path,
+                    options->random_weights ? "it has no random weights"
+                                            : "--precision is for a checkpoint");
+    arena *memory = &plan->network.memory;
+    plan->folder =
+        names_graph(path) ? path_parent(memory, path) : arena_string(memory, span_from(path));
+    if (!plan->folder) return fail_memory(error);
+    manifest found = {0};
+    lq_status status = manifest_load(memory, plan->folder, &found, error);
+    if (status == LQ_OK) status = choose_set(&found, path, options, &chosen->set, error);
+    if (status == LQ_OK) status = adopt(&found, plan, chosen, error);
+    manifest_free(&found);
+    return status;
+}
+
+lq_status unrolled_start_id(blueprint *plan, int32_t *id, lq_error *error) {
+    const json *settings = NULL;
+    int64_t number = 0;
+    if (plan->traits.generation)
+        TRY(json_parse(&plan->network.memory, span_from(plan->traits.generation), &settings,
+                       error));
+    TRY(json_read_integer(settings, "decoder_start_token_id", &number, error));
+    *id = (int32_t)number;
+    return LQ_OK;
+}
+
+lq_status exported_load(const exported *chosen, blueprint *plan, const lq_model_options *options,
+                        lq_model_info *info, engine **opened, lq_error *error) {
+    const model_traits *traits = &plan->traits;
+    runtime_options settings = {
+        .folder = plan->folder,
+        .set = chosen->set,
+        .vocabulary = traits->vocabulary,
+        .width = chosen->set.graphs[ROLE_CLASSIFY] ? traits->label_count : traits->width,
+        .rope = &plan->network.rope,
+        .device = options->device,
+        .threads = options->load_threads,
+    };
+    TRY(unrolled_start_id(plan, &settings.start_id, error));
+    return onnxruntime_open(&settings, info, opened, error);
+}

@@ -1,0 +1,25 @@
+/* An export folder as a model. */
+#pragma once
+
+#include "backends/backend.h"
+#include "tasks/export/manifest.h"
+
+/* Whether the path is to be run as an export: one of its graphs, or its folder. A folder that also
+ * holds a checkpoint is that checkpoint, unless a device is named. */
+bool exported_at(const char *path, const lq_model_options *options);
+
+/* The chosen export, between reading its manifest and loading its graphs. */
+typedef struct exported {
+    graph_set set;
+    const char *tokenizer_path; /* NULL if it has none */
+} exported;
+
+/* Fills in a blueprint that has traits and a config, but no nodes. `plan` is as for blueprint_open.
+ */
+lq_status exported_describe(const char *path, const lq_model_options *options, blueprint *plan,
+                            exported *chosen, lq_error *error);
+lq_status exported_load(const exported *chosen, blueprint *plan, const lq_model_options *options,
+                        lq_model_info *info, engine **opened, lq_error *error);
+
+/* The token that an unrolled translation begins with. */
+lq_status unrolled_start_id(blueprint *plan, int32_t *id, lq_error *error);
