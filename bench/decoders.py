@@ -1,0 +1,166 @@
+"""Prefill and decoding on the Llama-3.2-1B and SmolLM2-135M shapes, beside six peers.
+
+Heats choose each cell's two fastest peers, and are kept in the cache. Those two then race loquo.
+"""
+
+import json
+import re
+import statistics
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bench import common, decoder_peers, llama_cpp, shapes
+
+GGUF_KINDS = {"exact": "F16", "bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
+PEAKS = {"exact": "f32_flops", "bf16": "bf16_flops", "int8": "int8_ops", "int4": "int8_ops"}
+PERPLEXITY_TOLERANCES = {"exact": 0.005, "bf16": 0.02, "int8": 0.03, "int4": 0.5}
+CLOSE = 0.85  # of the best peer's rate in the heat, for the second to go on
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    rows: int
+    prompt: int
+    new: int  # 0 to time the prefill
+
+
+WORKS = [
+    Work("prefill of 512", 1, 512, 0),
+    Work("32 rows", 32, 32, 16),
+    Work("one row after 32", 1, 32, 32),
+    Work("one row after 2,048", 1, 2048, 32),
+]
+
+Measure = Callable[[Work], float]
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    precision: str
+    open: Callable[[], Measure]  # on the real model, it also checks the answers
+
+
+def open_build(
+    build: llama_cpp.Build, flags: str, shape: str, precision: str, threads: int
+) -> Measure:
+    folder = shapes.folder_of(shape)
+    model = llama_cpp.gguf(folder, shape, GGUF_KINDS[precision])
+    if shape != "1B":
+        theirs = build.perplexity(model, shapes.wikitext(), 1, flags)
+        ours = shapes.perplexity(folder, "exact", 1)
+        if abs(theirs / ours - 1) > PERPLEXITY_TOLERANCES[precision]:
+            sys.exit(f"{build.name} on {model.name} has the perplexity {theirs}, not {ours}")
+    return lambda work: build.rates(
+        model, flags, threads, work.rows, work.prompt, max(work.new, 1)
+    )[work.new > 0]
+
+
+def open_runtime(name: str, shape: str, precision: str, threads: int) -> Measure:
+    folder = shapes.folder_of(shape)
+    opener, kinds = decoder_peers.RUNTIMES[name]
+    generate = opener(folder, shape, kinds[precision], threads)
+    ids = shapes.wikitext_ids(folder)
+    theirs = generate([ids[:64]], 8).ids  # which also warms it
+    if shape != "1B" and precision == "exact":
+        options = ["--greedy", "--max-new-tokens", 8]
+        (ours,) = shapes.on_rows([{"input_ids": ids[:64]}], "generate", folder, *options)
+        if list(theirs) != ours["ids"]:
+            sys.exit(f"{name} generates {theirs}, not {ours['ids']}")
+
+    def measure(work: Work) -> float:
+        prompts = [ids[i * work.prompt : (i + 1) * work.prompt] for i in range(work.rows)]
+        made = generate(prompts, work.new + 1)
+        if work.new:
+            return work.rows * work.new / made.decode_seconds
+        return work.rows * work.prompt / made.prefill_seconds
+
+    return measure
+
+
+def list_peers(shape: str, threads: int) -> Iterator[Peer]:
+    for precision, kind in GGUF_KINDS.items():
+        for build, flag_sets in [
+            (llama_cpp.ORIGINAL, ["-fa on", "-fa off"]),
+            (llama_cpp.FORK, ["" if kind == "F16" else "-rtr"]),
+        ]:
+            for flags in flag_sets if build else []:
+                assert build
+                opener = partial(open_build, build, flags, shape, precision, threads)
+                yield Peer(f"{build.name} {kind} {flags}".strip(), precision, opener)
+        for name, (_, kinds) in decoder_peers.RUNTIMES.items():
+            if precision in kinds:
+                opener = partial(open_runtime, name, shape, precision, threads)
+                yield Peer(f"{name} {kinds[precision]}", precision, opener)
+
+
+def heat(peer: Peer, shape: str, threads: int) -> dict[str, float]:
+    def write(path: Path) -> None:
+        measure = peer.open()
+        rates = {work.name: measure(work) for work in WORKS}
+        print(f"  heat, {shape}: {peer.name} {rates}", file=sys.stderr, flush=True)
+        path.write_text(json.dumps(rates))
+
+    key = re.sub(r"\W+", "-", f"heat {common.machine(threads)} {shape} {peer.name}")
+    return dict(json.loads(common.cached(f"{key}.json", write).read_text()))
+
+
+def finalists(peers: list[Peer], shape: str, precision: str, work: Work, threads: int) -> list[Peer]:
+    # One row is bound by memory, so either 16-bit format is a like peer to both of ours.
+    sixteen = {"exact", "bf16"}
+    like = sixteen if precision in sixteen and work.rows == 1 and work.new else {precision}
+    rates = {peer: heat(peer, shape, threads)[work.name] for peer in peers if peer.precision in like}
+    best = sorted(rates, key=lambda peer: -rates[peer])[:2]
+    return [peer for peer in best if rates[peer] >= CLOSE * rates[best[0]]]
+
+
+def race(peers: list[Peer], shape: str, precision: str, work: Work, options: Namespace) -> common.Cell:
+    name = f"{shape}, {work.name}"
+    phase = "decode" if work.new else "prefill"
+    shares: list[float] = []
+
+    def ours() -> common.Rates:
+        (figures,) = common.loquo_json(
+            *["bench", shapes.folder_of(shape), "--precision", precision, "--runs", 1],
+            *["--threads", options.threads, "--batch-size", work.rows],
+            *["--prompt-tokens", work.prompt, "--new-tokens", max(work.new, 1)],
+        )
+        if work.rows == 1 and work.new:
+            shares.append(figures["decode_share_of_bandwidth"])
+        else:
+            relative = figures["f32_flops"] / figures[PEAKS[precision]]
+            shares.append(figures[f"{phase}_share_of_f32_peak"] * relative)
+        return {name: figures[f"{phase}_tokens_per_second"]}
+
+    def theirs(measure: Measure) -> common.Rates:
+        return {name: measure(work)}
+
+    contenders: dict[str, Callable[[], common.Rates]] = {"loquo": ours}
+    for peer in finalists(peers, shape, precision, work, options.threads):
+        contenders[peer.name] = partial(theirs, peer.open())
+    rates = common.race(contenders, options.rounds)[name]
+    limit = "bandwidth" if work.rows == 1 and work.new else f"{PEAKS[precision].split('_')[0]} peak"
+    share = f"{statistics.median(shares):.0%} of {limit}"
+    return common.Cell(name, precision, rates.pop("loquo"), rates, share)
+
+
+def main() -> None:
+    options = common.parser(__doc__).parse_args()
+    cells = [
+        race(list(list_peers(shape, options.threads)), shape, precision, work, options)
+        for shape in ["1B", "135M"]
+        for work in WORKS
+        for precision in GGUF_KINDS
+        if re.search(options.only, f"{shape}, {work.name} {precision}")
+    ]
+    note = f"Tokens a second on {common.machine(options.threads)}."
+    common.publish(options, "decoders", f"{common.cell_table(cells)}\n\n{note}")
+
+
+if __name__ == "__main__":
+    main()

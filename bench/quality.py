@@ -1,0 +1,57 @@
+"""Each precision's perplexity on wikitext-2, beside llama.cpp's Q4_0."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench import common, llama_cpp, shapes
+
+MODELS = {"135M": shapes.SMALL, "gpt2": "openai-community/gpt2"}
+
+
+def gguf_bits(folder: Path, key: str) -> float:
+    assert llama_cpp.ORIGINAL
+    quantize = llama_cpp.ORIGINAL.programs / "llama-quantize"
+    log = common.log_of(quantize, "--dry-run", llama_cpp.gguf(folder, key, "F16"), "Q4_0")
+    return float(re.findall(r"quant size.*\(([\d.]+) BPW\)", log)[-1])
+
+
+def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
+    folder = common.pulled(name)
+    exact = shapes.perplexity(folder, "exact", windows)
+    (described,) = common.loquo_json("inspect", folder)
+
+    def row(label: str, bits: float, value: float) -> list[str]:
+        change = f"{value / exact - 1:+.2%}"
+        return [name.partition("/")[2], label, f"{bits:.2f}", f"{value:.3f}", change]
+
+    for precision in ["exact", "bf16", "int8", "int4"]:
+        value = exact if precision == "exact" else shapes.perplexity(folder, precision, windows)
+        bits = 8 * described["memory"][precision]["weight_bytes"] / described["parameters"]
+        yield row(f"`{precision}`", bits, value)
+    if llama_cpp.ORIGINAL:
+        quantized = llama_cpp.gguf(folder, key, "Q4_0")
+        value = llama_cpp.ORIGINAL.perplexity(quantized, shapes.wikitext(), windows)
+        yield row("llama.cpp Q4_0", gguf_bits(folder, key), value)
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("--windows", type=int, default=48)
+    options = parser.parse_args()
+    rows = [
+        row
+        for key, name in MODELS.items()
+        if re.search(options.only, name)
+        for row in rows_for(key, name, options.windows)
+    ]
+    table = common.table(["Model", "Precision", "Bits a weight", "Perplexity", "Change"], rows)
+    note = (
+        f"On the first {options.windows} windows of {shapes.WINDOW} tokens of wikitext-2's test set, "
+        "scoring the second half of each, as llama-perplexity does."
+    )
+    common.publish(options, "quality", f"{table}\n\n{note}", common.ROOT / "docs" / "precisions.md")
+
+
+if __name__ == "__main__":
+    main()
