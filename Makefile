@@ -6,8 +6,10 @@ DEMO_QUESTION ?= What is the capital of France, and what is it known for?
 FUZZ_SECONDS ?= 600
 
 # Each section of the benchmark, and the Python environment that holds its peers.
-BENCH_SECTIONS += decoders
-BENCH_ENV_decoders = bench-decoders
+BENCH_SECTIONS += quality decoders generation
+BENCH_ENV_quality = bench
+BENCH_ENV_decoders = bench
+BENCH_ENV_generation = bench
 BENCH_SECTIONS += ranks
 BENCH_ENV_ranks = test
 

@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,13 +37,46 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
-def run(*command: object, stdin: str | None = None) -> str:
-    """Returns a command's standard output, or exits with its standard error."""
+def finish(command: Iterable[object], stdin: str | None) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
     done = subprocess.run(words, input=stdin, capture_output=True, text=True, errors="replace")
     if done.returncode:
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
-    return done.stdout
+    return done
+
+
+def run(*command: object, stdin: str | None = None) -> str:
+    """Returns a command's standard output, or exits with its standard error."""
+    return finish(command, stdin).stdout
+
+
+def log_of(*command: object) -> str:
+    """All that a command prints."""
+    done = finish(command, None)
+    return done.stdout + done.stderr
+
+
+def test_data(*parts: str) -> Path:
+    path = Path(os.environ.get("LOQUO_TEST_DATA") or ROOT.parent / "shared" / "data", *parts)
+    if not path.exists():
+        sys.exit(f"LOQUO_TEST_DATA has no {Path(*parts)}")
+    return path
+
+
+def pulled(name: str) -> Path:
+    return Path(run(LOQUO, "pull", name).strip())
+
+
+def cached(name: str, write: Callable[[Path], object]) -> Path:
+    """A file or folder in the cache. `write` makes it if it is not there yet."""
+    path = CACHE / name
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            write(Path(scratch) / name)
+            for made in sorted(Path(scratch).iterdir(), key=lambda made: made.name == name):
+                made.rename(CACHE / made.name)
+    return path
 
 
 def loquo_json(*arguments: object) -> list[dict[str, Any]]:
