@@ -94,8 +94,10 @@ static lq_status add_translation(evaluation *job, size_t row, span reference, lq
 static lq_status evaluate_translations(evaluation *job, lq_error *error) {
     const char *path = job->options.translation_path;
     if (path) {
+        const char *folder = path_parent(&job->memory, path);
         job->partial_path = arena_printf(&job->memory, "%s.partial", path);
-        if (!job->partial_path) return fail_memory(error);
+        if (!folder || !job->partial_path) return fail_memory(error);
+        TRY(folder_create(folder, error));
         TRY(writer_open(&job->translations, job->partial_path, 0, error));
     }
     size_t row = 0;
