@@ -73,8 +73,9 @@ const char *write_file(const char *name, span contents) {
     return name;
 }
 
-const char *write_folder(span input) {
+span write_folder(span input) {
     const span mark = SPAN("\n==> ");
+    span lead = span_slice(input, 0, min_size(span_find(input, mark), input.size));
     remove_files();
     for (size_t at = 0; (at = span_find(input, mark)) != NOT_FOUND;) {
         input = span_after(input, at + mark.size);
@@ -85,5 +86,5 @@ const char *write_folder(span input) {
                  span_slice(rest, 0, min_size(span_find(rest, mark), rest.size)));
         input = rest;
     }
-    return ".";
+    return lead;
 }

@@ -17,5 +17,6 @@ void require_utf8(span text);
 unsigned take_choice(span *input);
 /* Each of these first empties the working directory, which run.py made for this purpose. */
 const char *write_file(const char *name, span contents);
-/* The input is files end to end, each after a line such as "==> config.json". Gives the folder. */
-const char *write_folder(span input);
+/* The input is files end to end, each after a line such as "==> config.json". Gives what comes
+ * before the first. */
+span write_folder(span input);

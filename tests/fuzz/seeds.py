@@ -6,6 +6,8 @@ import struct
 import zipfile
 from pathlib import Path
 
+import tokenizer_seeds as tokenizers
+
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
 SEEDS = {}
 
@@ -19,9 +21,13 @@ def contents(pattern):
     return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern))]
 
 
+def encoded(value):
+    return value if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False).encode()
+
+
 def folder(files):
     """As write_folder reads it."""
-    return b"".join(b"\n==> %s\n%s" % (name.encode(), data) for name, data in files.items())
+    return b"".join(b"\n==> %s\n%s" % (name.encode(), encoded(files[name])) for name in files)
 
 
 def safetensors_files():
@@ -84,3 +90,55 @@ def jinja_seeds():
 {% for k, v in tools[0] | dictsort %}{% if v is none %}{% continue %}{% endif %}{{ v }}{% endfor %}
 {{ '{:>5} {}'.format(1.5, range(3) | map('string') | sort | last) ~ {'a': (1, 2)}.get('a') }}
 {% filter trim | replace('a', 'b') | indent(2) | title %} a {% endfilter %}{{ x | default(1) }}"""
+
+
+@seeds
+def tokenizer_seeds():
+    for number, (path, files) in enumerate(tokenizers.folders()):
+        yield bytes([path + 4 * (number % 32)]) + tokenizers.TEXT + folder(files)
+
+
+@seeds
+def model_seeds():
+    for number, path in enumerate(sorted(FIXTURES.glob("models/*.json"))):
+        case = json.loads(path.read_text())
+        found = (FIXTURES / "models" / case["checkpoint"]).glob("*.json")
+        files = {file.name: json.loads(file.read_text()) for file in found if "token" not in file.name}
+        for name in ("config", "generation_config"):
+            files[f"{name}.json"] = files.get(f"{name}.json", {}) | case.get(name, {})
+        yield bytes([number % 32]) + folder(files)
+    index = {"weight_map": {"a": "s", "b": "s"}}
+    yield b"\0" + folder({"model.safetensors.index.json": index, "s": next(safetensors_files())})
+    model = {
+        "architecture": "llama",
+        "fingerprint": "0",
+        "vocabulary": 9,
+        "context": 64,
+        "labels": ["a"],
+        "generation": {"num_beams": 2},
+        "rope_scaling": {"type": "longrope", "original_context": 8, "restarts": True},
+    }
+    graphs = {"graphs": {"prefill": "p", "decode": "d"}, "weights": "w", "math": "fp16"}
+    exports = [graphs | {"opset": 17, "seq_length": 8, "batch_size": 1}]
+    manifest = {"format": "loquo-export", "version": 1, "model": model, "exports": exports}
+    yield b"\0" + folder({"loquo_export.json": manifest | {"files": ["a"], "tokenizer": None}})
+
+
+@seeds
+def http_seeds():
+    decoding = {"max_tokens": 2, "temperature": 0.5, "top_k": 3, "top_p": 0.9, "stop": ["a"]}
+    streamed = {"n": 2, "stream": True, "stream_options": {"include_usage": True}, "seed": 1}
+    parts = [{"type": "text", "text": "雪"}]
+    messages = [{"role": "system", "content": "a"}, {"role": "user", "content": parts}]
+    bodies = [
+        (0, {"model": "m", "prompt": ["a", "b"], "logprobs": 2, "echo": True, **decoding}),
+        (0, {"prompt": [[1, 2]], "return_token_ids": True, "logit_bias": {}, **streamed}),
+        (1, {"messages": messages, "logprobs": True, "top_logprobs": 2, **decoding, **streamed}),
+        (1, {"messages": messages, "tools": [{}], "tool_choice": "none", "max_tokens": 1}),
+        (2, {"input": ["a", "b"], "encoding_format": "base64", "add_special_tokens": False}),
+        (3, {"input": ["a", "b"], "text_pair": "c"}),
+        (4, {"input": "a", "from": None, "beams": 2, "length_penalty": 1, "max_tokens": 2}),
+        (5, {"messages": messages, "add_generation_prompt": True, "chat_template_kwargs": {}}),
+        (5, {"prompt": "a"}),
+    ]
+    return [bytes([route]) + encoded(body) for route, body in bodies]

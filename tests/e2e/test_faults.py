@@ -1,0 +1,144 @@
+"""Each allocation and each write fails in turn: see tests/faults/inject.c.
+
+The command must then end with one line of error, leak nothing, and leave nothing that looks whole.
+Where it can do without what failed, its results must be the usual ones.
+"""
+
+import collections
+import gzip
+import os
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import letters
+from harness import COMMAND, FIXTURES, jsonl, run
+from tiny import MODELS
+
+FAULTY = Path(COMMAND[-1]).with_name("loquo_faulty")
+SAMPLE = 12
+CHAT = "{% for m in messages %}{{ m.content | upper ~ [loop.index] | tojson }}{% endfor %}"
+
+# Each runs in a folder beside `given`. An earlier output is in its way, where it has `out`.
+JOBS = {
+    "tokenize": "tokenize MODELS/llama --input ../given/rows.csv.gz --json --offsets --output out",
+    "detokenize": "detokenize MODELS/gpt2 --input ../given/ids.jsonl",
+    "template": "template MODELS/gpt2 hi --chat-template ../given/chat.jinja",
+    "generate": "generate MODELS/llama-sharded --input ../given/ids.jsonl --max-new-tokens 3 --json",
+    "sample": "generate MODELS/gpt2 the --top-p 0.9 --seed 1 --stop xy --max-new-tokens 3",
+    "score": "score MODELS/phi3 --input ../given/ids.jsonl --precision int8 --json --threads 2",
+    "translate": "translate MODELS/t5-gated dogs --beams 2 --max-length 4 --reference ../given/one",
+    "classify": "classify MODELS/bert --input ../given/ids.jsonl --json",
+    "embed": "embed MODELS/t5-gated dogs --output out.npy",
+    "inspect": "inspect FIXTURES/torch/zip.pt --json",
+    "prepare": "prepare ../given/letters --input ../given/rows.csv.gz --save-dir out --overwrite",
+    "pack": "prepare --config ../given/factory.json a b --pack --save-dir out --overwrite",
+    "accuracy": "evaluate --result-dir ../given/results --label-path ../given/label.npy",
+    "bleu": "evaluate ../given/letters --result-dir ../given/results --reference ../given/one",
+}
+
+
+@pytest.fixture
+def given(tmp_path):
+    folder = tmp_path / "given"
+    (folder / "results").mkdir(parents=True)
+    np.save(folder / "results" / "0_0.npy", np.int32([4, 5]))
+    np.save(folder / "label.npy", np.int64([1]))
+    letters.write(folder / "letters")
+    factory = {"autotokenizer_name": "BertTokenizer", "hub_backend": "hf"}
+    table = 'text,text_pair,label\n"a\nb",é,1\nc,d,0\n'
+    (folder / "rows.csv.gz").write_bytes(gzip.compress(table.encode("utf-16")))
+    (folder / "factory.json").write_text(jsonl([[factory | {"from_pretrained": "letters"}]]))
+    (folder / "ids.jsonl").write_text(jsonl([{"input_ids": [5, 6], "id": 1}, {"input_ids": [7]}]))
+    (folder / "chat.jinja").write_text(CHAT)
+    (folder / "one").write_text("a b\n")
+    return folder
+
+
+def words_of(job):
+    places = {"MODELS": MODELS, "FIXTURES": FIXTURES}
+    words = [word.partition("/") for word in JOBS[job].split()]
+    return [f"{places.get(first, first)}{slash}{rest}" for first, slash, rest in words]
+
+
+def visible_files(folder):
+    """All but what is marked as unfinished."""
+    names = (str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    finished = (name for name in names if "partial" not in name and "resume" not in name)
+    return {name: (folder / name).read_bytes() for name in finished}
+
+
+def attempt(job, given, **env):
+    """Returns the process, and the files from before and after it."""
+    folder = given.with_name("work")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    words = words_of(job)
+    if "--save-dir" in words:
+        (folder / "out").mkdir()
+        (folder / "out" / "label.npy").write_text("earlier")
+    elif "--output" in words:
+        (folder / words[-1]).write_text("earlier")
+    before = visible_files(folder)
+    result = run(*words, command=[FAULTY], status=None, env=env, cwd=folder, timeout=120)
+    return result, before, visible_files(folder)
+
+
+def check_faults(job, given, choose):
+    log = given.with_name("calls")
+    clean, _, whole = attempt(job, given, LOQUO_CALLS=log)
+    assert clean.returncode == 0, clean.stderr
+    stacks = collections.Counter(log.read_text().split())
+    calls = [(stack, number) for stack, count in stacks.items() for number in range(count)]
+    failures = 0
+    for stack, number, lasts in choose(calls):
+        order = {"LOQUO_FAIL": f"{stack} {number}", "LOQUO_KEEP_FAILING": "1" if lasts else None}
+        result, before, after = attempt(job, given, **order)
+        where = f"{order}: {result.stderr}"
+        if result.returncode == 0:
+            assert (result.stdout, after) == (clean.stdout, whole), where
+            continue
+        failures += 1
+        last_line = result.stderr.splitlines()[-1].lower()
+        assert result.returncode == 1 and result.stderr.count("loquo: ") == 1, where
+        assert any(cause in last_line for cause in ("memory", "no space", "a thread")), where
+        assert clean.stdout.startswith(result.stdout), where
+        # If renaming keeps failing, the earlier output may stay in the hidden folder.
+        assert after in (before, whole) or (lasts and not after), where
+    assert failures
+
+
+needs_injection = pytest.mark.skipif(not FAULTY.exists(), reason="loquo_faulty is not built")
+
+
+@needs_injection
+@pytest.mark.parametrize("job", JOBS)
+def test_a_sample_of_calls(job, given):
+    draw = random.Random(0)
+    check_faults(job, given, lambda calls: [(*draw.choice(calls), i % 2) for i in range(SAMPLE)])
+
+
+@needs_injection
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("job", JOBS)
+def test_every_call(job, given):
+    def all_once_and_the_first_of_each_stack_for_good(calls):
+        return [(*call, False) for call in calls] + [(*call, True) for call in calls if not call[1]]
+
+    check_faults(job, given, all_once_and_the_first_of_each_stack_for_good)
+
+
+@pytest.mark.parametrize("job", ["detokenize", "sample", "inspect", "prepare", "accuracy"])
+@pytest.mark.parametrize("cause", ["Broken pipe", "No space left"])
+def test_a_closed_pipe_or_a_full_device(job, cause, given):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe, open("/dev/full", "wb") as full:
+        sink = pipe if cause == "Broken pipe" else full
+        words = [*COMMAND, *words_of(job)]
+        result = subprocess.run(words, stdout=sink, stderr=subprocess.PIPE, cwd=given, text=True)
+    assert result.returncode == 1 and f"standard output: {cause}" in result.stderr
