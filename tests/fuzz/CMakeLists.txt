@@ -1,5 +1,5 @@
 # Each file in targets/ is one libFuzzer program. It may use the library's internal headers.
-add_library(fuzz_support OBJECT fuzz.c)
+add_library(fuzz_support OBJECT fuzz.c mutate.c)
 target_include_directories(fuzz_support PUBLIC .)
 target_link_libraries(fuzz_support PUBLIC loquo_static)
 target_compile_definitions(fuzz_support PUBLIC FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

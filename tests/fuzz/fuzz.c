@@ -7,6 +7,7 @@
 #include "formats/bytes.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { MOST_FILES = 8, LONGEST_NAME = 63 };

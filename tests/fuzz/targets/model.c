@@ -1,0 +1,59 @@
+/* A model's configs, shard index and export manifest, and then a run of whatever they describe.
+ * The input is a byte of choices and the files. */
+#include "fuzz.h"
+
+#include "base/file.h"
+#include "models/common/blueprint.h"
+
+enum { MOST_PARAMETERS = 200000 };
+
+/* Random weights let every size in the config take effect, so a large model is left at its plan. */
+static bool is_large(void) {
+    blueprint plan = {0};
+    bool large = blueprint_open(".", true, &plan, NULL) == LQ_OK && plan.parameters > MOST_PARAMETERS;
+    blueprint_close(&plan);
+    return large;
+}
+
+static lq_status run_task(lq_scheduler *scheduler, lq_task task, lq_error *error) {
+    lq_request request = LQ_REQUEST_INIT;
+    request.task = task;
+    request.ids = (const int32_t[]){2, 0, 1};
+    request.id_count = 3;
+    request.max_new_tokens = 2;
+    lq_job *job = NULL;
+    lq_status status = lq_scheduler_submit(scheduler, &request, &job, error);
+    while (status == LQ_OK && lq_job_result(job)->finish == LQ_FINISH_NONE)
+        status = lq_scheduler_step(scheduler, error);
+    lq_job_close(job);
+    return status;
+}
+
+static lq_status run(const lq_model *model, lq_task first, lq_error *error) {
+    lq_scheduler_options options = {sizeof options, 1, 4, 8, 16 << 20};
+    lq_scheduler *scheduler = NULL;
+    TRY(lq_scheduler_open(model, &options, &scheduler, error));
+    unsigned tasks = lq_model_get_info(model)->tasks;
+    lq_task task = first;
+    while (!(tasks >> task & 1)) task = (task + 1) % (LQ_TASK_TRANSLATE + 1);
+    lq_status status = run_task(scheduler, task, error);
+    lq_scheduler_close(scheduler);
+    return status;
+}
+
+lq_status fuzz_one(span input, arena *memory, lq_error *error) {
+    (void)memory;
+    unsigned choice = take_choice(&input);
+    write_folder(input);
+    lq_model_options options = LQ_MODEL_OPTIONS_INIT;
+    options.precision = choice / 8 % 4;
+    options.load_threads = 1;
+    options.random_weights =
+        !path_exists("model.safetensors.index.json") && !path_exists("loquo_export.json");
+    if (is_large()) return LQ_OK;
+    lq_model *model = NULL;
+    TRY(lq_model_open(".", &options, &model, error));
+    lq_status status = run(model, choice % 8, error);
+    lq_model_close(model);
+    return status;
+}
