@@ -31,6 +31,9 @@ if(LOQUO_SANITIZE)
   add_compile_definitions(SANITIZED)
   add_link_options(-fsanitize=${LOQUO_SANITIZE})
 endif()
+if(LOQUO_SANITIZE MATCHES fuzzer)
+  add_compile_options(-fsanitize-recover=pointer-overflow) # see tests/fuzz/fuzz.c
+endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Sources.cmake)

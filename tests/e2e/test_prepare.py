@@ -124,7 +124,7 @@ def test_labels(model, out):
     ("table", "saying"),
     [
         ("sentence\tlabel\na\t1\nb\tmaybe\n", ["line 3", 'unknown label "maybe"']),
-        ("text\ttext_pair\tlabel\na\tb\t1\nc\n", ["line 3", "cell"]),
+        ("text\ttext_pair\tlabel\na\tb\t1\nc\n", ["line 3", "short"]),
         ("question\tanswer\na\tb\n", ["--text-column", "question"]),
     ],
     ids=["unknown label", "short row", "missing column"],
@@ -213,7 +213,7 @@ def test_packing_keeps_every_document_whole_and_in_order(model, out, seed):
 @pytest.mark.parametrize("case", ["gpt2", "llama", "rope-dynamic", "phi3-longrope"])
 def test_a_packed_document_scores_as_it_does_alone(case, out, tmp_path):
     draw = random.Random(1)
-    given = [{"input_ids": draw.choices(range(200), k=size)} for size in (50, 3, 20, 1, 90, 33, 2)]
+    given = [{"input_ids": draw.choices(range(60), k=size)} for size in (50, 3, 20, 1, 90, 33, 2)]
     folder = tiny.checkpoint(case, tmp_path)
     run("prepare", tiny.MODELS / "gpt2", "--pack", "--save-dir", out, stdin=given)
     assert np.load(out / "input_ids.npy").shape == (2, 128)

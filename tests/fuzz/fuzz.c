@@ -30,9 +30,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 }
 
 void fuzz_fail(const char *condition, const char *file, int line) {
-    fprintf(stderr, "%s:%d: does not hold: %s\n", file, line, condition);
+    fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
     abort();
 }
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+void __ubsan_on_report(void);
+void __ubsan_get_current_report_data(const char **kind, const char **message, const char **file,
+                                     unsigned *line, unsigned *column, char **address);
+
+/* Clang before version 20 reports NULL + 0, as in the end of an empty array, though both compilers
+ * define it. So the pointer check is built to go on, and every other report of it ends here. */
+__attribute__((visibility("default"))) void __ubsan_on_report(void) {
+    const char *kind = NULL, *message = NULL, *file = NULL;
+    unsigned line = 0, column = 0;
+    __ubsan_get_current_report_data(&kind, &message, &file, &line, &column, &(char *){NULL});
+    if (strcmp(kind, "nullptr-with-offset") != 0) fuzz_fail(message, file, (int)line);
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 void require_utf8(span text) {
     require(utf8_valid_prefix(text) == text.size);

@@ -8,8 +8,8 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
 
 static const char *const odd_values[] = {
-    "null", "true", "false", "0",     "1",      "2",          "3",           "-1",
-    "7",    "64",   "0.5",   "1e-30", "1e30",   "NaN",        "2147483647",  "4294967296",
+    "null", "true", "false", "0",     "1",     "2",           "3",           "-1",
+    "7",    "64",   "0.5",   "1e-30", "1e30",  "NaN",         "2147483647",  "4294967296",
     "\"\"", "[]",   "{}",    "[0]",   "\" \"", "\"\\u0000\"", "\"\\u00e9\"", "[\"a\", \"a\"]",
 };
 

@@ -103,7 +103,9 @@ def model_seeds():
     for number, path in enumerate(sorted(FIXTURES.glob("models/*.json"))):
         case = json.loads(path.read_text())
         found = (FIXTURES / "models" / case["checkpoint"]).glob("*.json")
-        files = {file.name: json.loads(file.read_text()) for file in found if "token" not in file.name}
+        files = {
+            file.name: json.loads(file.read_text()) for file in found if "token" not in file.name
+        }
         for name in ("config", "generation_config"):
             files[f"{name}.json"] = files.get(f"{name}.json", {}) | case.get(name, {})
         yield bytes([number % 32]) + folder(files)

@@ -10,7 +10,8 @@ enum { MOST_PARAMETERS = 200000 };
 /* Random weights let every size in the config take effect, so a large model is left at its plan. */
 static bool is_large(void) {
     blueprint plan = {0};
-    bool large = blueprint_open(".", true, &plan, NULL) == LQ_OK && plan.parameters > MOST_PARAMETERS;
+    bool large =
+        blueprint_open(".", true, &plan, NULL) == LQ_OK && plan.parameters > MOST_PARAMETERS;
     blueprint_close(&plan);
     return large;
 }

@@ -1,0 +1,66 @@
+/* The body of a request, to each route, and the first steps of its answer. No socket is opened. */
+#include "fuzz.h"
+
+#include "base/json.h"
+#include "server/work.h"
+
+enum { MOST_STEPS = 3, MOST_RUNNING = 2 };
+
+typedef struct stage {
+    service served;
+    lq_scheduler *scheduler;
+} stage;
+
+static void set_up(stage *self, const char *path) {
+    lq_model *model = NULL;
+    lq_chat_template *chat_template = NULL;
+    lq_chat_template_options chat = LQ_CHAT_TEMPLATE_OPTIONS_INIT;
+    chat.source = SPAN("{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}");
+    lq_model_options options = LQ_MODEL_OPTIONS_INIT;
+    options.tokenizer_path = FIXTURES "/models/gpt2";
+    lq_scheduler_options scheduling = {sizeof scheduling, 1, 4, 16};
+    require(lq_model_open(path, &options, &model, NULL) == LQ_OK);
+    require(lq_chat_template_open(lq_model_get_tokenizer(model), &chat, &chat_template, NULL) ==
+            LQ_OK);
+    require(lq_scheduler_open(model, &scheduling, &self->scheduler, NULL) == LQ_OK);
+    self->served = (service){model, "m", NULL, chat_template, LQ_CHAT_INIT, LQ_REQUEST_INIT};
+}
+
+static stage *stage_for(route kind) {
+    static const char *const paths[] = {FIXTURES "/models/gpt2", FIXTURES "/models/t5",
+                                        FIXTURES "/models/bert"};
+    static stage stages[COUNT_OF(paths)];
+    size_t index = kind == ROUTE_CLASSIFY ? 2 : kind == ROUTE_EMBEDDINGS || kind == ROUTE_TRANSLATE;
+    if (!stages[index].scheduler) set_up(&stages[index], paths[index]);
+    return &stages[index];
+}
+
+static void begin_answer(work *job, lq_scheduler *scheduler) {
+    engine_metrics totals = {0};
+    for (size_t step = 0; step < MOST_STEPS && !job->done; step++) {
+        work_feed(job, scheduler, MOST_RUNNING);
+        require(lq_scheduler_step(scheduler, NULL) == LQ_OK);
+        work_report(job, 0, &totals);
+    }
+}
+
+lq_status fuzz_one(span input, arena *memory, lq_error *error) {
+    (void)error;
+    route kind = take_choice(&input) % (ROUTE_TOKENIZE + 1);
+    stage *on = stage_for(kind);
+    problem why = {0};
+    work job = {.reply = {&job.asked, &on->served}};
+    if (order_read(&job.asked, &on->served, kind, input, 0, memory, &why) != LQ_OK)
+        problem_write(&why, &job.output);
+    else if (kind == ROUTE_TOKENIZE)
+        answer_write_tokens(&job.asked, &on->served, &job.output);
+    else
+        begin_answer(&job, on->scheduler);
+    span reply = buffer_span(&job.output);
+    const json *parsed = NULL;
+    require_utf8(reply);
+    require(job.asked.stream || !reply.size || json_parse(memory, reply, &parsed, NULL) == LQ_OK);
+    work_free(&job);
+    buffer_free(&job.output);
+    return LQ_OK;
+}
