@@ -279,3 +279,16 @@ def test_translations_and_embeddings_are_the_commands():
     assert [row["embedding"] for row in floats] == vectors
     decoded = [base64.b64decode(row["embedding"]) for row in packed]
     assert decoded == [np.array(vector, "<f4").tobytes() for vector in vectors]
+
+
+def test_classifications_are_the_commands():
+    model, texts = tiny.MODELS / "bert", ["The kettle is on.", "Two dogs " * 99]
+    with Server(model) as server:
+        for pair in (None, "snow", ["tea", "tin"]):
+            results = server.json("/classify", {"input": texts, "text_pair": pair})["data"]
+            pairs = pair if isinstance(pair, list) else [pair] * 2
+            given = [{"text": a, "text_pair": b} for a, b in zip(texts, pairs, strict=True)]
+            first, second = rows("classify", model, stdin=given)
+            assert results == [first | {"index": 0}, second | {"index": 1, "truncated": True}]
+        error = server.refuses("/classify", {"input": texts, "text_pair": ["a"]})
+        assert error["param"] == "text_pair"
