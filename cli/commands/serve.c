@@ -133,6 +133,7 @@ const command serve_command = {
     .summary = "Answer requests over OpenAI's protocol",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
     .groups = {&serve_options, &template_options, &text_options, &length_options,
-               &precision_options, &thread_options, &batch_options, &scheduler_options},
+               &precision_options, &device_options, &thread_options, &batch_options,
+               &scheduler_options},
     .run = run,
 };

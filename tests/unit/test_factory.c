@@ -54,7 +54,7 @@ TEST(lumina_has_a_switch_for_each_end) {
 static void assert_saves(const char *path) {
     if (!path_exists(path)) skip();
     bool saved = false;
-    assert_ok(pickled_save(path, scratch.folder, &saved, &error));
+    assert_ok(pickled_save(path, NULL, scratch.folder, &saved, &error));
     assert_true(saved);
     int32_t *ids[2];
     size_t counts[2];
