@@ -14,24 +14,36 @@
 #include <xmmintrin.h>
 #endif
 
-enum { CACHE_LINE = 64, SPINS_BEFORE_YIELDING = 1000, YIELDS_BEFORE_SLEEPING = 2000 };
+enum {
+    CACHE_LINE = 64,
+    SPINS_BEFORE_YIELDING = 1000,
+    YIELDS_BEFORE_SLEEPING = 2000,
+    NEIGHBOURS = 4, /* that a worker helps; the caller helps them all */
+};
 
-/* A loop ends when its tasks are done, not when every thread has turned up, so a worker that the
- * system has put aside holds nobody up. The loop's fields are read only after a successful claim,
- * while the loop can't end. */
-struct pool {
-    alignas(CACHE_LINE) atomic_ptrdiff_t unclaimed;
-    atomic_size_t sleepers;
-    atomic_bool closing;
+/* One thread's share of a loop. A cache line can take a quarter of a microsecond to change cores,
+ * so all that a worker needs to begin lies in one. */
+typedef struct seat {
+    alignas(2 * CACHE_LINE) _Atomic uint64_t unclaimed; /* the first task, and above it the end */
     pool_task task;
     void *context;
-    size_t count;
-    alignas(CACHE_LINE) atomic_size_t finished;
-    alignas(CACHE_LINE) pthread_mutex_t lock;
-    pthread_cond_t wake;
-    atomic_size_t numbered;
+} seat;
+
+/* A loop ends when its tasks are done, not when every thread has turned up, so a worker that the
+ * system has put aside holds nobody up. A seat's other fields are read only after a successful
+ * claim, while the loop can't end. */
+struct pool {
+    alignas(2 * CACHE_LINE) atomic_size_t finished; /* tasks, of all loops so far */
+    alignas(2 * CACHE_LINE) size_t started;
+    alignas(2 * CACHE_LINE) atomic_size_t sleepers;
+    atomic_bool closing;
     size_t threads;
+    size_t running; /* threads */
+    atomic_size_t numbered;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
     pthread_t ids[POOL_MAX_THREADS];
+    seat seats[];
 };
 
 #if defined(__x86_64__)
@@ -68,24 +80,33 @@ static void wait_a_moment(size_t waited) {
         sched_yield();
 }
 
-static bool has_work(pool *workers) {
-    return atomic_load(&workers->unclaimed) > 0;
+static bool any_left(uint64_t unclaimed) {
+    return (uint32_t)unclaimed < unclaimed >> 32;
 }
 
-static void work(pool *workers, size_t thread) {
+static bool has_work(pool *workers, size_t thread) {
+    return any_left(atomic_load(&workers->seats[thread].unclaimed));
+}
+
+/* The owner takes tasks from the front, and helpers from the back. */
+static void work_through(pool *workers, size_t owner, size_t thread) {
+    seat *share = &workers->seats[owner];
     size_t done = 0;
-    for (ptrdiff_t left; (left = atomic_fetch_sub(&workers->unclaimed, 1)) > 0;) {
-        workers->task(workers->context, workers->count - (size_t)left, thread);
+    for (uint64_t left = atomic_load(&share->unclaimed); any_left(left);) {
+        uint64_t rest = owner == thread ? left + 1 : left - ((uint64_t)1 << 32);
+        if (!atomic_compare_exchange_weak(&share->unclaimed, &left, rest)) continue;
+        size_t index = owner == thread ? (uint32_t)left : rest >> 32;
+        share->task(share->context, index, thread);
         done++;
-        if (left == 1) break;
+        left = rest;
     }
     if (done) atomic_fetch_add(&workers->finished, done);
 }
 
-static void sleep_until_needed(pool *workers) {
+static void sleep_until_needed(pool *workers, size_t thread) {
     pthread_mutex_lock(&workers->lock);
     atomic_fetch_add(&workers->sleepers, 1);
-    if (!has_work(workers) && !atomic_load(&workers->closing))
+    if (!has_work(workers, thread) && !atomic_load(&workers->closing))
         pthread_cond_wait(&workers->wake, &workers->lock);
     atomic_fetch_sub(&workers->sleepers, 1);
     pthread_mutex_unlock(&workers->lock);
@@ -102,13 +123,14 @@ static void *run_worker(void *context) {
     size_t thread = atomic_fetch_add(&workers->numbered, 1) + 1;
     swap_float_mode(STANDARD_FLOAT_MODE);
     for (size_t waited = 0; !atomic_load(&workers->closing);) {
-        if (has_work(workers)) {
-            work(workers, thread);
+        if (has_work(workers, thread)) {
+            for (size_t turn = 0; turn <= NEIGHBOURS && turn < workers->threads; turn++)
+                work_through(workers, (thread + turn) % workers->threads, thread);
             waited = 0;
         } else if (waited < SPINS_BEFORE_YIELDING + YIELDS_BEFORE_SLEEPING) {
             wait_a_moment(waited++);
         } else {
-            sleep_until_needed(workers);
+            sleep_until_needed(workers, thread);
             waited = 0;
         }
     }
@@ -121,9 +143,11 @@ lq_status pool_open(size_t threads, pool **opened, lq_error *error) {
     if (threads > POOL_MAX_THREADS)
         return fail(error, LQ_ERROR_ARGUMENT, "%zu threads is past the limit of %d", threads,
                     POOL_MAX_THREADS);
-    pool *workers = aligned_alloc(CACHE_LINE, sizeof *workers);
+    size_t size = sizeof(pool) + threads * sizeof(seat);
+    pool *workers = aligned_alloc(alignof(pool), size);
     if (!workers) return fail_memory(error);
-    memset(workers, 0, sizeof *workers);
+    memset(workers, 0, size);
+    workers->threads = threads;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->wake, NULL);
 
@@ -134,10 +158,10 @@ lq_status pool_open(size_t threads, pool **opened, lq_error *error) {
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &blocked, &old);
-    for (workers->threads = 1; workers->threads < threads; workers->threads++)
-        if (pthread_create(&workers->ids[workers->threads], NULL, run_worker, workers) != 0) break;
+    for (workers->running = 1; workers->running < threads; workers->running++)
+        if (pthread_create(&workers->ids[workers->running], NULL, run_worker, workers) != 0) break;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (workers->threads < threads) {
+    if (workers->running < threads) {
         pool_close(workers);
         return fail(error, LQ_ERROR_MEMORY, "can't start %zu threads", threads);
     }
@@ -149,7 +173,7 @@ void pool_close(pool *workers) {
     if (!workers) return;
     atomic_store(&workers->closing, true);
     wake_all(workers);
-    for (size_t i = 1; i < workers->threads; i++) pthread_join(workers->ids[i], NULL);
+    for (size_t i = 1; i < workers->running; i++) pthread_join(workers->ids[i], NULL);
     pthread_cond_destroy(&workers->wake);
     pthread_mutex_destroy(&workers->lock);
     free(workers);
@@ -159,19 +183,34 @@ size_t pool_threads(const pool *workers) {
     return workers->threads;
 }
 
+static bool all_finished(pool *workers) {
+    return atomic_load(&workers->finished) == workers->started;
+}
+
+static void share_out(pool *workers, size_t count, pool_task task, void *context) {
+    size_t threads = count < workers->threads ? count : workers->threads;
+    workers->started += count;
+    for (size_t thread = threads; thread--;) {
+        seat *share = &workers->seats[thread];
+        share->task = task;
+        share->context = context;
+        uint64_t first = count * thread / threads;
+        uint64_t end = count * (thread + 1) / threads;
+        atomic_store_explicit(&share->unclaimed, first | end << 32, memory_order_release);
+    }
+    // A worker that falls asleep just now is missed, which costs only its help with this loop.
+    if (atomic_load_explicit(&workers->sleepers, memory_order_relaxed)) wake_all(workers);
+    for (size_t owner = 0; owner < threads && (owner == 0 || !all_finished(workers)); owner++)
+        work_through(workers, owner, 0);
+    for (size_t waited = 0; !all_finished(workers);) wait_a_moment(waited++);
+}
+
 void pool_run(pool *workers, size_t count, pool_task task, void *context) {
     uint64_t mode = swap_float_mode(STANDARD_FLOAT_MODE);
-    if (count <= 1 || workers->threads == 1) {
+    if (count <= 1 || count > UINT32_MAX || workers->threads == 1) {
         for (size_t i = 0; i < count; i++) task(context, i, 0);
     } else {
-        workers->task = task;
-        workers->context = context;
-        workers->count = count;
-        atomic_store_explicit(&workers->finished, 0, memory_order_relaxed);
-        atomic_store(&workers->unclaimed, (ptrdiff_t)count);
-        if (atomic_load(&workers->sleepers)) wake_all(workers);
-        work(workers, 0);
-        for (size_t waited = 0; atomic_load(&workers->finished) < count;) wait_a_moment(waited++);
+        share_out(workers, count, task, context);
     }
     swap_float_mode(mode);
 }

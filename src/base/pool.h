@@ -16,7 +16,8 @@ lq_status pool_open(size_t threads, pool **opened, lq_error *error);
 void pool_close(pool *workers);
 size_t pool_threads(const pool *workers);
 
-/* Runs the task for each index below `count`, handing them out in order, and waits for them all.
+/* Runs the task for each index below `count`, and waits for them all. Thread t begins with the t-th
+ * equal range of indices, in order, so loops over the same rows find them in the same cache.
  * Tasks round to nearest and keep denormals, whatever mode the caller is in. Call it from one
  * thread at a time, and never from a task. */
 void pool_run(pool *workers, size_t count, pool_task task, void *context);

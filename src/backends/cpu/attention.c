@@ -1,88 +1,18 @@
-/* Attention. A task takes a block of queries that share a key/value head, and makes three sweeps:
- * their scores against each page of keys, a softmax along each row, and the weighted sum of each
- * page of values. A key that a query may not see gets the weight 0, which adds exactly nothing, so
- * a row does not depend on the block that it is in. */
+/* Attention. A block of queries that share a key/value head goes through its keys in spans that are
+ * anchored at the first key. In each span it makes three sweeps: scores, a softmax along each row,
+ * and the weighted sum of the values. The spans' results merge in order, whichever threads made
+ * them. A key that a query may not see adds exactly nothing, so a row does not depend on its block.
+ */
+#include "backends/cpu/paged.h"
 #include "backends/cpu/pass.h"
 
-enum { QUERY_BLOCK = 24 };
+#include <stdalign.h>
 
-/* One head's keys or values: in pages of the cache, or else in a buffer. */
-typedef struct paged {
-    const cached *place;
-    page *const *pages;
-    size_t head;
-    const char *buffer;
-    size_t page_distance;
-    size_t stride; /* in bytes */
-    panel_format format;
-} paged;
-
-static paged in_cache(const cached *place, page *const *pages, size_t head) {
-    return (paged){place, pages, head, .stride = cached_stride(place), .format = place->format};
-}
-
-static const char *page_at(const paged *held, size_t index) {
-    if (!held->pages) return held->buffer + index * held->page_distance;
-    return cached_head(held->place, held->pages[index], held->head);
-}
-
-/* Rows of weights over the keys from `first_page` on, up to key number `end`. */
-typedef struct weighing {
-    float *weights;
-    size_t stride;
-    size_t rows;
-    size_t first_page;
-    size_t end;
-} weighing;
-
-static size_t tokens_in_page(const weighing *block, size_t index) {
-    return min_size(PANEL, block->end - index * PANEL);
-}
-
-static void score_keys(const kernels *set, const weighing *block, operand queries, size_t head_size,
-                       const paged *keys, const paged *values) {
-    for (size_t i = block->first_page; i * PANEL < block->end; i++) {
-        bool last = (i + 1) * PANEL >= block->end;
-        product work = {.input = queries.data,
-                        .input_stride = queries.stride * sizeof(float),
-                        .rows = block->rows,
-                        .panel = page_at(keys, i),
-                        .depth = head_size,
-                        .columns = tokens_in_page(block, i),
-                        .output = block->weights + (i - block->first_page) * PANEL,
-                        .output_stride = block->stride};
-        if (keys->pages) {
-            work.next = last ? page_at(values, block->first_page) : page_at(keys, i + 1);
-            work.next_bytes = last ? tokens_in_page(block, block->first_page) * values->stride
-                                   : head_size * keys->stride;
-        }
-        set->formats[keys->format].multiply(&work);
-    }
-}
-
-static void sum_values(const kernels *set, const weighing *block, const paged *values,
-                       size_t head_size, float *sums, size_t stride) {
-    for (size_t i = block->first_page; i * PANEL < block->end; i++) {
-        for (size_t column = 0; column < head_size; column += PANEL) {
-            product work = {.input = block->weights + (i - block->first_page) * PANEL,
-                            .input_stride = block->stride * sizeof(float),
-                            .rows = block->rows,
-                            .panel = page_at(values, i) + column * panel_bits(values->format) / 8,
-                            .panel_stride = values->stride,
-                            .depth = tokens_in_page(block, i),
-                            .columns = min_size(PANEL, head_size - column),
-                            .output = sums + column,
-                            .output_stride = stride,
-                            .resume = i > block->first_page};
-            if (values->pages && (i + 1) * PANEL < block->end) {
-                work.next_bytes =
-                    tokens_in_page(block, i + 1) * values->stride / divide_up(head_size, PANEL);
-                work.next = page_at(values, i + 1) + column / PANEL * work.next_bytes;
-            }
-            set->formats[values->format].multiply(&work);
-        }
-    }
-}
+enum {
+    QUERY_BLOCK = 24,
+    SPAN = 8 * PANEL,
+    BLOCKS_TO_BALANCE = 4, /* for each thread; with fewer, each span is a task of its own */
+};
 
 typedef struct attention_job {
     const pass *run;
@@ -92,15 +22,8 @@ typedef struct attention_job {
     size_t group; /* query heads to each */
     side keys;
     size_t stretch_count;
+    size_t spans; /* that each block is split into */
 } attention_job;
-
-/* A stretch's queries for one key head are numbered token · group + head in the group. */
-typedef struct query_block {
-    const stretch *tokens;
-    size_t key_head;
-    size_t first;
-    size_t count;
-} query_block;
 
 typedef struct key_range {
     size_t own; /* the query's own place among the keys */
@@ -108,12 +31,37 @@ typedef struct key_range {
     size_t end;
 } key_range;
 
+typedef struct query {
+    size_t row;
+    size_t head;
+    key_range seen;
+} query;
+
+typedef struct query_block {
+    paged keys;
+    paged values;
+    size_t count;
+    query rows[QUERY_BLOCK];
+} query_block;
+
 static key_range visible_keys(const attention_job *job, const stretch *tokens, size_t token) {
     if (job->subject->tokens == SIDE_SOURCE) return (key_range){token, 0, tokens->count};
     if (job->keys == SIDE_SOURCE) return (key_range){0, 0, tokens->state->length[SIDE_SOURCE]};
     size_t end = tokens->state->length[SIDE_TARGET] + token + 1;
     size_t window = job->subject->attend.window;
     return (key_range){end - 1, window && end > window ? end - window : 0, end};
+}
+
+/* A stretch's queries for one key head are numbered token · group + head in the group. */
+static void list_queries(const attention_job *job, const stretch *tokens, size_t key_head,
+                         size_t first, query_block *queries) {
+    queries->count = min_size(QUERY_BLOCK, tokens->count * job->group - first);
+    for (size_t i = 0, token = first / job->group, member = first % job->group; i < queries->count;
+         i++) {
+        queries->rows[i] = (query){tokens->first + token, key_head * job->group + member,
+                                   visible_keys(job, tokens, token)};
+        if (++member == job->group) member = 0, token++;
+    }
 }
 
 static void add_relative_bias(const attention_job *job, size_t head, key_range seen,
@@ -128,82 +76,158 @@ static void add_relative_bias(const attention_job *job, size_t head, key_range s
     }
 }
 
-/* Turns a row of scores into weights that are not yet divided by their sum, and returns the sum. */
-static float weigh_row(const attention_job *job, const weighing *block, size_t head, key_range seen,
-                       float *row) {
-    const kernels *set = job->run->set;
-    size_t before = seen.begin - block->first_page * PANEL;
-    size_t count = seen.end - seen.begin;
-    float *scores = row + before;
-    float scale = job->subject->attend.scale;
-    if (job->subject->attend.buckets) {
-        add_relative_bias(job, head, seen, scores);
-        scale = 1;
-    }
-    // Padded to whole vectors with keys of no weight, which is faster than a partial one.
-    for (size_t i = 0; i < LANES; i++) scores[count + i] = -INFINITY;
-    size_t padded = round_up(count, LANES);
-    float total = set->exponentiate(scores, padded, set->maximum(scores, padded), scale, scores);
-    if (before) memset(row, 0, before * sizeof *row);
-    if (seen.begin + padded < block->end)
-        memset(scores + padded, 0, (block->end - seen.begin - padded) * sizeof *row);
-    return total;
+/* What some keys give a block. A row that saw none of them has the total 0. */
+typedef struct partial {
+    float peaks[QUERY_BLOCK];  /* the highest score */
+    float totals[QUERY_BLOCK]; /* of the weights, which are 1 at that score */
+    alignas(CACHE_LINE) float sums[];
+} partial;
+
+static size_t partial_bytes(size_t head_size) {
+    return sizeof(partial) + QUERY_BLOCK * padded_width(head_size) * sizeof(float);
 }
 
-static size_t weights_stride(size_t most_keys) {
-    return padded_width(most_keys + LANES);
+static size_t weights_stride(size_t keys) {
+    return padded_width(min_size(keys, SPAN) + LANES);
 }
 
-static size_t block_scratch_floats(size_t head_size, size_t most_keys) {
-    return QUERY_BLOCK * (padded_width(head_size) + weights_stride(most_keys));
+/* A thread's scratch: two partials, a block's queries and weights, and then transposed keys. */
+static size_t block_scratch_bytes(size_t head_size) {
+    return 2 * partial_bytes(head_size) +
+           QUERY_BLOCK * (padded_width(head_size) + weights_stride(SPAN)) * sizeof(float);
 }
 
 size_t attention_scratch_bytes(const node *subject, size_t most_keys) {
     size_t head_size = subject->attend.head_size;
     size_t transposed_keys =
         subject->tokens == SIDE_SOURCE ? round_up(most_keys, PANEL) * head_size : 0;
-    return (block_scratch_floats(head_size, most_keys) + transposed_keys) * sizeof(float);
+    return block_scratch_bytes(head_size) + transposed_keys * sizeof(float);
 }
 
-static void attend_block(const attention_job *job, query_block queries, const paged *keys,
-                         const paged *values, float *scratch) {
-    const pass *run = job->run;
+size_t attention_shared_bytes(const node *subject, size_t most_keys, size_t threads) {
+    if (most_keys <= SPAN || threads == 1) return 0;
+    return BLOCKS_TO_BALANCE * threads * divide_up(most_keys, SPAN) *
+           partial_bytes(subject->attend.head_size);
+}
+
+static float score_scale(const attention_job *job) {
+    return job->subject->attend.buckets ? 1 : job->subject->attend.scale;
+}
+
+/* Turns a row of scores into weights that are not yet divided by their total. */
+static void weigh_row(const attention_job *job, const weighing *block, query place, size_t index,
+                      partial *made) {
+    const kernels *set = job->run->set;
+    float *row = block->weights + index * block->stride;
+    size_t first = block->first_page * PANEL;
+    key_range seen = {place.seen.own, max_size(place.seen.begin, first),
+                      min_size(place.seen.end, block->end)};
+    if (seen.begin >= seen.end) {
+        memset(row, 0, (block->end - first) * sizeof *row);
+        made->totals[index] = 0;
+        return;
+    }
+    size_t count = seen.end - seen.begin;
+    float *scores = row + (seen.begin - first);
+    if (job->subject->attend.buckets) add_relative_bias(job, place.head, seen, scores);
+    // Padded to whole vectors with keys of no weight, which is faster than a partial one.
+    size_t padded = round_up(count, LANES);
+    if (padded > count)
+        for (size_t i = 0; i < LANES; i++) scores[count + i] = -INFINITY;
+    made->peaks[index] = set->maximum(scores, padded);
+    made->totals[index] =
+        set->exponentiate(scores, padded, made->peaks[index], score_scale(job), scores);
+    if (scores > row) memset(row, 0, (size_t)(scores - row) * sizeof *row);
+    if (seen.begin + padded < block->end)
+        memset(scores + padded, 0, (block->end - seen.begin - padded) * sizeof *row);
+}
+
+static float *gather_queries(const attention_job *job, const query_block *queries, char *scratch) {
+    size_t head_size = job->subject->attend.head_size;
+    float *gathered = (float *)(scratch + 2 * partial_bytes(head_size));
+    for (size_t i = 0; i < queries->count; i++) {
+        const float *row = row_of(job->run, job->subject->inputs[0], queries->rows[i].row);
+        memcpy(gathered + i * padded_width(head_size), row + queries->rows[i].head * head_size,
+               head_size * sizeof *row);
+    }
+    return gathered;
+}
+
+static size_t first_span(const query_block *queries) {
+    return queries->rows[0].seen.begin / SPAN;
+}
+
+static size_t end_span(const query_block *queries) {
+    return divide_up(queries->rows[queries->count - 1].seen.end, SPAN);
+}
+
+static void attend_span(const attention_job *job, const query_block *queries, float *gathered,
+                        size_t span_index, partial *made) {
     size_t head_size = job->subject->attend.head_size;
     size_t stride = padded_width(head_size);
-    size_t tokens[QUERY_BLOCK];
-    size_t heads[QUERY_BLOCK];
-    for (size_t i = 0, token = queries.first / job->group, member = queries.first % job->group;
-         i < queries.count; i++) {
-        tokens[i] = token;
-        heads[i] = queries.key_head * job->group + member;
-        const float *query = row_of(run, job->subject->inputs[0], queries.tokens->first + token);
-        memcpy(scratch + i * stride, query + heads[i] * head_size, head_size * sizeof *query);
-        if (++member == job->group) member = 0, token++;
-    }
     weighing block = {
-        scratch + QUERY_BLOCK * stride, 0, queries.count,
-        visible_keys(job, queries.tokens, queries.first / job->group).begin / PANEL,
-        visible_keys(job, queries.tokens, (queries.first + queries.count - 1) / job->group).end};
+        gathered + QUERY_BLOCK * stride, 0, queries->count,
+        max_size(queries->rows[0].seen.begin, span_index * SPAN) / PANEL,
+        min_size(queries->rows[queries->count - 1].seen.end, (span_index + 1) * SPAN)};
     block.stride = weights_stride(block.end - block.first_page * PANEL);
-    score_keys(run->set, &block, (operand){scratch, stride}, head_size, keys, values);
-    float totals[QUERY_BLOCK];
-    for (size_t i = 0; i < queries.count; i++)
-        totals[i] = weigh_row(job, &block, heads[i], visible_keys(job, queries.tokens, tokens[i]),
-                              block.weights + i * block.stride);
-    sum_values(run->set, &block, values, head_size, scratch, stride);
-    for (size_t i = 0; i < queries.count; i++) {
-        float *output =
-            row_of(run, job->x, queries.tokens->first + tokens[i]) + heads[i] * head_size;
-        run->set->scale(scratch + i * stride, head_size, 1 / totals[i], output);
+    score_keys(job->run->set, &block, (operand){gathered, stride}, head_size, &queries->keys,
+               &queries->values);
+    for (size_t i = 0; i < queries->count; i++) weigh_row(job, &block, queries->rows[i], i, made);
+    sum_values(job->run->set, &block, &queries->values, head_size, made->sums, stride);
+}
+
+static void merge(const attention_job *job, size_t rows, partial *whole, partial *later) {
+    const kernels *set = job->run->set;
+    size_t head_size = job->subject->attend.head_size;
+    for (size_t i = 0; i < rows; i++) {
+        if (later->totals[i] == 0) continue;
+        float *sums = whole->sums + i * padded_width(head_size);
+        float *more = later->sums + i * padded_width(head_size);
+        if (whole->totals[i] == 0) {
+            memcpy(sums, more, head_size * sizeof *sums);
+            whole->peaks[i] = later->peaks[i];
+            whole->totals[i] = later->totals[i];
+            continue;
+        }
+        float factors[LANES] = {whole->peaks[i], later->peaks[i]};
+        whole->peaks[i] = fmaxf(factors[0], factors[1]);
+        set->exponentiate(factors, LANES, whole->peaks[i], score_scale(job), factors);
+        whole->totals[i] = whole->totals[i] * factors[0] + later->totals[i] * factors[1];
+        set->scale(sums, head_size, factors[0], sums);
+        set->scale(more, head_size, factors[1], more);
+        set->combine(&(combination){1, head_size, {sums}, .addend = {more}, .output = sums});
     }
+}
+
+static void write_block(const attention_job *job, const query_block *queries,
+                        const partial *whole) {
+    size_t head_size = job->subject->attend.head_size;
+    for (size_t i = 0; i < queries->count; i++) {
+        float *output =
+            row_of(job->run, job->x, queries->rows[i].row) + queries->rows[i].head * head_size;
+        job->run->set->scale(whole->sums + i * padded_width(head_size), head_size,
+                             1 / whole->totals[i], output);
+    }
+}
+
+static void attend_block(const attention_job *job, const query_block *queries, char *scratch) {
+    partial *whole = (partial *)scratch;
+    partial *later = (partial *)(scratch + partial_bytes(job->subject->attend.head_size));
+    float *gathered = gather_queries(job, queries, scratch);
+    attend_span(job, queries, gathered, first_span(queries), whole);
+    for (size_t i = first_span(queries) + 1; i < end_span(queries); i++) {
+        attend_span(job, queries, gathered, i, later);
+        merge(job, queries->count, whole, later);
+    }
+    write_block(job, queries, whole);
 }
 
 /* Source tokens have no cache, so one task takes a whole head, and transposes its keys once. */
 static void attend_within_source(const attention_job *job, const stretch *tokens, size_t key_head,
-                                 float *scratch) {
+                                 char *scratch) {
     const pass *run = job->run;
     size_t head_size = job->subject->attend.head_size;
-    float *panels = scratch + block_scratch_floats(head_size, run->most_keys);
+    float *panels = (float *)(scratch + block_scratch_bytes(head_size));
     for (size_t token = 0; token < tokens->count; token += LANES) {
         operand rows = rows_from(run, job->subject->inputs[1], tokens->first + token);
         rows.data += key_head * head_size;
@@ -211,16 +235,16 @@ static void attend_within_source(const attention_job *job, const stretch *tokens
         run->set->transpose(rows, min_size(LANES, tokens->count - token), head_size, place, PANEL);
     }
     operand rows = rows_from(run, job->subject->inputs[2], tokens->first);
-    paged keys = {.buffer = (const char *)panels,
-                  .page_distance = PANEL * head_size * sizeof(float)};
-    paged values = {.buffer = (const char *)(rows.data + key_head * head_size),
-                    .page_distance = PANEL * rows.stride * sizeof(float),
-                    .stride = rows.stride * sizeof(float)};
-    size_t total = tokens->count * job->group;
-    for (size_t first = 0; first < total; first += QUERY_BLOCK)
-        attend_block(job,
-                     (query_block){tokens, key_head, first, min_size(QUERY_BLOCK, total - first)},
-                     &keys, &values, scratch);
+    query_block queries;
+    queries.keys =
+        (paged){.buffer = (const char *)panels, .page_distance = PANEL * head_size * sizeof(float)};
+    queries.values = (paged){.buffer = (const char *)(rows.data + key_head * head_size),
+                             .page_distance = PANEL * rows.stride * sizeof(float),
+                             .stride = rows.stride * sizeof(float)};
+    for (size_t first = 0; first < tokens->count * job->group; first += QUERY_BLOCK) {
+        list_queries(job, tokens, key_head, first, &queries);
+        attend_block(job, &queries, scratch);
+    }
 }
 
 static size_t blocks_in(const attention_job *job, const stretch *tokens) {
@@ -235,28 +259,57 @@ static const stretch *stretch_of_task(const attention_job *job, size_t task) {
     return first;
 }
 
-static void attend_task(void *context, size_t task, size_t thread) {
-    const attention_job *job = context;
+static void find_block(const attention_job *job, size_t task, query_block *queries) {
     const stretch *tokens = stretch_of_task(job, task);
-    float *scratch = (float *)job->run->spaces[thread].scratch;
     size_t blocks = blocks_in(job, tokens);
     size_t key_head = (task - tokens->first_task) / blocks;
-    if (job->subject->tokens == SIDE_SOURCE) {
-        attend_within_source(job, tokens, key_head, scratch);
-        return;
-    }
     cached(*places)[2] = job->run->model->layout.tensors;
     bool own = job->keys == SIDE_TARGET;
     page *const *pages = tokens->state->pages[job->keys].items;
-    paged keys =
+    queries->keys =
         in_cache(own ? &places[job->x][0] : places[job->subject->inputs[1]], pages, key_head);
-    paged values =
+    queries->values =
         in_cache(own ? &places[job->x][1] : places[job->subject->inputs[2]], pages, key_head);
-    // Later queries see more keys, so they go first, and the threads finish together.
-    size_t first = (blocks - 1 - (task - tokens->first_task) % blocks) * QUERY_BLOCK;
-    query_block queries = {tokens, key_head, first,
-                           min_size(QUERY_BLOCK, tokens->count * job->group - first)};
-    attend_block(job, queries, &keys, &values, scratch);
+    list_queries(job, tokens, key_head, (task - tokens->first_task) % blocks * QUERY_BLOCK,
+                 queries);
+}
+
+static void attend_task(void *context, size_t task, size_t thread) {
+    const attention_job *job = context;
+    if (job->subject->tokens == SIDE_SOURCE) {
+        const stretch *tokens = stretch_of_task(job, task);
+        attend_within_source(job, tokens, task - tokens->first_task, job->run->scratch[thread]);
+        return;
+    }
+    query_block queries;
+    find_block(job, task, &queries);
+    attend_block(job, &queries, job->run->scratch[thread]);
+}
+
+static partial *shared_partial(const attention_job *job, size_t index) {
+    return (partial *)((char *)job->run->shared +
+                       index * partial_bytes(job->subject->attend.head_size));
+}
+
+static void attend_span_task(void *context, size_t index, size_t thread) {
+    const attention_job *job = context;
+    query_block queries;
+    find_block(job, index / job->spans, &queries);
+    size_t span_index = index % job->spans;
+    if (span_index < first_span(&queries) || span_index >= end_span(&queries)) return;
+    attend_span(job, &queries, gather_queries(job, &queries, job->run->scratch[thread]), span_index,
+                shared_partial(job, index));
+}
+
+static void merge_task(void *context, size_t task, size_t thread) {
+    (void)thread;
+    const attention_job *job = context;
+    query_block queries;
+    find_block(job, task, &queries);
+    partial *whole = shared_partial(job, task * job->spans + first_span(&queries));
+    for (size_t i = first_span(&queries) + 1; i < end_span(&queries); i++)
+        merge(job, queries.count, whole, shared_partial(job, task * job->spans + i));
+    write_block(job, &queries, whole);
 }
 
 static bool same_source(const sequence *a, const sequence *b) {
@@ -287,38 +340,13 @@ void run_attention(const pass *run, value x) {
         all[i].first_task = tasks;
         tasks += job.key_heads * blocks_in(&job, &all[i]);
     }
-    pool_run(run->workers, tasks, attend_task, &job);
-}
-
-typedef struct additive_job {
-    const pass *run;
-    value x;
-} additive_job;
-
-static void attend_additively(void *context, size_t row, size_t thread) {
-    (void)thread;
-    const pass *run = ((const additive_job *)context)->run;
-    value x = ((const additive_job *)context)->x;
-    const node *subject = &run->nodes[x];
-    const sequence *state = run->places[row].state;
-    page *const *pages = state->pages[SIDE_SOURCE].items;
-    paged keys = in_cache(run->model->layout.tensors[subject->inputs[1]], pages, 0);
-    paged values = in_cache(run->model->layout.tensors[subject->inputs[2]], pages, 0);
-    weighing block = {run->alignments + row * padded_width(run->most_keys), .rows = 1,
-                      .end = state->length[SIDE_SOURCE]};
-
-    const float *query = row_of(run, subject->inputs[0], row);
-    for (size_t i = 0; i < block.end; i++) {
-        const float *key = (const float *)(page_at(&keys, i / PANEL) + i % PANEL * keys.stride);
-        block.weights[i] = run->set->additive_score(
-            query, key, run->model->vectors[subject->weights[0]], keys.place->head_size);
+    size_t threads = pool_threads(run->workers);
+    job.spans = divide_up(run->most_keys, SPAN);
+    if (subject->tokens == SIDE_SOURCE || job.spans == 1 || threads == 1 ||
+        tasks >= BLOCKS_TO_BALANCE * threads) {
+        pool_run(run->workers, tasks, attend_task, &job);
+        return;
     }
-    float total = run->set->exponentiate(
-        block.weights, block.end, run->set->maximum(block.weights, block.end), 1, block.weights);
-    run->set->scale(block.weights, block.end, 1 / total, block.weights);
-    sum_values(run->set, &block, &values, subject->width, row_of(run, x, row), 0);
-}
-
-void run_additive_attention(const pass *run, value x) {
-    pool_run(run->workers, run->rows, attend_additively, &(additive_job){run, x});
+    pool_run(run->workers, tasks * job.spans, attend_span_task, &job);
+    pool_run(run->workers, tasks, merge_task, &job);
 }

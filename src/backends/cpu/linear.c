@@ -4,6 +4,8 @@ enum {
     STREAMED_ROWS = 6,  /* up to here, a panel is read only once */
     EXPANDED_ROWS = 24, /* from here on, it pays to decode it first */
     FEW_ROWS = 64,      /* up to here, the weights in use should fit the first cache */
+    OWN_ROWS =
+        64, /* for each thread, from which sharing out rows moves less than sharing weights */
     MOST_ROWS = 256,
     SHALLOW = 512,
     MOST_DEPTH = 2048,
@@ -16,13 +18,14 @@ typedef struct blocking {
     const kernels *set;
     const linear_job *job;
     size_t threads;
-    workspace *spaces;
+    char *const *scratch;
     size_t rows;  /* in a task */
     size_t depth; /* in one product */
     size_t panels;
     size_t whole;
     size_t left_over;
     size_t slices;
+    size_t places; /* the most tasks that a thread has */
 } blocking;
 
 typedef struct task {
@@ -56,21 +59,23 @@ static size_t job_depth(const linear_job *job) {
     return job->parts[0].main.weights->source->columns;
 }
 
-static size_t even_share(size_t total, size_t most, size_t multiple) {
-    return round_up(divide_up(total, divide_up(total, most)), multiple);
+static size_t even_depth(size_t total, size_t most) {
+    return round_up(divide_up(total, divide_up(total, most)), DEPTH_STEP);
 }
 
 static blocking choose_blocking(const kernels *set, size_t threads, const linear_job *job) {
-    blocking plan = {set, job, threads, .rows = even_share(job->rows, MOST_ROWS, 1)};
+    size_t blocks = divide_up(job->rows, MOST_ROWS);
+    if (job->rows / threads >= OWN_ROWS) blocks = round_up(blocks, threads);
+    blocking plan = {set, job, threads, .rows = divide_up(job->rows, blocks)};
     plan.depth = job_depth(job);
     if (job->rows > STREAMED_ROWS)
-        plan.depth =
-            even_share(plan.depth, job->rows <= FEW_ROWS ? SHALLOW : MOST_DEPTH, DEPTH_STEP);
+        plan.depth = even_depth(plan.depth, job->rows <= FEW_ROWS ? SHALLOW : MOST_DEPTH);
     for (size_t i = 0; i < job->part_count; i++)
         plan.panels += matrix_panels(job->parts[i].main.weights);
     size_t tasks = plan.panels * divide_up(job->rows, plan.rows);
     plan.whole = tasks / threads;
     plan.left_over = tasks % threads;
+    plan.places = plan.whole + (plan.left_over > 0);
     plan.slices = plan.left_over
                       ? min_size(threads / plan.left_over, divide_up(plan.rows, STREAMED_ROWS))
                       : 1;
@@ -178,29 +183,19 @@ static void run_task(const blocking *plan, const task *work, preview after, char
         plan->set->combine(&last);
 }
 
-/* A thread works through tasks of its own, so that it knows what to prefetch, and then helps with
- * the others'. */
-static void run_share(void *context, size_t unused, size_t thread) {
-    (void)unused;
+/* The pool gives each thread a range of its own, so it is known what to prefetch. */
+static void run_place(void *context, size_t index, size_t thread) {
     const blocking *plan = context;
-    for (size_t turn = 0; turn < plan->threads; turn++) {
-        size_t owner = (thread + turn) % plan->threads;
-        atomic_size_t *next = &plan->spaces[owner].next_task;
-        size_t end = tasks_of(plan, owner);
-        for (size_t place;
-             atomic_load_explicit(next, memory_order_relaxed) < end &&
-             (place = atomic_fetch_add_explicit(next, 1, memory_order_relaxed)) < end;) {
-            task work = task_at(plan, owner, place);
-            run_task(plan, &work, preview_task(plan, owner, place + 1),
-                     plan->spaces[thread].scratch);
-        }
-    }
+    size_t owner = index / plan->places;
+    size_t place = index % plan->places;
+    if (place >= tasks_of(plan, owner)) return;
+    task work = task_at(plan, owner, place);
+    run_task(plan, &work, preview_task(plan, owner, place + 1), plan->scratch[thread]);
 }
 
-void linear_run(const kernels *set, pool *workers, workspace *spaces, const linear_job *job) {
+void linear_run(const kernels *set, pool *workers, char *const *scratch, const linear_job *job) {
     blocking plan = choose_blocking(set, pool_threads(workers), job);
-    plan.spaces = spaces;
-    for (size_t thread = 0; thread < plan.threads; thread++)
-        atomic_store_explicit(&spaces[thread].next_task, 0, memory_order_relaxed);
-    pool_run(workers, plan.whole ? plan.threads : plan.left_over * plan.slices, run_share, &plan);
+    plan.scratch = scratch;
+    pool_run(workers, plan.whole ? plan.threads * plan.places : plan.left_over * plan.slices,
+             run_place, &plan);
 }

@@ -3,9 +3,6 @@
 
 #include "backends/cpu/matrix.h"
 
-#include <stdalign.h>
-#include <stdatomic.h>
-
 enum { LINEAR_MAX_PARTS = 3 };
 
 typedef struct layer {
@@ -32,15 +29,10 @@ typedef struct linear_job {
     size_t part_count;
 } linear_job;
 
-/* One thread's own. */
-typedef struct workspace {
-    alignas(CACHE_LINE) atomic_size_t next_task;
-    char *scratch; /* at least linear_scratch_bytes */
-} workspace;
-
 /* Bytes from one prepared row to the next; 0 if the layer reads plain floats. */
 size_t linear_prepared_stride(const kernels *set, const matrix *weights);
 void linear_prepare(const kernels *set, const matrix *weights, const float *row, char *prepared);
 
 size_t linear_scratch_bytes(void);
-void linear_run(const kernels *set, pool *workers, workspace *spaces, const linear_job *job);
+/* `scratch` has that many bytes for each thread. */
+void linear_run(const kernels *set, pool *workers, char *const *scratch, const linear_job *job);

@@ -16,7 +16,7 @@ typedef struct lstm_job {
     char *prepared;
 } lstm_job;
 
-size_t lstm_scratch_bytes(const node *subject, size_t segments) {
+size_t lstm_shared_bytes(const node *subject, size_t segments) {
     size_t prepared = padded_width(subject->width + MIX_BLOCK);
     return segments *
            (2 * padded_width(subject->width) + padded_width(4 * subject->width) + prepared) *
@@ -98,7 +98,7 @@ void run_lstm(const pass *run, value x) {
                     linear_prepared_stride(run->set, recurrent.weights),
                     .active = count,
                     .stride = padded_width(width),
-                    .hidden = run->recurrent,
+                    .hidden = run->shared,
                     .gate_stride = padded_width(4 * width)};
     job.cell = job.hidden + count * job.stride;
     job.gates = job.cell + count * job.stride;
@@ -116,7 +116,7 @@ void run_lstm(const pass *run, value x) {
     for (; job.time < run->stretches[0].count; job.time++) {
         while (run->stretches[job.active - 1].count <= job.time) job.active--;
         from_hidden.rows = job.active;
-        linear_run(run->set, run->workers, run->spaces, &from_hidden);
+        linear_run(run->set, run->workers, run->scratch, &from_hidden);
         pool_run(run->workers, job.active, step_row, &job);
     }
 }

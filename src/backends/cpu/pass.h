@@ -40,17 +40,17 @@ typedef struct pass {
     const plan *program;
     const batch *work;
     pool *workers;
-    workspace *spaces; /* for each thread */
-    size_t rows;       /* tokens, and after STEP_NARROW outputs */
-    size_t most_keys;  /* that any token attends to */
+    size_t rows;      /* tokens, and after STEP_NARROW outputs */
+    size_t most_keys; /* that any token attends to */
     /* These lie in the session's memory. */
+    char **scratch; /* for each thread */
     float **slots;
     token_place *places; /* for each token */
     stretch *stretches;  /* one for each segment */
     float *angles;       /* for each token, its cosines and then its sines */
     char *prepared;      /* a linear layer's input */
-    float *recurrent;
-    float *alignments; /* for each token, padded_width(most_keys) */
+    float *shared;       /* scratch for all the threads of one op */
+    float *alignments;   /* for each token, padded_width(most_keys) */
 } pass;
 
 static inline size_t stride_of(const pass *run, value x) {
@@ -74,9 +74,10 @@ static inline layer layer_of(const pass *run, value x) {
 /* Runs steps that are all local, each thread taking its rows through every one. */
 void run_local_steps(const pass *run, const step *steps, size_t count);
 
-/* The ops that mix rows, and the scratch that each thread, or for an LSTM the pass, needs. */
+/* The ops that mix rows, and the scratch that they need: for each thread, and shared. */
 void run_attention(const pass *run, value x);
 void run_additive_attention(const pass *run, value x);
 void run_lstm(const pass *run, value x);
 size_t attention_scratch_bytes(const node *subject, size_t most_keys);
-size_t lstm_scratch_bytes(const node *subject, size_t segments);
+size_t attention_shared_bytes(const node *subject, size_t most_keys, size_t threads);
+size_t lstm_shared_bytes(const node *subject, size_t segments);

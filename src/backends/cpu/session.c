@@ -8,7 +8,6 @@ typedef struct cpu_session {
     const cpu_engine *model;
     session_options options;
     cache store;
-    workspace *spaces;
     region memory;
     double seconds[TIMED_KINDS];
     lq_op_time profile[TIMED_KINDS];
@@ -18,7 +17,7 @@ typedef struct cpu_session {
 typedef struct needs {
     size_t scratch;
     size_t prepared;
-    size_t recurrent;
+    size_t shared;
     bool aligns;
 } needs;
 
@@ -33,12 +32,16 @@ static needs find_needs(const pass *run) {
             found.prepared =
                 max_size(found.prepared, rows * linear_prepared_stride(run->set, planned->reader));
         if (planned->kind != STEP_MIX) continue;
-        if (subject->kind == OP_ATTEND)
+        if (subject->kind == OP_ATTEND) {
             found.scratch =
                 max_size(found.scratch, attention_scratch_bytes(subject, run->most_keys));
+            found.shared =
+                max_size(found.shared, attention_shared_bytes(subject, run->most_keys,
+                                                              pool_threads(run->workers)));
+        }
         if (subject->kind == OP_LSTM)
-            found.recurrent =
-                max_size(found.recurrent, lstm_scratch_bytes(subject, run->work->segment_count));
+            found.shared =
+                max_size(found.shared, lstm_shared_bytes(subject, run->work->segment_count));
         found.aligns |= subject->kind == OP_ATTEND_ADDITIVE;
     }
     return found;
@@ -60,14 +63,17 @@ static void *carve(carver *from, size_t count, size_t size) {
 static void carve_pass(pass *run, const needs *wants, carver *from) {
     const batch *work = run->work;
     const plan *program = run->program;
-    for (size_t thread = 0; thread < pool_threads(run->workers); thread++)
-        run->spaces[thread].scratch = carve(from, wants->scratch, 1);
+    run->scratch = carve(from, pool_threads(run->workers), sizeof *run->scratch);
+    for (size_t thread = 0; thread < pool_threads(run->workers); thread++) {
+        char *own = carve(from, wants->scratch, 1);
+        if (run->scratch) run->scratch[thread] = own;
+    }
     run->slots = carve(from, program->slots.count, sizeof *run->slots);
     run->places = carve(from, work->tokens, sizeof *run->places);
     run->stretches = carve(from, work->segment_count, sizeof *run->stretches);
     run->angles = carve(from, work->tokens * run->model->network->rope.width, sizeof(float));
     run->prepared = carve(from, wants->prepared, 1);
-    run->recurrent = carve(from, wants->recurrent, 1);
+    run->shared = carve(from, wants->shared, 1);
     if (wants->aligns)
         run->alignments = carve(from, work->tokens * padded_width(run->most_keys), sizeof(float));
     for (size_t i = 0; i < program->slots.count; i++) {
@@ -124,7 +130,7 @@ static void run_linear_step(const pass *run, const step *planned) {
                           row_of(run, fused->result, 0),
                           stride_of(run, fused->result)};
     }
-    linear_run(run->set, run->workers, run->spaces, &job);
+    linear_run(run->set, run->workers, run->scratch, &job);
 }
 
 static void keep_output_rows(pass *run) {
@@ -174,9 +180,9 @@ static lq_status run_batch(session *base, const batch *work, batch_result *resul
     cpu_session *self = (cpu_session *)base;
     const cpu_engine *model = self->model;
     const plan *program = &model->plans[work->wanted];
-    pass run = {model,        &model->set, model->network->nodes.items,
-                program,      work,        self->options.workers,
-                self->spaces, work->tokens};
+    pass run = {model,       &model->set, model->network->nodes.items,
+                program,     work,        self->options.workers,
+                work->tokens};
     if (!set_up(self, &run))
         return fail(error, LQ_ERROR_MEMORY, "out of memory for a step of %zu tokens", work->tokens);
 
@@ -205,13 +211,8 @@ static lq_status open_session(const engine *base, session_options options, sessi
                               lq_error *error) {
     const cpu_engine *model = (const cpu_engine *)base;
     cpu_session *self = malloc(sizeof *self);
-    workspace *spaces = aligned_alloc(CACHE_LINE, pool_threads(options.workers) * sizeof *spaces);
-    if (!self || !spaces) {
-        free(self);
-        free(spaces);
-        return fail_memory(error);
-    }
-    *self = (cpu_session){{base}, model, options, {&model->layout, options.cache_size}, spaces};
+    if (!self) return fail_memory(error);
+    *self = (cpu_session){{base}, model, options, {&model->layout, options.cache_size}};
     *opened = &self->base;
     return LQ_OK;
 }
@@ -220,7 +221,6 @@ static void close_session(session *base) {
     cpu_session *self = (cpu_session *)base;
     cache_free(&self->store);
     region_free(&self->memory);
-    free(self->spaces);
     free(self);
 }
 
