@@ -4,6 +4,7 @@
 #include "report.h"
 
 #include "base/file.h"
+#include "base/hub_cache.h"
 #include "base/size.h"
 
 enum { LONGEST_NAME_PART = 96 };
@@ -31,10 +32,7 @@ static lq_status open_repository(repository *model, lq_error *error) {
                     model->revision);
     TRY(hub_settings_read(model->memory, &model->settings, error));
     model->client.settings = &model->settings;
-    const char *last = path_name(model->name);
-    int owner = (int)(last - model->name);
-    const char *entry = arena_printf(model->memory, "models--%.*s%s%s", owner ? owner - 1 : 0,
-                                     model->name, owner ? "--" : "", last);
+    const char *entry = hub_cache_entry(model->memory, model->name);
     if (!entry) return fail_memory(error);
     model->folder = path_join(model->memory, model->settings.cache, entry);
     model->locks = arena_printf(model->memory, "%s/.locks/%s", model->settings.cache, entry);

@@ -1,9 +1,9 @@
 #include "hub/settings.h"
 
 #include "base/file.h"
+#include "base/hub_cache.h"
 #include "base/number.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -26,23 +26,9 @@ static bool is_true(const char *value) {
                      strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
 }
 
-static const char *home_folder(void) {
-    const char *home = FIRST_VARIABLE("HOME");
-    const struct passwd *user = home ? NULL : getpwuid(getuid());
-    return home ? home : user ? user->pw_dir : ".";
-}
-
-/* `given` with a leading ~ expanded, or else `name` in `parent`. NULL if memory ran out. */
-static const char *choose_path(arena *memory, const char *given, const char *parent,
-                               const char *name) {
-    if (!given) return parent ? path_join(memory, parent, name) : NULL;
-    bool from_home = given[0] == '~' && (given[1] == '/' || !given[1]);
-    return from_home ? arena_printf(memory, "%s%s", home_folder(), given + 1) : given;
-}
-
-static lq_status read_token(arena *memory, const char *home, const char **token, lq_error *error) {
+static lq_status read_token(arena *memory, const char **token, lq_error *error) {
     span text = span_from(FIRST_VARIABLE("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"));
-    const char *path = choose_path(memory, FIRST_VARIABLE("HF_TOKEN_PATH"), home, "token");
+    const char *path = hub_path(memory, "HF_TOKEN_PATH", hub_home(memory), "token");
     if (!path) return fail_memory(error);
     if (!text.data && access(path, R_OK) == 0)
         TRY(file_read_text(memory, path, TOKEN_LIMIT, &text, error));
@@ -65,14 +51,10 @@ static long read_stall_seconds(void) {
 }
 
 lq_status hub_settings_read(arena *memory, hub_settings *settings, lq_error *error) {
-    const char *caches =
-        choose_path(memory, FIRST_VARIABLE("XDG_CACHE_HOME"), home_folder(), ".cache");
-    const char *home = choose_path(memory, FIRST_VARIABLE("HF_HOME"), caches, "huggingface");
     span endpoint = span_from(FIRST_VARIABLE("HF_ENDPOINT"));
     while (span_ends_with(endpoint, SPAN("/"))) endpoint.size--;
     *settings = (hub_settings){
-        .cache = choose_path(memory, FIRST_VARIABLE("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), home,
-                             "hub"),
+        .cache = hub_cache(memory),
         .endpoint = endpoint.size ? arena_string(memory, endpoint) : "https://huggingface.co",
         .ca_file = FIRST_VARIABLE("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"),
         .stall_seconds = read_stall_seconds(),
@@ -81,5 +63,5 @@ lq_status hub_settings_read(arena *memory, hub_settings *settings, lq_error *err
     };
     if (!settings->cache || !settings->endpoint) return fail_memory(error);
     if (is_true(getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return LQ_OK;
-    return read_token(memory, home, &settings->token, error);
+    return read_token(memory, &settings->token, error);
 }
