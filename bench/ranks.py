@@ -36,7 +36,11 @@ class Job:
 
 
 JOBS = [
-    Job("`embed`, MiniLM-L6", 4000, "embed sentence-transformers/all-MiniLM-L6-v2 --output OUT/a.npy"),
+    Job(
+        "`embed`, MiniLM-L6",
+        4000,
+        "embed sentence-transformers/all-MiniLM-L6-v2 --output OUT/a.npy",
+    ),
     Job(
         "`generate`, SmolLM2-135M, 16 tokens",
         192,
@@ -73,7 +77,13 @@ def measure(job: Job, sentences: list[str], rounds: int) -> list[str]:
     one, two = (statistics.median(job.rows / pair[i].seconds for pair in runs) for i in (0, 1))
     cost = statistics.median(pair[1].first_rank_seconds_per_row for pair in runs)
     figures = map(common.figure, (cost * 1e6, 1 / (cost * one)))
-    return [job.name, f"{job.rows:,}", *map(common.figure, (one, two)), f"{two / one:.2f}", *figures]
+    return [
+        job.name,
+        f"{job.rows:,}",
+        *map(common.figure, (one, two)),
+        f"{two / one:.2f}",
+        *figures,
+    ]
 
 
 def main() -> None:

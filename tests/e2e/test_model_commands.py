@@ -9,9 +9,10 @@ import pytest
 
 from harness import fails, rows, run
 from mock_hub import NAME, MockHub
-from tiny import MODELS, expected
+from tiny import MODELS, expected, write_tensors
 
 GPT2, LLAMA, T5 = MODELS / "gpt2", MODELS / "llama", MODELS / "t5-gated"
+BERT = MODELS / "bert"
 TEXTS = ["The kettle is", "Two dogs play in the snow.", "Tea"]
 BRIEF = ["--max-new-tokens", 12]
 
@@ -71,6 +72,8 @@ def test_a_drawn_seed_is_printed_and_repeats_the_run():
         ({"do_sample": True}, ["--sample"]),
         ({"stop": ["e", "t"], "echo": True}, ["--stop", "e", "--stop", "t", "--echo"]),
         ({"eos_token_id": list(range(150))}, ["--eos-token-id", ",".join(map(str, range(150)))]),
+        ({"num_beams": 3, "early_stopping": True}, ["--beams", 3, "--early-stopping", "true"]),
+        ({"no_repeat_ngram_size": 1}, ["--no-repeat-ngram-size", 1]),
         ({"temperature": None, "source": "web"}, []),
     ],
 )
@@ -78,6 +81,20 @@ def test_a_row_key_applies_to_that_row_alone(keys, options):
     words = ["generate", GPT2, *BRIEF, "--seed", 1]
     own, plain = rows(*words, "--greedy", stdin=[{"text": "Tea", **keys}, {"text": "Tea"}])
     assert [own, plain] == rows(*words, "Tea", *options) + rows(*words, "Tea")
+
+
+def test_a_row_keeps_the_sampling_options_that_it_does_not_name():
+    words = ["generate", GPT2, *BRIEF, "--seed", 1]
+    given = [{"text": "Tea", "top_k": 9}, {"text": "Tea", "greedy": True}]
+    wanted = rows(*words, "Tea", "--temperature", 3, "--top-k", 9) + rows(*words, "Tea")
+    assert rows(*words, "--temperature", 3, stdin=given) == wanted
+
+
+def test_greedy_tokens_head_their_alternatives():
+    (row,) = rows("generate", GPT2, "Tea", *BRIEF, "--top-logprobs", 3)
+    assert np.shape(row["top_ids"]) == np.shape(row["top_logprobs"]) == (len(row["ids"]), 3)
+    assert [ids[0] for ids in row["top_ids"]] == row["ids"]
+    assert [values[0] for values in row["top_logprobs"]] == row["logprobs"]
 
 
 @pytest.mark.parametrize(
@@ -113,6 +130,25 @@ def test_perplexity_is_over_all_tokens(stats):
 def test_a_packed_document_scores_as_it_does_alone(tmp_path):
     run("prepare", GPT2, *TEXTS, "--pack", "--seq-length", 32, "--save-dir", tmp_path)
     assert rows("score", GPT2, "--input", tmp_path) == rows("score", GPT2, *TEXTS)
+
+
+def test_classify_prints_the_best_label_and_the_accuracy(stats):
+    results = rows("classify", BERT, *TEXTS)
+    lines = [f"{row['label']}\t{max(row['probabilities']):.4f}" for row in results]
+    assert run("classify", BERT, *TEXTS).stdout.splitlines() == lines
+
+    right = [row["label"] for row in results]
+    labels = [right[0], "no" if right[1] == "yes" else "yes", None]
+    given = [{"text": text, "label": label} for text, label in zip(TEXTS, labels, strict=True)]
+    result, totals = stats("classify", BERT, stdin=given)
+    assert "acc = 0.500" in result.stderr and totals["accuracy"] == 0.5
+    fails("classify", BERT, stdin=[{"text": "Tea", "label": "never"}], saying=["line 1", "never"])
+
+
+def test_classes_may_be_renamed():
+    (row,) = rows("classify", BERT, "Tea", "--labels", "a,b,c")
+    assert row["label"] == "abc"[np.argmax(row["logits"])]
+    fails("classify", BERT, "Tea", "--labels", "a,b", saying="has 3", status=2)
 
 
 def embeddings(*options):
@@ -175,6 +211,16 @@ def test_inspect():
     assert re.search(r"lm_head\.weight +bf16 +\[301, 18\]", text)
 
 
+def test_inspect_sorts_tensors_and_escapes_their_names(tmp_path):
+    names = ["layer.10", "layer.2", "\x1b[2J"]
+    write_tensors(tmp_path / "model.safetensors", dict.fromkeys(names, np.zeros(1)))
+    (tmp_path / "config.json").write_bytes((LLAMA / "config.json").read_bytes())
+    listed = run("inspect", tmp_path).stdout.split("tensors:\n")[1].splitlines()
+    assert [line.split()[0] for line in listed] == ['"\\u001b[2J"', "layer.2", "layer.10"]
+    (facts,) = rows("inspect", tmp_path, "--config-only")
+    assert facts["memory"] and "tensors" not in facts
+
+
 def bench(*args, **options):
     return rows("bench", *args, "--no-limits", "--runs", 2, **options)[0]
 
@@ -194,9 +240,12 @@ def test_bench_on_real_rows():
     report = bench(GPT2, "--new-tokens", 0, stdin=[{"input_ids": [1, 2, 3]}] * 2)
     assert (report["prefill_tokens"], report["decode_tokens_per_second"]) == (6, None)
     assert bench(T5, *TEXTS, "--beams", 2, "--new-tokens", 8)["task"] == "translate"
+    assert bench(BERT, *TEXTS)["prefill_tokens"] == sum(
+        len(row["input_ids"]) for row in rows("tokenize", BERT, *TEXTS)
+    )
 
 
-@pytest.mark.native
+@pytest.mark.exhaustive
 def test_bench_gives_shares_of_the_limits():
     text = run("bench", GPT2, "--runs", 1, "--threads", 1).stdout
     assert re.search(r"^decode .* \d+% of the read bandwidth$", text, re.MULTILINE)
