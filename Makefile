@@ -34,7 +34,7 @@ wheel:
 	@command -v python3-config >/dev/null || scripts/system-packages python-headers
 	rm -f build/dist/*.whl
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$$(scripts/python-env test)" -m pip wheel --quiet --no-deps \
-	    --wheel-dir build/dist .
+	    --config-settings build-dir=build/wheel --wheel-dir build/dist .
 
 test: build-release
 	ctest --preset release -j $(JOBS)

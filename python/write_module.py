@@ -13,7 +13,7 @@ import cffi
 
 HERE = Path(__file__).resolve().parent
 INCLUDE = HERE.parent / "include"
-CALLBACKS = 'extern "Python" bool on_prepare(void *, const lq_prepare_totals *, const lq_error *);'
+CALLBACKS = 'extern "Python" bool on_progress(void *, double);'
 
 
 def with_includes(path: Path) -> str:
@@ -22,9 +22,9 @@ def with_includes(path: Path) -> str:
 
 
 def declarations(header: str) -> str:
-    """What is left without the preprocessor, which cffi lacks."""
+    """What is left without the preprocessor, of which cffi knows only whole numbers."""
     header = re.sub(r"#ifdef __cplusplus.*?#endif", "", header, flags=re.DOTALL)
-    return re.sub(r"^#(.*\\\n)*.*|LQ_API ", "", header, flags=re.MULTILINE)
+    return re.sub(r"^#(?!define \w+ \d+$)(.*\\\n)*.*|LQ_API ", "", header, flags=re.MULTILINE)
 
 
 def main(output: str) -> None:

@@ -11,6 +11,7 @@ from loquo.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from loquo.exporting import export
 from loquo.factory import Tokenizer
 from loquo.model import Model, Result
 from loquo.pipelines import pipeline
@@ -33,6 +34,7 @@ __all__ = [
     "RotaryEmbedding",
     "Tokenizer",
     "UnsupportedError",
+    "export",
     "pipeline",
     "prepare",
 ]

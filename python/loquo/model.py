@@ -116,7 +116,7 @@ class Run:
     def __init__(self, model: "Model", requests: Iterable[Options], batch_size: int | None) -> None:
         self._model = model
         self._requests = enumerate(requests)
-        self._batch_size = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+        self._batch_size = model._batch_size if batch_size is None else batch_size
         self.seconds = 0.0  # in the model, without tokenizing
 
     def progress(self) -> Generator[Any, None, None]:
@@ -185,10 +185,12 @@ class Model:
         precision: Precision = "exact",
         threads: int | None = None,
         cache_size: int | None = None,
+        device: str | None = None,
+        prefix_dir: StrPath | None = None,
         revision: str | None = None,
         **download: Any,
     ) -> None:
-        """`download` takes `cache_dir`, `local_files_only` and `token`."""
+        """`device` is for an export. `download` takes `cache_dir`, `local_files_only` and `token`."""
         self.path = hub.locate(name, weights=True, revision=revision, **download)
         self.tokenizer_path = self.path
         if tokenizer is not None:
@@ -198,6 +200,8 @@ class Model:
             tokenizer_path=None if tokenizer is None else self.tokenizer_path,
             precision=choice("precision", precision, PRECISIONS),
             load_threads=threads,
+            device=device,
+            prefix_dir=prefix_dir,
         )
         self._handle = opened("lq_model", lib.lq_model_open, c_string(self.path), options.pointer)
         self._scheduling = {"threads": threads, "cache_size": cache_size}
@@ -206,6 +210,7 @@ class Model:
         info = lib.lq_model_get_info(self._handle)
         self.architecture: str = ffi.string(info.architecture).decode()
         self.tasks = [str(task) for task, bit in TASKS.items() if info.tasks >> bit & 1]
+        self._batch_size: int = info.batch_size or DEFAULT_BATCH_SIZE
         self.context: int | None = info.context or None
         self.labels = [string_of(info.labels[index]) or "" for index in range(info.label_count)]
 

@@ -299,6 +299,8 @@ MODEL_OPTIONS = [
     "precision",
     "threads",
     "cache_size",
+    "device",
+    "prefix_dir",
     "revision",
     "cache_dir",
     "local_files_only",
@@ -322,11 +324,12 @@ def pipeline(
     model: StrPath | Model,
     *,
     tokenizer: StrPath | PreTrainedTokenizer | None = None,
-    device: Literal["cpu", -1] | None = None,
+    device: str | int | None = None,
     **arguments: Any,
 ) -> Any:
     """Opens a model for a task. `arguments` are those of Model, and defaults for every call."""
-    choice("device", device, dict.fromkeys([None, "cpu", -1]))
+    if device not in (None, "cpu", -1):
+        arguments["device"] = f"cuda:{device}" if isinstance(device, int) else device
     if languages := re.fullmatch(r"translation_(\w+?)_to_(\w+)", task):
         task, arguments = (
             "translation",

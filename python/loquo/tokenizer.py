@@ -109,15 +109,17 @@ class PreTrainedTokenizer:
     eos_token, eos_token_id = _token("eos_token", "eos_id")
     pad_token, pad_token_id = _token("pad_token", "pad_id")
     unk_token, unk_token_id = _token("unk_token", "unknown_id")
+    sep_token, sep_token_id = _token("sep_token", "sep_id")
+    cls_token, cls_token_id = _token("cls_token", "cls_id")
+    mask_token, mask_token_id = _token("mask_token", "mask_id")
 
     def __init__(self, source: Any, handle: Any = None) -> None:
         """Use AutoTokenizer.from_pretrained, or the factory."""
-        # Each of these is None while the tokenizer's own setting holds.
-        self.chat_template: str | None = None
-        self.padding_side: Side = None
-        self.truncation_side: Side = None
-        self.threads: int | None = None
         self._open(source, handle)
+        self.padding_side: Side = "left" if self._info.pads_left else "right"
+        self.truncation_side: Side = "left" if self._info.truncates_left else "right"
+        self.chat_template: str | None = None  # None: the tokenizer's own
+        self.threads: int | None = None
 
     def _open(self, source: Any, handle: Any = None) -> None:
         self._handle = handle or source.open()
@@ -125,6 +127,15 @@ class PreTrainedTokenizer:
         self._info = lib.lq_tokenizer_get_info(self._handle)
         self._encoders = Spares()
         self._templates: dict[str | None, Any] = {}
+
+    def _as_set_up(self) -> Any:
+        """A handle that holds the sides too, for a call that takes no options of encoding."""
+        source = self._source
+        for name, is_left in [("padding", "pads_left"), ("truncation", "truncates_left")]:
+            side = getattr(self, f"{name}_side")
+            if (side == "left") != getattr(self._info, is_left):
+                source = source.changed(f"{name}_side", side)
+        return self._handle if source is self._source else source.open()
 
     def __reduce__(self) -> tuple[Any, ...]:
         public = [name for name in PreTrainedTokenizer.__slots__ if not name.startswith("_")]
@@ -143,6 +154,15 @@ class PreTrainedTokenizer:
     @model_max_length.setter
     def model_max_length(self, length: int) -> None:
         self._open(self._source.changed("model_max_length", length))
+
+    @property
+    def all_special_ids(self) -> list[int]:
+        """Those that `skip_special_tokens` skips, in ascending order."""
+        return [self._info.special_ids[index] for index in range(self._info.special_count)]
+
+    @property
+    def all_special_tokens(self) -> Any:
+        return self.convert_ids_to_tokens(self.all_special_ids)
 
     @property
     def crop_start(self) -> int:

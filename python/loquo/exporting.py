@@ -1,0 +1,69 @@
+"""Writing a checkpoint as ONNX graphs."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from loquo import hub
+from loquo._native import Options, StrPath, c_string, call, choice, ffi, lib
+from loquo.errors import Error
+
+MATHS = {"fp32": lib.LQ_MATH_FP32, "fp16": lib.LQ_MATH_FP16}
+
+
+def _on_interrupt(_kind: Any, error: BaseException, traceback: Any) -> None:
+    """Keeps an exception, such as that of Ctrl-C, which can't pass through C."""
+    ffi.from_handle(traceback.tb_frame.f_locals["user"]).append(error)
+
+
+@ffi.def_extern(onerror=_on_interrupt)  # type: ignore[misc]
+def on_progress(user: Any, _part: float) -> bool:
+    """Entering Python is what lets its signal handlers run."""
+    return True
+
+
+def export(
+    model: StrPath,
+    onnx_dir: StrPath = ".",
+    *,
+    tokenizer: StrPath | None = None,
+    math: Literal["fp32", "fp16"] = "fp32",
+    seq_length: int | None = None,
+    batch_size: int | None = None,
+    opset: int | None = None,
+    verify: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    prefix_dir: StrPath | None = None,
+    revision: str | None = None,
+    **download: Any,
+) -> list[Path]:
+    """Does what `loquo export` does, and returns the export's files, the graphs first.
+
+    `download` takes `cache_dir`, `local_files_only` and `token`.
+    """
+    interrupts: list[BaseException] = []
+    options = Options(
+        "lq_export_options",
+        tokenizer_path=tokenizer and hub.locate(tokenizer, weights=False, **download),
+        prefix_dir=prefix_dir,
+        math=choice("math", math, MATHS),
+        seq_length=seq_length,
+        batch_size=batch_size,
+        opset=opset,
+        verify=verify,
+        overwrite=overwrite,
+        device=device,
+        threads=threads,
+        progress=lib.on_progress,
+        user=ffi.new_handle(interrupts),
+    )
+    path = hub.locate(model, weights=True, revision=revision, **download)
+    handed = ffi.new("lq_export_result **")
+    try:
+        call(lib.lq_export, c_string(path), c_string(onnx_dir), options.pointer, handed)
+    except Error as error:
+        raise (interrupts or [error])[0] from None
+    result = ffi.gc(handed[0], lib.lq_free)
+    names = ffi.unpack(result.files, result.file_count)
+    return [Path(onnx_dir, ffi.string(name).decode()) for name in names]
