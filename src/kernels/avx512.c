@@ -31,9 +31,18 @@ static double spin_pairs(size_t rounds) {
     return 4.0 * LANES * TILE_SUMS * (double)rounds;
 }
 
+static void restore_panel(const void *panel, size_t depth, void *expanded) {
+    expand_compact(false, panel, depth, expanded);
+}
+
+DEFINE_MULTIPLY(multiply_plain_bf16, PANEL_BF16, true)
 DEFINE_MULTIPLY(multiply_pairs, PANEL_BF16_ROUNDED, false)
 DEFINE_MULTIPLY(multiply_plain_pairs, PANEL_BF16_ROUNDED, true)
 
 const multiplier avx512_bf16_multiplier = {pack_bf16,           pair_as_bf16, paired_input_bytes,
-                                           multiply_pairs,      spin_pairs,   expand_bf16,
+                                           multiply_pairs,      spin_pairs,   restore_panel,
                                            multiply_plain_pairs};
+
+const multiplier avx512_late_widening_multiplier = {
+    pack_bf16,          NULL,          float_input_bytes,  multiply_bf16,
+    spin_multiply_adds, restore_panel, multiply_plain_bf16};

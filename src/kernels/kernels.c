@@ -5,7 +5,7 @@
 #endif
 
 extern const kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
-extern const multiplier avx512_bf16_multiplier;
+extern const multiplier avx512_bf16_multiplier, avx512_late_widening_multiplier;
 
 /* For a CPU that lacks the instruction which a set's words_dot stands on. */
 static void borrow_dot_products(kernels *set, const kernels *lender) {
@@ -22,6 +22,8 @@ kernels kernels_for(isa set) {
     if (set == ISA_AVX2) return avx2_kernels;
     kernels chosen = avx512_kernels;
     if (!__builtin_cpu_supports("avx512vnni")) borrow_dot_products(&chosen, &avx2_kernels);
+    // Zen shifts on other pipes than it multiplies on, so it widens weights for free as it goes.
+    if (__builtin_cpu_is("amd")) chosen.formats[PANEL_BF16] = avx512_late_widening_multiplier;
     if (__builtin_cpu_supports("avx512bf16"))
         chosen.formats[PANEL_BF16_ROUNDED] = avx512_bf16_multiplier;
 #else

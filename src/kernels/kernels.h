@@ -42,7 +42,7 @@ typedef struct multiplier {
     /* Runs its multiplying instruction alone, and returns the number of operations. */
     double (*spin)(size_t rounds);
     /* Where many rows will use a panel, decoding it once is faster, and gives the same bits. Both
-     * are NULL if there is nothing to gain. The result is no larger than a PANEL_F16 of whole
+     * are NULL if there is nothing to gain. The result is no larger than a PANEL_F32 of whole
      * groups. */
     void (*expand)(const void *panel, size_t depth, void *expanded);
     void (*multiply_expanded)(const product *work);

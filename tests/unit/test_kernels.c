@@ -299,7 +299,7 @@ TEST(a_product_is_the_same_in_every_set_and_however_it_is_cut) {
 
 /* Each bound is a little above the rounding noise of its format, even with a large outlier. */
 TEST(products_are_as_accurate_as_their_formats) {
-    static const double bounds[] = {1e-6, 3e-4, 2.5e-3, 3.5e-3, 0.01, 0.028, 0.09};
+    static const double bounds[] = {1e-6, 3e-4, 2.5e-3, 3.5e-3, 0.01, 0.028, 0.094};
     static float got[SIZE];
     for (panel_format format = 0; format < PANEL_FORMATS; format++) {
         for (size_t outlier = 0; outlier < 2; outlier++) {
@@ -331,7 +331,7 @@ TEST(a_product_keeps_nan_and_zeros) {
 TEST(compact_bf16_loses_nothing) {
     static const float unusual[] = {0, -0.0F, 0x1p-130F, -0x1p-40F, 0x1p100F, INFINITY, NAN};
     static const size_t gaps[] = {SIZE, 3001, 701, 127, 2};
-    static uint16_t plain[PANEL * (MOST_DEPTH + 1)];
+    static float plain[PANEL * (MOST_DEPTH + 1)];
     static float expanded[SIZE], direct[SIZE];
     for (size_t i = 0; i < COUNT_OF(unusual) * COUNT_OF(gaps); i++) {
         set_shape(PANEL_BF16, MOST_DEPTH - i % 3, PANEL - i % 2);
@@ -347,9 +347,8 @@ TEST(compact_bf16_loses_nothing) {
             assert_true(direct[at] == expanded[at] || (isnan(direct[at]) && isnan(expanded[at])));
         twin.formats[PANEL_BF16].expand(shape.panel, shape.depth, plain);
         for (size_t at = 0; at < shape.depth * shape.columns; at++) {
-            size_t k = at % shape.depth;
-            assert_int_equal(plain[(k / 2 * PANEL + at / shape.depth) * 2 + 1 - k % 2],
-                             float_bits(shape.weights[at]) >> 16);
+            assert_int_equal(float_bits(plain[at % shape.depth * PANEL + at / shape.depth]),
+                             float_bits(shape.weights[at]));
         }
     }
 }

@@ -8,8 +8,8 @@ enum {
         64, /* for each thread, from which sharing out rows moves less than sharing weights */
     MOST_ROWS = 256,
     SHALLOW = 512,
-    MOST_DEPTH = 2048,
-    EXPANDED_BYTES = sizeof(uint16_t) * MOST_DEPTH * PANEL,
+    MOST_DEPTH = 1024,
+    EXPANDED_BYTES = sizeof(float) * MOST_DEPTH * PANEL,
 };
 
 /* A task is a block of rows times one panel of one part. Each thread has `whole` tasks, and perhaps

@@ -32,7 +32,6 @@ INLINE void multiply_tile(tile_shape shape, tile t) {
 DEFINE_MULTIPLY(multiply_f32, PANEL_F32, false)
 DEFINE_MULTIPLY(multiply_f16, PANEL_F16, false)
 DEFINE_MULTIPLY(multiply_bf16, PANEL_BF16, false)
-DEFINE_MULTIPLY(multiply_plain_bf16, PANEL_BF16, true)
 DEFINE_MULTIPLY(multiply_int8, PANEL_INT8, false)
 DEFINE_MULTIPLY(multiply_int6, PANEL_INT6, false)
 DEFINE_MULTIPLY(multiply_int4, PANEL_INT4, false)
@@ -51,10 +50,10 @@ DEFINE_PACK(pack_int4, PANEL_INT4)
                 [PANEL_F16] = {pack_f16, NULL, float_input_bytes, multiply_f16,               \
                                spin_multiply_adds},                                           \
                 [PANEL_BF16] = {pack_bf16, NULL, float_input_bytes, multiply_bf16,            \
-                                spin_multiply_adds, expand_bf16, multiply_plain_bf16},        \
+                                spin_multiply_adds, widen_panel, multiply_f32},               \
                 [PANEL_BF16_ROUNDED] = {pack_bf16, round_to_bf16, float_input_bytes,          \
-                                        multiply_bf16, spin_multiply_adds, expand_bf16,       \
-                                        multiply_plain_bf16},                                 \
+                                        multiply_bf16, spin_multiply_adds, widen_panel,       \
+                                        multiply_f32},                                        \
                 [PANEL_INT8] = {pack_int8, quantize_row, integer_input_bytes, multiply_int8,  \
                                 spin_dot_products},                                           \
                 [PANEL_INT6] = {pack_int6, quantize_row, integer_input_bytes, multiply_int6,  \

@@ -140,13 +140,20 @@ INLINE void read_compact(compact_reader *from, size_t k, size_t first, size_t co
     from->unit += COMPACT_UNIT;
 }
 
-static void expand_bf16(const void *panel, size_t depth, void *expanded) {
+/* To a plain bf16 panel, or widened to a PANEL_F32. */
+INLINE void expand_compact(bool widened, const void *panel, size_t depth, char *expanded) {
     compact_reader from = {panel};
-    char *plain = expanded;
-    for (size_t k = 0; k < depth; k += 2, plain += PLAIN_UNIT) {
+    for (size_t k = 0; k < depth; k += 2, expanded += widened ? 2 * PLAIN_UNIT : PLAIN_UNIT) {
         words pairs[PANEL_VECTORS];
         read_compact(&from, k, 0, PANEL_VECTORS, pairs);
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++)
-            words_store(plain + v * sizeof(words), pairs[v]);
+        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+            char *place = expanded + v * sizeof(words);
+            words_store(place, widened ? vec_bits(vec_from_bf16(pairs[v], 0)) : pairs[v]);
+            if (widened) words_store(place + PLAIN_UNIT, vec_bits(vec_from_bf16(pairs[v], 1)));
+        }
     }
+}
+
+static void widen_panel(const void *panel, size_t depth, void *expanded) {
+    expand_compact(true, panel, depth, expanded);
 }

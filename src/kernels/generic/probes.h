@@ -9,11 +9,18 @@ INLINE void keep_alive(vec result) {
     (void)sink;
 }
 
-static double spin_multiply_adds(size_t rounds) {
+/* Lanes that the compiler knew to be equal would be computed only once. */
+INLINE vec unknown_lanes(void) {
     volatile float unknown = 0.5F;
-    vec half = vec_splat(unknown);
+    float lanes[LANES];
+    for (size_t i = 0; i < LANES; i++) lanes[i] = unknown;
+    return vec_load(lanes);
+}
+
+static double spin_multiply_adds(size_t rounds) {
+    vec half = unknown_lanes();
     vec sums[TILE_SUMS];
-    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_splat(unknown);
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = unknown_lanes();
     for (size_t round = 0; round < rounds; round++) {
         UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_fma(half, half, sums[i]);
     }
@@ -23,13 +30,15 @@ static double spin_multiply_adds(size_t rounds) {
 }
 
 static double spin_dot_products(size_t rounds) {
-    volatile uint32_t unknown = 0x01020304;
     words sums[TILE_SUMS];
-    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = words_splat(unknown);
-    words total = words_splat(unknown);
+    UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_bits(unknown_lanes());
+    words total = vec_bits(unknown_lanes());
+    uint32_t inputs[TILE_SUMS] = {0};
     for (size_t round = 0; round < rounds; round++) {
-        // Where a product takes several instructions, constant factors would let them be hoisted.
-        UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = words_dot(sums[i], total, sums[i]);
+        // Where a product takes several instructions, constant inputs would let them be hoisted.
+        if (!BIASED_DOT) __asm__ volatile("" : "+m"(inputs));
+        UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] =
+            words_dot(sums[i], total, words_splat(inputs[i]));
     }
     UNROLL for (size_t i = 0; i < TILE_SUMS; i++) total = words_add(total, sums[i]);
     keep_alive(vec_from_integers(total));
