@@ -30,10 +30,14 @@ static bool generates(const model_run *run) {
 static lq_status submit_conversation(model_run *run, const row_item *item, lq_request *request,
                                      lq_job **job, lq_error *error) {
     int32_t *ids = NULL;
-    TRY(prompter_encode(&run->prompts, item->row->text, item->object, &ids, &request->id_count,
-                        error));
+    lq_status status = prompter_encode(&run->prompts, item->row->text, item->object, &ids,
+                                       &request->id_count, error);
+    // The lack of a template is no fault of the rows that need none.
+    if (status == LQ_ERROR_UNSUPPORTED && !run->prompts.chat_template)
+        return error->status = LQ_ERROR_INPUT;
+    TRY(status);
     request->ids = ids;
-    lq_status status = lq_scheduler_submit(run->scheduler, request, job, error);
+    status = lq_scheduler_submit(run->scheduler, request, job, error);
     lq_free(ids);
     return status;
 }
@@ -200,6 +204,8 @@ lq_status jobs_open_scheduler(model_run *run, lq_scheduler_options options, lq_e
 
 lq_status jobs_open(invocation *call, model_run *run, lq_error *error) {
     TRY(request_from_options(run->task, &run->request, error));
+    if (run->request.top_logprobs && !output_settings.json)
+        return fail(error, LQ_ERROR_ARGUMENT, "--top-logprobs needs --json");
     TRY(input_open(call, &run->rows, error));
     TRY(model_open(call, &run->model, error));
     TRY(jobs_open_scheduler(run, model_scheduler_options(), error));

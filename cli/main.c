@@ -22,6 +22,18 @@ static const struct {
 #undef ENTRY
 };
 
+/* These change no result, so a command that has no use for one accepts it, and does not list it. */
+static size_t unused;
+static const option_group needless_options = {
+    "",
+    (const option[]){
+        {"threads", "N", .size = &unused, .min = 1, .incidental = true},
+        {"batch-size", "N", .size = &unused, .min = 1, .incidental = true},
+        {"cache-size", "BYTES", .bytes = &unused, .incidental = true},
+        {0},
+    },
+};
+
 static lq_status print_overview(lq_error *error) {
     buffer help = {0};
     buffer_append_string(&help, "Runs text models from their published checkpoints.\n\n"
@@ -75,20 +87,22 @@ static lq_status run_command(const char *name, char **words, size_t count, invoc
                              lq_error *error) {
     const command *chosen = NULL;
     TRY(find_command(name, &chosen, error));
-    const option_group *groups[2 * COMMAND_MAX_GROUPS + 3] = {0};
+    const option_group *groups[2 * COMMAND_MAX_GROUPS + 4] = {0};
     size_t own = 0;
     for (size_t i = 0; i < COMMAND_MAX_GROUPS && chosen->groups[i]; i++) {
         if (chosen->groups[i]->brings) groups[own++] = chosen->groups[i]->brings;
         groups[own++] = chosen->groups[i];
     }
-    groups[own] = &source_options;
-    groups[own + 1] = &stats_options;
+    groups[own++] = &source_options;
+    groups[own++] = &stats_options;
+    groups[own] = &needless_options;
 
     arguments parsed;
     lq_status status = options_parse(groups, words, count, &parsed, error);
     call->name = name;
     call->given = parsed.given;
     TRY(status);
+    groups[own] = NULL;
     if (parsed.help) return print_help(name, chosen, groups, error);
     TRY(assign_positionals(name, chosen, parsed, call, error));
     TRY(stats_open(error));

@@ -146,7 +146,7 @@ static lq_status check_input_survives(const char *input, lq_error *error) {
 static lq_status start_job(invocation *call, runner *run, lq_error *error) {
     const char *input = lq_rows_get_info(run->feed.rows)->name;
     TRY(check_input_survives(input, error));
-    run->origin = call->text_count ? "text" : arena_printf(&call->memory, "%s: line", input);
+    run->origin = arena_printf(&call->memory, "%s: %s", input, call->text_count ? "text" : "line");
     run->waiting_ranks = arena_new(&call->memory, bool, ranks_count());
     if (!run->origin || !run->waiting_ranks) return fail_memory(error);
     TRY(conveyor_open(ranks_count(), &run->belt, error));

@@ -92,6 +92,8 @@ static lq_status make_request(model_run *run, lq_error *error) {
     TRY(request_from_options(run->task, &run->request, error));
     if (run->task != LQ_TASK_TRANSLATE && settings.beams != LQ_UNSET)
         return fail(error, LQ_ERROR_ARGUMENT, "--beams is for a model that translates");
+    if (run->task == LQ_TASK_TRANSLATE && !settings.new_tokens)
+        return fail(error, LQ_ERROR_ARGUMENT, "a translation needs --new-tokens of 1 or more");
     run->request.beams = settings.beams;
     if (run->task == LQ_TASK_GENERATE) {
         run->request.sample = 0;

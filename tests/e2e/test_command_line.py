@@ -64,6 +64,7 @@ def test_wrong_commands(words, saying):
         (["--greedy", "--top-k", 5], "greedy can't go with"),
         (["--input", "rows.txt"], "only one of"),
         (["--resume"], "--output"),
+        (["--top-logprobs", 2], "needs --json"),
     ],
 )
 def test_wrong_options(options, saying):
@@ -79,6 +80,12 @@ def test_spellings_of_the_same_command():
     assert dashes == rows("generate", GPT2, *BRIEF, stdin="--json")
 
 
+def test_options_that_change_no_result_are_accepted_everywhere():
+    bounds = ["--threads", 1, "--batch-size", 4, "--cache-size", "1G"]
+    for words in (["tokenize", GPT2, "Tea"], ["detokenize", GPT2, "5"], ["inspect", GPT2]):
+        assert run(*words, *bounds).stdout == run(*words).stdout
+
+
 def test_no_rows_give_no_results():
     assert run("score", GPT2).stdout == ""
 
@@ -88,6 +95,22 @@ def test_a_terminal_is_not_waited_on_for_rows():
     result = subprocess.run([*COMMAND, "score", GPT2], stdin=follower, capture_output=True)
     os.close(leader), os.close(follower)
     assert (result.returncode, b"no rows" in result.stderr) == (2, True)
+
+
+@pytest.mark.native
+def test_a_terminal_shows_the_rate_and_the_time_left(tmp_path):
+    (tmp_path / "rows").write_text("The kettle is on\n" * 100_000)
+    leader, follower = pty.openpty()
+    words = [*COMMAND, "generate", GPT2, "--input", tmp_path / "rows", "--threads", "1"]
+    env = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=follower, env=env) as process:
+        os.close(follower)
+        shown = b""
+        while b"left" not in shown:
+            shown += os.read(leader, 1000)
+        process.kill()
+    os.close(leader)
+    assert re.search(rb"\r\[[ =]+\] +\d+%  \d+ rows, [\d.]+ rows/s, \d+:\d\d left", shown)
 
 
 def test_missing_files_are_named(tmp_path):

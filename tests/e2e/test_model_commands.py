@@ -110,6 +110,9 @@ def test_chat_goes_through_the_template():
     conversation = {"messages": [{"role": "user", "content": "Hi"}]}
     assert rows("generate", LLAMA, *BRIEF, stdin=[conversation]) == wanted
     fails("generate", GPT2, "Hi", "--chat", saying="no chat template")
+    mixed = [conversation, {"text": "Hi"}]
+    bad, good = rows("score", GPT2, "--on-error", "skip", stdin=mixed, status=3)
+    assert "no chat template" in bad["error"] and good["ids"]
 
 
 def test_a_model_that_can_not_do_the_task_names_a_command_that_works():
