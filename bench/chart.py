@@ -30,9 +30,14 @@ def bar(x: float, y: float, width: float, colour: str) -> str:
 
 def draw(ratios: dict[str, dict[str, float]]) -> str:
     unit = WIDTH / max(ratio for row in ratios.values() for ratio in row.values())
-    shapes = [label(10, 20, "Speed as a multiple of the best peer's at the like precision", size=14)]
+    shapes = [
+        label(10, 20, "Speed as a multiple of the best peer's at the like precision", size=14)
+    ]
     for place, (precision, colour) in enumerate(COLOURS.items()):
-        shapes += [bar(LEFT + 80 * place, 33, 14, colour), label(LEFT + 80 * place + 18, 42, precision)]
+        shapes += [
+            bar(LEFT + 80 * place, 33, 14, colour),
+            label(LEFT + 80 * place + 18, 42, precision),
+        ]
     y = TOP
     for work, row in ratios.items():
         shapes.append(label(LEFT - 8, y + len(row) * BAR / 2 + 4, work, "end"))

@@ -110,16 +110,22 @@ def heat(peer: Peer, shape: str, threads: int) -> dict[str, float]:
     return dict(json.loads(common.cached(f"{key}.json", write).read_text()))
 
 
-def finalists(peers: list[Peer], shape: str, precision: str, work: Work, threads: int) -> list[Peer]:
+def finalists(
+    peers: list[Peer], shape: str, precision: str, work: Work, threads: int
+) -> list[Peer]:
     # One row is bound by memory, so either 16-bit format is a like peer to both of ours.
     sixteen = {"exact", "bf16"}
     like = sixteen if precision in sixteen and work.rows == 1 and work.new else {precision}
-    rates = {peer: heat(peer, shape, threads)[work.name] for peer in peers if peer.precision in like}
+    rates = {
+        peer: heat(peer, shape, threads)[work.name] for peer in peers if peer.precision in like
+    }
     best = sorted(rates, key=lambda peer: -rates[peer])[:2]
     return [peer for peer in best if rates[peer] >= CLOSE * rates[best[0]]]
 
 
-def race(peers: list[Peer], shape: str, precision: str, work: Work, options: Namespace) -> common.Cell:
+def race(
+    peers: list[Peer], shape: str, precision: str, work: Work, options: Namespace
+) -> common.Cell:
     name = f"{shape}, {work.name}"
     phase = "decode" if work.new else "prefill"
     shares: list[float] = []
