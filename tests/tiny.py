@@ -66,6 +66,16 @@ def write_tensors(path, tensors, holes=None):
         file.truncate(8 + len(text) + end)
 
 
+def with_many_words(scratch):
+    """A Llama of 290 MB. Its file is sparse, so it takes no room on the disk."""
+    words = 4_000_000
+    folder = checkpoint("llama", scratch, vocab_size=words, tie_word_embeddings=True)
+    tensors = read_tensors(folder / "model.safetensors")
+    del tensors["lm_head.weight"], tensors["model.embed_tokens.weight"]
+    write_tensors(folder / "model.safetensors", tensors, {"model.embed_tokens.weight": (words, 18)})
+    return folder
+
+
 def assert_matches(results, wanted, tolerance=1e-4):
     """Checks each key of the wanted rows: arrays of floats to a tolerance, the rest exactly."""
     assert len(results) == len(wanted)

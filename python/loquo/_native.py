@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import importlib.util
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +30,10 @@ EXCEPTIONS = {
     lib.LQ_ERROR_UNSUPPORTED: errors.UnsupportedError,
     lib.LQ_ERROR_MEMORY: errors.OutOfMemoryError,
 }
+
+# The library looks for ONNX Runtime by the PATH, which need not lead to this environment.
+if (_runtime := importlib.util.find_spec("onnxruntime")) and _runtime.origin:
+    os.environ.setdefault("LOQUO_ONNXRUNTIME", str(Path(_runtime.origin).with_name("capi")))
 
 
 def exception(error: Any) -> errors.Error:
@@ -79,7 +85,8 @@ class Spares:
 
 @functools.cache
 def _field_types(kind: str) -> dict[str, str]:
-    return {name: field.type.cname for name, field in ffi.typeof(kind).fields if name != "size"}
+    fields = ffi.typeof(kind).fields[1:]  # after the size
+    return {name: field.type.cname.removeprefix("struct ") for name, field in fields}
 
 
 class Options:

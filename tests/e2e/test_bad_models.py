@@ -159,13 +159,7 @@ def test_an_empty_prompt_needs_a_start_token(tmp_path):
 
 @pytest.mark.native
 def test_a_model_too_large_for_memory(tmp_path):
-    """The file is sparse, so it takes no room on the disk."""
-    words = 4_000_000
-    folder = tiny.checkpoint("llama", tmp_path, vocab_size=words, tie_word_embeddings=True)
-    tensors = tiny.read_tensors(folder / "model.safetensors")
-    del tensors["lm_head.weight"], tensors["model.embed_tokens.weight"]
-    holes = {"model.embed_tokens.weight": (words, 18)}
-    tiny.write_tensors(folder / "model.safetensors", tensors, holes)
+    folder = tiny.with_many_words(tmp_path)
 
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (500 << 20, 500 << 20))

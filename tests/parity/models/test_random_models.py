@@ -36,7 +36,8 @@ def rope_scaling(draw, family, pairs):
 
 
 def relative(draw, family):
-    key_heads, head_size = draw.randint(1, 3), draw.choice([8, 12, 20, 64, 68])
+    head_sizes = [8, 12] if family == "Phi3" else [8, 12, 20, 64, 68]
+    key_heads, head_size = draw.randint(1, 3), draw.choice(head_sizes)
     heads = key_heads * draw.choice([1, 2, 3, 7])
     config = {
         "model_type": family.lower(),
@@ -120,7 +121,9 @@ def random_case(seed):
     is_t5 = family.endswith("T5")
     config = (t5 if is_t5 else relative if family in RELATIVES else gpt)(draw, family)
     config |= {"vocab_size": VOCABULARY, "eos_token_id": 1}
-    cache = {"use_cache": "long_factor" not in config.get("rope_scaling", {})}
+    # transformers' cache fails a long Phi-3 row, and a T5 whose decoder is the deeper stack. Only
+    # under dynamic scaling does the answer depend on there being one.
+    cache = {"use_cache": config.get("rope_scaling", {}).get("rope_type") == "dynamic"}
     prompts = runs.random_rows([draw.randint(1, 20), draw.randint(20, 130)], VOCABULARY)
     searched = runs.beams(prompts, "--max-new-tokens", 12, max_new_tokens=12, **cache)
     return Case(

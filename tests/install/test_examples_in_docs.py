@@ -1,0 +1,67 @@
+"""The README's examples run as they are written, on the models that they name."""
+
+import re
+import sys
+
+import pytest
+from installed import shell
+
+from harness import ROOT, run
+
+CI = (ROOT / ".ci" / "run").read_text()
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    assert found, f"{page} has no {language} example"
+    return found
+
+
+SHELL_LINES = [
+    line
+    for block in blocks("README.md", "sh")
+    for line in re.sub(r" +# .*|\\\n", "", block).splitlines()
+]
+
+
+def test_no_kind_of_example_is_left_out():
+    assert set(re.findall(r"^```(\w+)", (ROOT / "README.md").read_text(), re.M)) == {
+        *("sh", "c", "python")
+    }
+
+
+@pytest.mark.parametrize("line", SHELL_LINES)
+def test_a_shell_example(line):
+    if line.startswith("make "):
+        assert f"step {line}\n" in CI
+    else:
+        assert shell(line, cwd=ROOT).strip()
+
+
+@pytest.mark.parametrize("program", blocks("README.md", "c"), ids=lambda _: "README.md")
+def test_the_c_example(program, found, tmp_path):
+    (tmp_path / "example.c").write_text(program)
+    flags = "-Wall -Wextra -Werror $(pkg-config --cflags --libs loquo)"
+    shell(f"cc example.c {flags} -o example", env=found, cwd=tmp_path)
+    folder = run("pull", "openai-community/gpt2").stdout.strip()
+    wanted = run("generate", folder, "The kettle is", "--max-new-tokens", 20).stdout
+    assert shell(tmp_path / "example", folder, env=found) == wanted
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/rotary.md"])
+def test_the_python_examples(page, tmp_path):
+    program = "".join(blocks(page, "python"))
+    output = shell(sys.executable, "-W", "error", "-c", program, cwd=tmp_path)
+    assert bool(output.strip()) == ("print(" in program)
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        text = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+                assert anchor in slugs, f"{page.name}: {path}#{anchor}"
