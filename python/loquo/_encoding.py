@@ -48,9 +48,14 @@ class Rows:
 
     def lists(self, key: str) -> list[list[Any]]:
         joined = self.items[key]
-        items = joined.tolist() if joined.ndim == 1 else list(map(tuple, joined.tolist()))
-        bounds = itertools.pairwise([0, *self.lengths.cumsum().tolist()])
-        return [items[begin:end] for begin, end in bounds]
+        if joined.ndim > 1:
+            pairs = map(tuple, joined.tolist())
+            return [list(itertools.islice(pairs, length)) for length in self.lengths.tolist()]
+        rows: list[Any] = [None] * len(self.lengths)
+        items = (view("char", joined), joined.size, joined.itemsize)
+        if not lib.split_into_lists(*items, view("int64_t", self.lengths), id(rows)):
+            raise MemoryError
+        return rows
 
     def tensor(self, key: str, kind: str) -> Any:
         joined, width = self.items[key], self.lengths.max(initial=0)

@@ -1,0 +1,76 @@
+"""How much of the command's speed the Python package keeps."""
+
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import loquo
+from bench import common
+
+COLUMNS = ["Work", "The command", "Python", "Ratio"]
+GENERATOR = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOKENIZER = "openai-community/gpt2"
+NEW_TOKENS = 32
+
+
+def command_seconds(lines: list[str], *arguments: object) -> float:
+    """What the rows add to a run of the command, which leaves out its loading."""
+
+    def seconds(rows: list[str]) -> float:
+        with tempfile.TemporaryDirectory() as scratch:
+            source = Path(scratch, "rows.jsonl")
+            source.write_text("".join(json.dumps({"text": row}) + "\n" for row in rows))
+            files = ["--input", source, "--output", Path(scratch, "out"), "--json"]
+            return timed(lambda: common.run(common.LOQUO, *arguments, *files))
+
+    return seconds(lines) - seconds([])
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    _kept = work()  # freeing the result is the caller's time
+    return time.perf_counter() - started
+
+
+def tokenizing(lines: list[str], threads: int) -> tuple[float, float]:
+    tokenizer = loquo.AutoTokenizer.from_pretrained(TOKENIZER)
+    tokenizer.threads = threads
+    python = timed(lambda: tokenizer(lines))
+    command = command_seconds(lines, "tokenize", TOKENIZER, "--threads", threads)
+    megabytes = sum(len(line.encode()) for line in lines) / 1e6
+    return megabytes / command, megabytes / python
+
+
+def generating(lines: list[str], threads: int) -> tuple[float, float]:
+    generator = loquo.pipeline("text-generation", GENERATOR, threads=threads, ignore_eos=True)
+    python = timed(lambda: generator(lines, max_new_tokens=NEW_TOKENS))
+    options = ["--threads", threads, "--max-new-tokens", NEW_TOKENS, "--ignore-eos"]
+    command = command_seconds(lines, "generate", GENERATOR, *options)
+    return len(lines) * NEW_TOKENS / command, len(lines) * NEW_TOKENS / python
+
+
+def main() -> None:
+    options = common.parser(__doc__).parse_args()
+    text = common.test_data("text", "wikitext2-test.txt").read_text()
+    lines = [line for line in text.split("\n") if line.strip()]
+    prompts = [line[:60] for line in lines if len(line) > 60][:32]
+    works = {
+        "Tokenizing 25 MB in one call, MB/s": (tokenizing, lines * 20),
+        "Generating one row, tokens/s": (generating, prompts[:1]),
+        "Generating 32 rows, tokens/s": (generating, prompts),
+    }
+    table = []
+    for name, (measure, rows) in works.items():
+        if options.only in name:
+            runs = [measure(rows, options.threads) for _ in range(options.rounds)]
+            command, python = (statistics.median(rates) for rates in zip(*runs, strict=True))
+            table.append([name, *map(common.figure, [command, python]), f"{python / command:.2f}"])
+    text = f"{common.table(COLUMNS, table)}\n\n{common.machine(options.threads)}."
+    common.publish(options, "binding", text, common.ROOT / "docs" / "python.md")
+
+
+if __name__ == "__main__":
+    main()
