@@ -45,14 +45,14 @@ def with_pytorch(folder: Path, name: str, kind: str, threads: int) -> Generate:
     def generate(prompts: Prompts, count: int) -> Generation:
         ids, past = torch.tensor(prompts), None
 
-        @torch.inference_mode()
         def step() -> int:
             nonlocal ids, past
             output = model(ids, past_key_values=past, logits_to_keep=1)
             ids, past = output.logits.argmax(-1), output.past_key_values
             return int(ids[0])
 
-        return stepped(step, count)
+        with torch.inference_mode():
+            return stepped(step, count)
 
     return generate
 

@@ -25,10 +25,10 @@ def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
         change = f"{value / exact - 1:+.2%}"
         return [name.partition("/")[2], label, f"{bits:.2f}", f"{value:.3f}", change]
 
-    for precision in ["exact", "bf16", "int8", "int4"]:
+    for size in described["memory"]:
+        precision = size["precision"]
         value = exact if precision == "exact" else shapes.perplexity(folder, precision, windows)
-        bits = 8 * described["memory"][precision]["weight_bytes"] / described["parameters"]
-        yield row(f"`{precision}`", bits, value)
+        yield row(f"`{precision}`", 8 * size["weight_bytes"] / described["parameters"], value)
     if llama_cpp.ORIGINAL:
         quantized = llama_cpp.gguf(folder, key, "Q4_0")
         value = llama_cpp.ORIGINAL.perplexity(quantized, shapes.wikitext(), windows)
@@ -47,8 +47,8 @@ def main() -> None:
     ]
     table = common.table(["Model", "Precision", "Bits a weight", "Perplexity", "Change"], rows)
     note = (
-        f"On the first {options.windows} windows of {shapes.WINDOW} tokens of wikitext-2's test set, "
-        "scoring the second half of each, as llama-perplexity does."
+        f"On the first {options.windows} windows of {shapes.WINDOW} tokens of wikitext-2's test "
+        "set, scoring the second half of each, as llama-perplexity does."
     )
     common.publish(options, "quality", f"{table}\n\n{note}", common.ROOT / "docs" / "precisions.md")
 
