@@ -91,9 +91,10 @@ def test_a_template_as_an_editor_saved_it(tmp_path, encoding):
         ("\n{{ raise_exception('Roles must alternate') }}", ["line 2", "Roles must alternate"]),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", ["line 1", "deep"]),
         ("{{ 'a' * 10**12 }}", ["line 1"]),
+        ("", ["given.jinja is empty"]),
     ],
 )
-def test_a_templates_fault_has_its_line(tmp_path, source, saying):
+def test_a_templates_fault_is_named(tmp_path, source, saying):
     fails("template", LLAMA, "a", "--chat-template", template_file(tmp_path, source), saying=saying)
 
 

@@ -65,12 +65,12 @@ def test_the_limit_on_a_body(server):
 
 
 def test_unfinished_bodies_share_a_limit(server):
-    clients = []
-    while server.request(COMPLETIONS, SHORT).status != 429:
-        assert len(clients) < 64
-        clients.append(server.open_socket())
-        clients[-1].sendall(head(65536) + b" " * 65535)
-    assert len(clients) >= 32
+    clients = [server.open_socket() for _ in range(32)]
+    for client in clients:
+        client.sendall(head(65536) + b" " * 65535)
+    for _ in range(20):  # each takes a turn of the server's loop, as does each piece of a body
+        server.json("/health")
+    server.refuses(COMPLETIONS, SHORT, 429)
     for client in clients:
         client.close()
     wait_until(lambda: server.request(COMPLETIONS, SHORT).status == 200)
@@ -133,7 +133,7 @@ def test_a_long_prompt_runs_in_chunks_and_is_reused(roomy):
 
 
 def test_a_reader_that_stalls_holds_no_place(roomy):
-    wordy = ENDLESS | {"max_tokens": 500, "n": 16, "logprobs": 20, "stream": True}
+    wordy = ENDLESS | {"max_tokens": 200, "n": 40, "logprobs": 20, "stream": True}
     with Server(roomy, "--batch-size", 4, "--threads", 1) as server:
         stalled = server.send(COMPLETIONS, wordy).getresponse()
         wait_for_requests(server, 0)

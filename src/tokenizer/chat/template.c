@@ -24,6 +24,7 @@ static lq_status add_file(lq_chat_template *opened, span name, const char *path,
     if (!path) return fail_memory(error);
     span source;
     TRY(file_read_text(&opened->memory, path, JINJA_MAX_SOURCE, &source, error));
+    if (!source.size) return fail(error, LQ_ERROR_FORMAT, "%s is empty", path);
     return add_source(opened, name, path, source, error);
 }
 
