@@ -10,6 +10,7 @@
 
 enum {
     QUERY_BLOCK = 24,
+    STORED_ROWS = 2 * LANES,
     SPAN = 8 * PANEL,
     BLOCKS_TO_BALANCE = 4, /* for each thread; with fewer, each span is a task of its own */
 };
@@ -22,7 +23,9 @@ typedef struct attention_job {
     size_t group; /* query heads to each */
     side keys;
     size_t stretch_count;
+    size_t tasks;
     size_t spans; /* that each block is split into */
+    bool stores;  /* whether each task puts its own new keys and values in the cache */
 } attention_job;
 
 typedef struct key_range {
@@ -259,19 +262,52 @@ static const stretch *stretch_of_task(const attention_job *job, size_t task) {
     return first;
 }
 
+/* Keys are 0, and values 1. */
+static paged cached_part(const attention_job *job, const sequence *state, size_t part,
+                         size_t key_head) {
+    cached(*places)[2] = job->run->model->layout.tensors;
+    return in_cache(job->keys == SIDE_TARGET ? &places[job->x][part]
+                                             : places[job->subject->inputs[1 + part]],
+                    state->pages[job->keys].items, key_head);
+}
+
 static void find_block(const attention_job *job, size_t task, query_block *queries) {
     const stretch *tokens = stretch_of_task(job, task);
     size_t blocks = blocks_in(job, tokens);
     size_t key_head = (task - tokens->first_task) / blocks;
-    cached(*places)[2] = job->run->model->layout.tensors;
-    bool own = job->keys == SIDE_TARGET;
-    page *const *pages = tokens->state->pages[job->keys].items;
-    queries->keys =
-        in_cache(own ? &places[job->x][0] : places[job->subject->inputs[1]], pages, key_head);
-    queries->values =
-        in_cache(own ? &places[job->x][1] : places[job->subject->inputs[2]], pages, key_head);
+    queries->keys = cached_part(job, tokens->state, 0, key_head);
+    queries->values = cached_part(job, tokens->state, 1, key_head);
     list_queries(job, tokens, key_head, (task - tokens->first_task) % blocks * QUERY_BLOCK,
                  queries);
+}
+
+static void store_head(const attention_job *job, size_t row, size_t key_head) {
+    const pass *run = job->run;
+    token_place place = run->places[row];
+    for (size_t part = 0; part < 2; part++)
+        cache_store(run->set, &run->model->layout.tensors[job->x][part],
+                    place.state->pages[SIDE_TARGET].items, place.index, key_head,
+                    row_of(run, job->subject->inputs[1 + part], row));
+}
+
+/* Neighbouring tokens share cache lines of transposed keys, so a task takes many. */
+static void store_task(void *context, size_t task, size_t thread) {
+    (void)thread;
+    const attention_job *job = context;
+    size_t first = task / job->key_heads * STORED_ROWS;
+    for (size_t row = first; row < min_size(first + STORED_ROWS, job->run->rows); row++)
+        store_head(job, row, task % job->key_heads);
+}
+
+/* Over a short past, a task is done before its own prefetching can get ahead of it. */
+static void prefetch_task(const attention_job *job, size_t task) {
+    const stretch *tokens = stretch_of_task(job, task);
+    size_t keys = visible_keys(job, tokens, tokens->count - 1).end;
+    if (blocks_in(job, tokens) > 1) return;
+    for (size_t part = 0; part < (keys <= PANEL ? 2 : 1); part++) {
+        paged held = cached_part(job, tokens->state, part, task - tokens->first_task);
+        prefetch_page(&held, (keys - 1) / PANEL, (keys - 1) % PANEL + 1);
+    }
 }
 
 static void attend_task(void *context, size_t task, size_t thread) {
@@ -283,6 +319,9 @@ static void attend_task(void *context, size_t task, size_t thread) {
     }
     query_block queries;
     find_block(job, task, &queries);
+    for (size_t i = 0; job->stores && i < queries.count; i += job->group)
+        store_head(job, queries.rows[i].row, queries.keys.head);
+    if (task + 1 < job->tasks) prefetch_task(job, task + 1);
     attend_block(job, &queries, job->run->scratch[thread]);
 }
 
@@ -335,18 +374,23 @@ void run_attention(const pass *run, value x) {
         else
             all[job.stretch_count++] = (stretch){part->state, part->first, part->count};
     }
-    size_t tasks = 0;
     for (size_t i = 0; i < job.stretch_count; i++) {
-        all[i].first_task = tasks;
-        tasks += job.key_heads * blocks_in(&job, &all[i]);
+        all[i].first_task = job.tasks;
+        job.tasks += job.key_heads * blocks_in(&job, &all[i]);
     }
     size_t threads = pool_threads(run->workers);
     job.spans = divide_up(run->most_keys, SPAN);
-    if (subject->tokens == SIDE_SOURCE || job.spans == 1 || threads == 1 ||
-        tasks >= BLOCKS_TO_BALANCE * threads) {
-        pool_run(run->workers, tasks, attend_task, &job);
+    bool splits = subject->tokens == SIDE_TARGET && job.spans > 1 && threads > 1 &&
+                  job.tasks < BLOCKS_TO_BALANCE * threads;
+    // A task that alone reads a head stores it too, so that its cache lines are fetched once.
+    job.stores =
+        job.keys == SIDE_TARGET && !splits && job.tasks == job.stretch_count * job.key_heads;
+    if (job.keys == SIDE_TARGET && !job.stores)
+        pool_run(run->workers, divide_up(run->rows, STORED_ROWS) * job.key_heads, store_task, &job);
+    if (!splits) {
+        pool_run(run->workers, job.tasks, attend_task, &job);
         return;
     }
-    pool_run(run->workers, tasks * job.spans, attend_span_task, &job);
-    pool_run(run->workers, tasks, merge_task, &job);
+    pool_run(run->workers, job.tasks * job.spans, attend_span_task, &job);
+    pool_run(run->workers, job.tasks, merge_task, &job);
 }

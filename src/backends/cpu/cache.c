@@ -243,9 +243,8 @@ static void store_head(const kernels *set, const cached *place, char *head, size
     }
 }
 
-void cache_store(const kernels *set, const cached *place, page *holder, size_t token,
-                 const float *row) {
-    for (size_t head = 0; head < place->heads; head++)
-        store_head(set, place, cached_head(place, holder, head), token % PANEL,
-                   row + head * place->head_size);
+void cache_store(const kernels *set, const cached *place, page *const *pages, size_t token,
+                 size_t head, const float *row) {
+    store_head(set, place, cached_head(place, pages[token / PANEL], head), token % PANEL,
+               row + head * place->head_size);
 }

@@ -62,9 +62,9 @@ void cache_rewind(cache *store, sequence *state, size_t length);
 size_t cache_needed(const cache_layout *layout, const size_t tokens[2]);
 size_t cache_held(cache *store, sequence *const *states, size_t count);
 
-/* Stores one token's row of a tensor. */
-void cache_store(const kernels *set, const cached *place, page *holder, size_t token,
-                 const float *row);
+/* Stores one head of a token's row of a tensor. */
+void cache_store(const kernels *set, const cached *place, page *const *pages, size_t token,
+                 size_t head, const float *row);
 
 /* Bytes from one channel of keys, or one token of values, to the next. */
 static inline size_t cached_stride(const cached *place) {

@@ -56,11 +56,10 @@ static void compute_row(const pass *run, value x, size_t row) {
 static void store_row(const pass *run, value x, size_t row) {
     const node *subject = &run->nodes[x];
     token_place place = run->places[row];
-    page *holder = place.state->pages[subject->tokens].items[place.index / PANEL];
-    const value *stored = subject->kind == OP_REMEMBER ? subject->inputs : subject->inputs + 1;
-    for (size_t k = 0; k < 2 && stored[k]; k++)
-        cache_store(run->set, &run->model->layout.tensors[x][k], holder, place.index,
-                    row_of(run, stored[k], row));
+    const cached *stored = run->model->layout.tensors[x];
+    for (size_t head = 0; head < stored->heads; head++)
+        cache_store(run->set, stored, place.state->pages[SIDE_SOURCE].items, place.index, head,
+                    row_of(run, subject->inputs[0], row));
 }
 
 static void run_row(const pass *run, const step *planned, size_t row) {

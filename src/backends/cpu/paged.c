@@ -4,6 +4,15 @@ static size_t tokens_in_page(const weighing *block, size_t index) {
     return min_size(PANEL, block->end - index * PANEL);
 }
 
+void prefetch_page(const paged *held, size_t index, size_t tokens) {
+    const char *data = page_at(held, index);
+    bool transposed = held->place->transposed;
+    size_t runs = transposed ? held->place->head_size : 1;
+    size_t bytes = tokens * (transposed ? held->stride / PANEL : held->stride);
+    for (size_t run = 0; run < runs; run++, data += held->stride)
+        for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(data + at, 0, 2);
+}
+
 void score_keys(const kernels *set, const weighing *block, operand queries, size_t head_size,
                 const paged *keys, const paged *values) {
     for (size_t i = block->first_page; i * PANEL < block->end; i++) {

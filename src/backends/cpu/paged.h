@@ -23,6 +23,9 @@ static inline const char *page_at(const paged *held, size_t index) {
     return cached_head(held->place, held->pages[index], held->head);
 }
 
+/* Starts to fetch the part of a cached page that holds its first tokens. */
+void prefetch_page(const paged *held, size_t index, size_t tokens);
+
 /* Rows of weights over the keys from `first_page` on, up to key number `end`. */
 typedef struct weighing {
     float *weights;

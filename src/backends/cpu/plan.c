@@ -88,9 +88,7 @@ static bool add_linear_steps(planner *p, value first) {
 static bool add_steps(planner *p, value i) {
     const node *current = &p->nodes[i];
     if (current->kind == OP_LINEAR) return add_linear_steps(p, i);
-    if (graph_is_cached(p->network, i) && !array_push(&p->made->steps, (step){STEP_STORE, i}))
-        return false;
-    if (current->kind == OP_REMEMBER) return true;
+    if (current->kind == OP_REMEMBER) return array_push(&p->made->steps, (step){STEP_STORE, i});
     return array_push(&p->made->steps,
                       (step){op_mixes_rows(current->kind) ? STEP_MIX : STEP_ROWS, i});
 }

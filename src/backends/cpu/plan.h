@@ -6,9 +6,9 @@
 #include "graph/graph.h"
 
 typedef enum step_kind {
-    STEP_ROWS,   /* `subject`, an op that works on each row alone */
-    STEP_ANGLES, /* each token's cosines and sines */
-    STEP_STORE, /* puts the keys and values of `subject`, or the value it remembers, in the cache */
+    STEP_ROWS,    /* `subject`, an op that works on each row alone */
+    STEP_ANGLES,  /* each token's cosines and sines */
+    STEP_STORE,   /* puts the value that `subject` remembers in the cache */
     STEP_PREPARE, /* converts `subject` for the linear step that follows */
     STEP_LINEAR,  /* `parts`, of `subject` */
     STEP_MIX,     /* `subject`, an op that mixes rows */
