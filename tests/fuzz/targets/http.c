@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "base/json.h"
+#include "base/size.h"
 #include "server/work.h"
 
 enum { MOST_STEPS = 3, MOST_RUNNING = 2 };
