@@ -101,10 +101,14 @@ lq_status folder_list(arena *memory, const char *path, const char ***names, size
     return LQ_OK;
 }
 
-static lq_status map_descriptor(int descriptor, const char *path, span *contents, lq_error *error) {
+static lq_status map_descriptor(int descriptor, const char *path, size_t limit, span *contents,
+                                lq_error *error) {
     struct stat facts;
     if (fstat(descriptor, &facts) != 0) return fail_errno(error, path);
     if (!S_ISREG(facts.st_mode)) return fail(error, LQ_ERROR_IO, "%s: not a regular file", path);
+    if ((size_t)facts.st_size > limit)
+        return fail(error, LQ_ERROR_FORMAT, "%s: %zu bytes is past the limit of %zu", path,
+                    (size_t)facts.st_size, limit);
     if (facts.st_size == 0) return LQ_OK;
     void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED) return fail_errno(error, path);
@@ -112,17 +116,21 @@ static lq_status map_descriptor(int descriptor, const char *path, span *contents
     return LQ_OK;
 }
 
-lq_status file_map(const char *path, span *contents, lq_error *error) {
+static lq_status map_file(const char *path, size_t limit, span *contents, lq_error *error) {
     *contents = SPAN("");
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a FIFO must not hang us
     if (descriptor < 0) return fail_errno(error, path);
-    lq_status status = map_descriptor(descriptor, path, contents, error);
+    lq_status status = map_descriptor(descriptor, path, limit, contents, error);
     close(descriptor);
     if (!span_starts_with(*contents, SPAN("version https://git-lfs"))) return status;
     file_unmap(*contents);
     *contents = SPAN("");
     return fail(error, LQ_ERROR_FORMAT,
                 "%s: this is a Git LFS pointer, not the file itself: run `git lfs pull`", path);
+}
+
+lq_status file_map(const char *path, span *contents, lq_error *error) {
+    return map_file(path, SIZE_MAX, contents, error);
 }
 
 void file_unmap(span contents) {
@@ -137,12 +145,9 @@ void file_release(span part) {
 lq_status file_read(arena *memory, const char *path, size_t limit, span *contents,
                     lq_error *error) {
     span mapped;
-    TRY(file_map(path, &mapped, error));
-    *contents = (span){mapped.size <= limit ? arena_string(memory, mapped) : NULL, mapped.size};
+    TRY(map_file(path, limit, &mapped, error));
+    *contents = (span){arena_string(memory, mapped), mapped.size};
     file_unmap(mapped);
-    if (mapped.size > limit)
-        return fail(error, LQ_ERROR_FORMAT, "%s: %zu bytes is past the limit of %zu", path,
-                    mapped.size, limit);
     return contents->data ? LQ_OK : fail_memory(error);
 }
 

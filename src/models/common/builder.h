@@ -10,7 +10,7 @@
 enum {
     MAX_TENSOR_NAME = 256,
     MAX_CONFIG_SIZE = 1 << 24, /* of any one size in a config */
-    MAX_GRAPH_NODES = 1 << 15,
+    MAX_GRAPH_NODES = 1 << 13,
 };
 
 typedef struct builder {
