@@ -12,11 +12,13 @@ BENCH_ENV_decoders = bench
 BENCH_ENV_generation = bench
 BENCH_SECTIONS += ranks
 BENCH_ENV_ranks = test
+BENCH_SECTIONS += prepare
+BENCH_ENV_prepare = tokenizers
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
 
-.PHONY: all demo deb wheel fuzz bench lint format clean
+.PHONY: all demo deb wheel fuzz coverage bench lint format clean
 .PHONY: test test-sanitize test-threads test-cross test-install parity parity-exhaustive
 
 all: configure-release
@@ -63,6 +65,13 @@ fuzz:
 	@scripts/system-packages fuzz python
 	$(MAKE) build-fuzz
 	python3 tests/fuzz/run.py --jobs $(JOBS) --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+coverage: build-coverage
+	find build/coverage -name '*.gcda' -delete
+	ctest --preset coverage -j $(JOBS)
+	LOQUO_COMMAND="'$(CURDIR)/build/coverage/loquo'" $(PYTEST) -m 'not exhaustive and not native'
+	"$$(scripts/python-env coverage)" -m gcovr -j $(JOBS) --filter src/ --fail-under-line 90 \
+	    --gcov-ignore-parse-errors all build/coverage/CMakeFiles/loquo_objects.dir
 
 parity: $(REFERENCES:%=parity-%)
 
