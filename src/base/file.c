@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <iconv.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,6 +48,11 @@ static mode_t path_mode(const char *path) {
 
 bool path_exists(const char *path) {
     return path_mode(path) != 0;
+}
+
+bool folder_has(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && path_exists(path);
 }
 
 bool path_is_file(const char *path) {

@@ -15,6 +15,8 @@ bool path_stays_inside(span name);
 bool path_exists(const char *path);
 bool path_is_file(const char *path);
 bool path_is_folder(const char *path);
+/* Whether "folder/name" exists. It allocates nothing, so a lack of memory can't hide a file. */
+bool folder_has(const char *folder, const char *name);
 
 /* Creates a folder and its missing parents. */
 lq_status folder_create(const char *path, lq_error *error);

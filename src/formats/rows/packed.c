@@ -16,8 +16,8 @@ typedef struct packed {
     size_t documents;
 } packed;
 
-bool packed_is_folder(arena *memory, const char *path) {
-    return path_is_file(path_join(memory, path, names[IDS]));
+bool packed_is_folder(const char *path) {
+    return folder_has(path, names[IDS]);
 }
 
 static lq_status read_document(lq_rows *rows, size_t begin, lq_row *row, lq_error *error) {

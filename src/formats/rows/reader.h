@@ -38,5 +38,5 @@ lq_status jsonl_read(lq_rows *rows, lq_row *row, lq_error *error);
 /* Reads as far as the header, and sets the reader up. `delimiter` is only the likeliest one. */
 lq_status table_start(lq_rows *rows, const lq_rows_options *options, char delimiter,
                       lq_error *error);
-bool packed_is_folder(arena *memory, const char *path);
+bool packed_is_folder(const char *path);
 lq_status packed_start(lq_rows *rows, const char *folder, lq_error *error);

@@ -107,7 +107,7 @@ static lq_status start(lq_rows *rows, const char *path, const lq_rows_options *g
     TRY(keep_options(rows, &options, error));
     bool standard = strcmp(path, "-") == 0;
     bool folder = !standard && path_is_folder(path);
-    bool packed = folder && !options.split && packed_is_folder(&rows->memory, path);
+    bool packed = folder && !options.split && packed_is_folder(path);
     if (folder && !packed)
         TRY(find_split(&rows->memory, &path, options.split ? options.split : "dev", error));
     const char *name = standard ? "standard input" : arena_string(&rows->memory, span_from(path));

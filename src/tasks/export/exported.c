@@ -10,7 +10,7 @@ static bool names_graph(const char *path) {
 bool exported_at(const char *path, const lq_model_options *options) {
     arena memory = {0};
     const char *folder = names_graph(path) ? path_parent(&memory, path) : path;
-    bool found = folder && path_exists(path_join(&memory, folder, MANIFEST_NAME));
+    bool found = !folder || folder_has(folder, MANIFEST_NAME); // if in doubt, loading tells
     arena_free(&memory);
     if (!found || options->device || names_graph(path)) return found;
     checkpoint *weights = NULL;

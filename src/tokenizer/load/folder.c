@@ -48,10 +48,6 @@ lq_status copy_setting(folder *source, const json **file, const char *stage, con
     return set_member(source, file, stage, changed, error);
 }
 
-static bool has_file(arena *memory, const char *folder_path, const char *name) {
-    return path_exists(path_join(memory, folder_path, name));
-}
-
 /* The name that the options, tokenizer_config.json or config.json give, or the model's type. */
 static lq_status find_class_name(folder *source, span *name, lq_error *error) {
     if (!name->data) TRY(json_read_string(source->written, "tokenizer_class", name, error));
@@ -75,9 +71,9 @@ static lq_status choose_class(folder *source, const char *requested, lq_error *e
     if (!requested) TRY(json_read_bool(source->overrides, "use_fast", &fast, error));
     TRY(find_class_name(source, &name, error));
     source->class = class_named(name);
-    if (!source->class && !requested && has_file(&source->memory, path, "tokenizer.json"))
+    if (!source->class && !requested && folder_has(path, "tokenizer.json"))
         source->class = class_named(SPAN("PreTrainedTokenizer"));
-    if (!name.data && !source->class && has_file(&source->memory, path, "merges.txt"))
+    if (!name.data && !source->class && folder_has(path, "merges.txt"))
         source->class = class_named(SPAN("GPT2Tokenizer"));
     if (name.data && !source->class)
         return fail(error, LQ_ERROR_UNSUPPORTED, "%s: the tokenizer class %.*s is not supported%s",
@@ -184,8 +180,7 @@ static bool converts_older_files(folder *source, const json *file) {
     if (!file || source->is_slow) return true;
     bool asked = setting_is_on(source, "from_slow") ||
                  (class->converts_for_prefix && json_get(source->written, "add_prefix_space"));
-    return asked && class->load &&
-           has_file(&source->memory, source->tokenizer->folder, class->file);
+    return asked && class->load && folder_has(source->tokenizer->folder, class->file);
 }
 
 static lq_status add_tokens_and_template(folder *source, lq_error *error) {

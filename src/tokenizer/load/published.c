@@ -60,7 +60,7 @@ static lq_status load_path(lq_tokenizer *tokenizer, const char *path,
     const char *lone = NULL;
     TRY(find_lone_file(memory, path, &lone, error));
     if (lone) return load_file(tokenizer, lone, memory, error);
-    if (path_exists(path_join(memory, path, "vocab.txt")))
+    if (folder_has(path, "vocab.txt"))
         return fail(error, LQ_ERROR_FORMAT,
                     "%s: vocab.txt does not say how to split text: add a tokenizer_config.json "
                     "with tokenizer_class and do_lower_case",
@@ -86,10 +86,7 @@ static bool holds(const char *path) {
     arena memory = {0};
     const char *found = NULL;
     bool holds_one = find_lone_file(&memory, path, &found, NULL) == LQ_ERROR_MEMORY || found;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *file = path_join(&memory, path, names[i]);
-        holds_one |= !file || path_exists(file); // if in doubt, loading tells
-    }
+    for (size_t i = 0; i < COUNT_OF(names); i++) holds_one |= folder_has(path, names[i]);
     arena_free(&memory);
     return holds_one;
 }

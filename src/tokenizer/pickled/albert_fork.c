@@ -169,7 +169,7 @@ lq_status albert_fork_save(arena *memory, const char *path, const char *prefix_d
 static bool holds(const char *folder) {
     arena memory = {0};
     const json *arguments = NULL;
-    bool found = path_is_folder(folder) && existing(&memory, folder, FORK_ARGUMENTS_FILE) &&
+    bool found = folder_has(folder, FORK_ARGUMENTS_FILE) &&
                  (read_arguments(&memory, folder, &arguments, NULL) == LQ_OK
                       ? json_get(arguments, "spm_model_file") != NULL
                       : !published_source.holds(folder));
