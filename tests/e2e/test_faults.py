@@ -37,6 +37,7 @@ JOBS = {
     "inspect": "inspect FIXTURES/torch/zip.pt --json",
     "prepare": "prepare ../given/letters --input ../given/rows.csv.gz --save-dir out --overwrite",
     "pack": "prepare --config ../given/factory.json a b --pack --save-dir out --overwrite",
+    "export": "export MODELS/bert --onnx-dir out",
     "accuracy": "evaluate --result-dir ../given/results --label-path ../given/label.npy",
     "bleu": "evaluate ../given/letters --result-dir ../given/results --reference ../given/one",
 }
@@ -88,6 +89,18 @@ def attempt(job, given, **env):
     return result, before, visible_files(folder)
 
 
+def check_outcome(result, before, after, clean, whole, lasts):
+    if result.returncode == 0:
+        assert (result.stdout, after) == (clean.stdout, whole)
+        return
+    last_line = result.stderr.splitlines()[-1].lower()
+    assert result.returncode == 1 and result.stderr.count("loquo: ") == 1
+    assert any(cause in last_line for cause in ("memory", "no space", "a thread"))
+    assert clean.stdout.startswith(result.stdout)
+    # If renaming keeps failing, the earlier output may stay in the hidden folder.
+    assert after in (before, whole) or (lasts and not after)
+
+
 def check_faults(job, given, choose):
     log = given.with_name("calls")
     clean, _, whole = attempt(job, given, LOQUO_CALLS=log)
@@ -98,17 +111,9 @@ def check_faults(job, given, choose):
     for stack, number, lasts in choose(calls):
         order = {"LOQUO_FAIL": f"{stack} {number}", "LOQUO_KEEP_FAILING": "1" if lasts else None}
         result, before, after = attempt(job, given, **order)
-        where = f"{order}: {result.stderr}"
-        if result.returncode == 0:
-            assert (result.stdout, after) == (clean.stdout, whole), where
-            continue
-        failures += 1
-        last_line = result.stderr.splitlines()[-1].lower()
-        assert result.returncode == 1 and result.stderr.count("loquo: ") == 1, where
-        assert any(cause in last_line for cause in ("memory", "no space", "a thread")), where
-        assert clean.stdout.startswith(result.stdout), where
-        # If renaming keeps failing, the earlier output may stay in the hidden folder.
-        assert after in (before, whole) or (lasts and not after), where
+        print(order)
+        check_outcome(result, before, after, clean, whole, lasts)
+        failures += result.returncode
     assert failures
 
 
