@@ -95,7 +95,7 @@ def check_outcome(result, before, after, clean, whole, lasts):
         return
     last_line = result.stderr.splitlines()[-1].lower()
     assert result.returncode == 1 and result.stderr.count("loquo: ") == 1
-    assert any(cause in last_line for cause in ("memory", "no space", "a thread"))
+    assert any(cause in last_line for cause in ("memory", "no space", "thread"))
     assert clean.stdout.startswith(result.stdout)
     # If renaming keeps failing, the earlier output may stay in the hidden folder.
     assert after in (before, whole) or (lasts and not after)
