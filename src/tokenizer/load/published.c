@@ -4,6 +4,10 @@
 #include "base/file.h"
 #include "base/size.h"
 
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+
 static bool ends_in(const char *path, const char *ending) {
     return span_ends_with(span_from(path), span_from(ending));
 }
@@ -21,22 +25,18 @@ static lq_status load_file(lq_tokenizer *tokenizer, const char *path, arena *mem
     return in_context(error, read_tokenizer_json(tokenizer, file, error), "%s", path);
 }
 
-/* The only SentencePiece model or rank file in a folder, or NULL. */
-static lq_status find_lone_file(arena *memory, const char *path, const char **found,
-                                lq_error *error) {
-    const char **names = NULL;
-    size_t count = 0;
+/* Whether a folder has just one SentencePiece model or rank file. It allocates nothing itself, so
+ * that a lack of memory can't pass for an answer. */
+static bool find_lone_file(const char *path, char found[PATH_MAX]) {
+    DIR *listing = opendir(path);
     size_t matches = 0;
-    TRY(folder_list(memory, path, &names, &count, error));
-    for (size_t i = 0; i < count; i++) {
-        if (*names[i] == '.' || !(ends_in(names[i], ".model") || ends_in(names[i], ".tiktoken")))
-            continue;
-        *found = path_join(memory, path, names[i]);
-        if (!*found) return fail_memory(error);
-        matches++;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (*name == '.' || !(ends_in(name, ".model") || ends_in(name, ".tiktoken"))) continue;
+        matches += snprintf(found, PATH_MAX, "%s/%s", path, name) < PATH_MAX;
     }
-    if (matches != 1) *found = NULL;
-    return LQ_OK;
+    if (listing) closedir(listing);
+    return matches == 1;
 }
 
 static lq_status load_path(lq_tokenizer *tokenizer, const char *path,
@@ -57,9 +57,8 @@ static lq_status load_path(lq_tokenizer *tokenizer, const char *path,
     bool has_class = false;
     TRY(load_folder(tokenizer, options, &has_class, error));
     if (has_class) return LQ_OK;
-    const char *lone = NULL;
-    TRY(find_lone_file(memory, path, &lone, error));
-    if (lone) return load_file(tokenizer, lone, memory, error);
+    char lone[PATH_MAX];
+    if (find_lone_file(path, lone)) return load_file(tokenizer, lone, memory, error);
     if (folder_has(path, "vocab.txt"))
         return fail(error, LQ_ERROR_FORMAT,
                     "%s: vocab.txt does not say how to split text: add a tokenizer_config.json "
@@ -83,12 +82,9 @@ static bool holds(const char *path) {
     static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "merges.txt",
                                         "vocab.txt"};
     if (!path_is_folder(path)) return is_whole_tokenizer(path);
-    arena memory = {0};
-    const char *found = NULL;
-    bool holds_one = find_lone_file(&memory, path, &found, NULL) == LQ_ERROR_MEMORY || found;
-    for (size_t i = 0; i < COUNT_OF(names); i++) holds_one |= folder_has(path, names[i]);
-    arena_free(&memory);
-    return holds_one;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (folder_has(path, names[i])) return true;
+    return find_lone_file(path, (char[PATH_MAX]){0});
 }
 
 const tokenizer_source published_source = {holds, load};

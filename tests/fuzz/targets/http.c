@@ -40,6 +40,7 @@ static void begin_answer(work *job, lq_scheduler *scheduler) {
     engine_metrics totals = {0};
     for (size_t step = 0; step < MOST_STEPS && !job->done; step++) {
         work_feed(job, scheduler, MOST_RUNNING);
+        if (job->done) break;
         require(lq_scheduler_step(scheduler, NULL) == LQ_OK);
         work_report(job, 0, &totals);
     }
