@@ -7,9 +7,13 @@ FUZZ_SECONDS ?= 600
 
 # Each section of the benchmark, and the Python environment that holds its peers.
 BENCH_SECTIONS += quality decoders generation
-BENCH_ENV_quality = bench
-BENCH_ENV_decoders = bench
-BENCH_ENV_generation = bench
+BENCH_ENV_quality = bench-models
+BENCH_ENV_decoders = bench-models
+BENCH_ENV_generation = bench-models
+BENCH_SECTIONS += encoders translation accuracy
+BENCH_ENV_accuracy = test
+BENCH_ENV_encoders = bench-models
+BENCH_ENV_translation = bench-models
 BENCH_SECTIONS += ranks
 BENCH_ENV_ranks = test
 BENCH_SECTIONS += prepare

@@ -1,0 +1,120 @@
+"""ALBERT-base on the sentences of SST-2, beside ONNX Runtime, OpenVINO and PyTorch."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bench import common, peers
+
+# isort: split
+import torch
+import transformers
+from onnxruntime.transformers.optimizer import optimize_model
+
+BATCH = 16
+
+
+def write_classifier(folder: Path) -> None:
+    """The published encoder under a random head."""
+    source = common.pulled("albert/albert-base-v2")
+    torch.manual_seed(0)
+    transformers.AlbertForSequenceClassification.from_pretrained(source).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(source).save_pretrained(folder)
+
+
+def load(folder: Path, attention: str) -> Any:
+    """With PyTorch's own kernel for the activation, which the config would compose of eight."""
+    return transformers.AlbertForSequenceClassification.from_pretrained(
+        folder, attn_implementation=attention, hidden_act="gelu_pytorch_tanh"
+    )
+
+
+def logits(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> list[torch.Tensor]:
+    barred = (1 - mask[:, None, None].to(model.dtype)) * -10000
+    return [model(ids, barred, torch.zeros_like(ids)).logits.float()]
+
+
+def fused(path: Path) -> Path:
+    """With ONNX Runtime's ops for transformers."""
+    return common.cached(
+        f"{path.stem}-fused.onnx",
+        lambda made: optimize_model(str(path), "bert", 12, 768, opt_level=0).save_model_to_file(
+            str(made)
+        ),
+    )
+
+
+def pytorch(folder: Path, precision: str) -> peers.Network:
+    model = load(folder, "sdpa")
+    if precision == "int8":
+        model = peers.quantized(model)
+    return partial(logits, model.bfloat16() if precision == "bf16" else model)
+
+
+def correlation(answers: Sequence[Any], exact: Sequence[Any]) -> float:
+    margins = [[float(row[1] - row[0]) for row in each] for each in (answers, exact)]
+    return statistics.correlation(margins[0], margins[1])
+
+
+def flops(config: Any, tokens: int) -> float:
+    """Past the last layer's keys and values, only the first token counts."""
+    square, wide = config.hidden_size**2, config.hidden_size * config.intermediate_size
+    layers = (tokens * (config.num_hidden_layers - 1) + 1) * (4 * square + 2 * wide)
+    return float(2 * (layers + (tokens - 1) * 2 * square))
+
+
+def albert(threads: int, every: int) -> peers.Work:
+    folder = common.cached("albert-classifier", write_classifier)
+    encoded = common.loquo_json("tokenize", folder, "--data-dir", common.test_data("glue", "sst2"))
+    batches = peers.sorted_batches([row["input_ids"] for row in encoded], BATCH, every)
+    inputs = [peers.padded(batch) for batch in batches]
+    model = load(folder, "eager")
+    graph = peers.export(
+        "albert", model, partial(logits, model), lambda: inputs[0], [[0, 1], [0, 1]]
+    )
+
+    def runner(network: peers.Network) -> Callable[[], list[Any]]:
+        return partial(peers.each_batch, lambda given: network(*given)[0], inputs, threads, threads)
+
+    def onnx_runtime(precision: str) -> Callable[[], list[Any]]:
+        return runner(peers.onnx_runtime(fused(graph), precision, 1))
+
+    def open_vino(precision: str) -> Callable[[], list[Any]]:
+        path = peers.calibrated(graph, lambda: inputs) if precision == "int8" else graph
+        return runner(peers.open_vino(path, precision, threads, threads))
+
+    def eager(precision: str) -> Callable[[], list[Any]]:
+        return runner(pytorch(folder, precision))
+
+    rows = [row for batch in batches for row in batch]
+    return peers.Work(
+        name="ALBERT-base, SST-2",
+        model=folder,
+        rows=rows,
+        command="classify",
+        key="logits",
+        settings={},
+        runs=3,
+        flops=lambda _: sum(flops(model.config, len(row)) for row in rows),
+        agreement=correlation,
+        least_agreement=0.9999,
+        peers={
+            "exact": {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager},
+            "bf16": {"OpenVINO": open_vino, "PyTorch": eager},
+            "int8": {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager},
+        },
+    )
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("--every", type=int, default=4, help="take one batch in this many")
+    options = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    peers.publish("encoders", [albert(options.threads, options.every)], options)
+
+
+if __name__ == "__main__":
+    main()

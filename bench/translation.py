@@ -1,0 +1,231 @@
+"""T5-small and a full-size GNMT on sentences of newstest2014, with beam search.
+
+T5 runs beside CTranslate2 and PyTorch. CTranslate2 has no LSTM, so GNMT runs beside ONNX Runtime,
+OpenVINO and PyTorch, under one search.
+"""
+
+import difflib
+import statistics
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from bench import common, peers
+from tests.generate import gnmt_model
+
+# isort: split
+import ctranslate2
+import torch
+import transformers
+
+Answers = Callable[[], list[Any]]
+Batches = Sequence[Sequence[peers.Ids]]
+
+BATCH = 32
+T5 = "google-t5/t5-small"
+T5_PREFIX = "translate English to German: "
+T5_BEAMS, T5_LENGTH, T5_END = 4, 200, 1
+GNMT_WORDS, GNMT_WIDTH, GNMT_LAYERS = 32320, 1024, 4
+GNMT_BEAMS, GNMT_LENGTH = 5, 30
+GNMT_AXES = {"gnmt-encoder": [[0, 1], [0]], "gnmt-step": [[0, 1], [1], [0, 1], [0, 1], [0, 1]]}
+
+
+def newstest(prefix: str) -> list[list[int]]:
+    lines = common.test_data("newstest2014", "newstest2014.en").read_text().split("\n")[:-1]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(common.pulled(T5))
+    return list(tokenizer([prefix + line for line in lines])["input_ids"])
+
+
+def similarity(answers: Sequence[Any], exact: Sequence[Any]) -> float:
+    pairs = zip(answers, exact, strict=True)
+    return statistics.mean(difflib.SequenceMatcher(None, a, b).ratio() for a, b in pairs)
+
+
+def search_flops(
+    rows: Sequence[peers.Ids], beams: int, sizes: tuple[int, int], answers: Sequence[Any]
+) -> float:
+    """`sizes` are the weights that a source token and a step meet. The first step has one beam."""
+    steps = sum(1 + beams * (len(answer) - 1) for answer in answers)
+    return 2.0 * (sizes[0] * sum(map(len, rows)) + sizes[1] * steps)
+
+
+def matrix_sizes(model: Any, *source_names: str) -> tuple[int, int]:
+    sizes = [0, 0]
+    for name, matrix in model.named_parameters(remove_duplicate=False):
+        if matrix.dim() == 2 and not any(word in name for word in ("embed", "shared", "bias")):
+            sizes[not any(word in name for word in source_names)] += matrix.numel()
+    return sizes[0], sizes[1]
+
+
+def t5(threads: int, every: int) -> peers.Work:
+    folder = common.pulled(T5)
+    model = transformers.T5ForConditionalGeneration.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    batches = peers.sorted_batches(newstest(T5_PREFIX), BATCH, every)
+    rows = [row for batch in batches for row in batch]
+
+    def with_ctranslate2(precision: str) -> Answers:
+        converter = ctranslate2.converters.TransformersConverter(str(folder))
+        translator = ctranslate2.Translator(
+            str(common.cached("t5-ctranslate2", lambda made: converter.convert(str(made)))),
+            compute_type="int8" if precision == "int8" else "float32",
+            inter_threads=threads,
+            intra_threads=1,
+        )
+        sources = [tokenizer.convert_ids_to_tokens(row) for row in rows]
+
+        def answers() -> list[Any]:
+            results = translator.translate_batch(
+                sources,
+                max_batch_size=BATCH,
+                beam_size=T5_BEAMS,
+                max_decoding_length=T5_LENGTH - 1,
+                return_end_token=True,
+            )
+            return [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in results]
+
+        return answers
+
+    def with_pytorch(precision: str) -> Answers:
+        chosen = peers.quantized(model) if precision == "int8" else model
+
+        def translate(batch: Sequence[peers.Ids]) -> list[list[int]]:
+            ids, mask = peers.padded(batch)
+            settings = {"num_beams": T5_BEAMS, "max_length": T5_LENGTH, "early_stopping": True}
+            found = chosen.generate(ids, attention_mask=mask, **settings)[:, 1:].tolist()
+            return [row[: row.index(T5_END) + 1] if T5_END in row else row for row in found]
+
+        return partial(peers.each_batch, translate, batches, 1, threads)
+
+    sizes = matrix_sizes(model, "encoder.", "EncDecAttention.k", "EncDecAttention.v")
+    both = {"CTranslate2": with_ctranslate2, "PyTorch": with_pytorch}
+    return peers.Work(
+        name=f"T5-small, {T5_BEAMS} beams",
+        model=folder,
+        rows=rows,
+        command="translate",
+        key="ids",
+        settings={"beams": T5_BEAMS, "max_length": T5_LENGTH, "early_stopping": True},
+        runs=1,
+        flops=partial(search_flops, rows, T5_BEAMS, sizes),
+        agreement=similarity,
+        least_agreement=0.97,
+        peers={"exact": both, "int8": both},
+    )
+
+
+def random_gnmt() -> gnmt_model.GNMT:
+    """Its weights are large enough that few choices are near ties. It never ends a translation."""
+    torch.manual_seed(0)
+    model = gnmt_model.GNMT(GNMT_WORDS, GNMT_WIDTH, GNMT_LAYERS)
+    for name, matrix in model.named_parameters():
+        if matrix.dim() == 2 and "embedder" not in name:
+            matrix.normal_(0, 2 / matrix.shape[1] ** 0.5)
+    model.decoder.classifier["classifier"].bias[gnmt_model.END] = -100
+    return model
+
+
+class FusedCell(torch.nn.Module):
+    """One step of an LSTM as one matmul, which every peer can quantize."""
+
+    def __init__(self, lstm: Any) -> None:
+        super().__init__()
+        weight = torch.cat([lstm.weight_ih_l0, lstm.weight_hh_l0], 1)
+        self.gates = torch.nn.Linear(*reversed(weight.shape))
+        self.gates.load_state_dict({"weight": weight, "bias": lstm.bias_ih_l0 + lstm.bias_hh_l0})
+
+    def forward(self, x: torch.Tensor, state: Sequence[torch.Tensor]) -> Any:
+        gates = self.gates(torch.cat([x, state[0]], -1))
+        admit, keep, candidate, show = gates.split(GNMT_WIDTH, -1)
+        cell = keep.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+        hidden = show.sigmoid() * cell.tanh()
+        return hidden, (hidden, cell)
+
+
+def gnmt(threads: int, every: int) -> peers.Work:
+    model = random_gnmt()
+    words = [f"w{number}" for number in range(len(gnmt_model.SPECIAL), GNMT_WORDS)]
+    path = common.cached("gnmt.pth", lambda made: gnmt_model.save(model, made, words))
+    sizes = matrix_sizes(model, "encoder.", "linear_k")
+    decoder = model.decoder
+    decoder.att_rnn["rnn"] = FusedCell(decoder.att_rnn["rnn"])
+    decoder.rnn_layers = torch.nn.ModuleList(map(FusedCell, decoder.rnn_layers))
+    sources = [[gnmt_model.START, *ids[:-1], gnmt_model.END] for ids in newstest("")]
+    batches = peers.sorted_batches(sources, BATCH, 2 * every)
+    rows = [row for batch in batches for row in batch]
+
+    def search(encode: peers.Network, step: peers.Network, batch: Any) -> list[list[int]]:
+        return gnmt_model.search(encode, step, batch, GNMT_LAYERS, GNMT_BEAMS, GNMT_LENGTH)
+
+    def runner(encode: peers.Network, step: peers.Network) -> Answers:
+        return partial(peers.each_batch, partial(search, encode, step), batches, 1, threads)
+
+    networks: dict[str, peers.Network] = {
+        "gnmt-encoder": model.encode,
+        "gnmt-step": partial(model.step, GNMT_BEAMS),
+    }
+
+    @cache
+    def examples() -> dict[str, list[Sequence[torch.Tensor]]]:
+        """What each network is given in a small search."""
+        seen: dict[str, list[Sequence[torch.Tensor]]] = {name: [] for name in networks}
+
+        def watch(name: str, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
+            seen[name].append(inputs)
+            return networks[name](*inputs)
+
+        search(partial(watch, "gnmt-encoder"), partial(watch, "gnmt-step"), rows[::16])
+        return seen
+
+    def graph(name: str) -> Path:
+        return peers.export(
+            name, model, networks[name], lambda: examples()[name][-1], GNMT_AXES[name]
+        )
+
+    def calibrated(name: str) -> Path:
+        return peers.calibrated(graph(name), lambda: examples()[name][::4])
+
+    def with_onnx_runtime(precision: str) -> Answers:
+        return runner(*(peers.onnx_runtime(graph(name), precision, threads) for name in networks))
+
+    def with_openvino(precision: str) -> Answers:
+        paths = map(calibrated if precision == "int8" else graph, networks)
+        return runner(*(peers.open_vino(path, precision, threads, 1) for path in paths))
+
+    def with_pytorch(precision: str) -> Answers:
+        chosen = peers.quantized(model) if precision == "int8" else model
+        return runner(chosen.encode, partial(chosen.step, GNMT_BEAMS))
+
+    three = {"ONNX Runtime": with_onnx_runtime, "OpenVINO": with_openvino, "PyTorch": with_pytorch}
+    return peers.Work(
+        name=f"GNMT, {GNMT_BEAMS} beams",
+        model=path,
+        rows=rows,
+        command="translate",
+        key="ids",
+        settings={"beams": GNMT_BEAMS, "max_length": GNMT_LENGTH},
+        runs=1,
+        flops=partial(search_flops, rows, GNMT_BEAMS, sizes),
+        agreement=similarity,
+        least_agreement=0.97,
+        peers={"exact": three, "int8": three},
+    )
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument(
+        "--every",
+        type=int,
+        default=24,
+        help="take one batch in this many for T5, and half as many for GNMT",
+    )
+    options = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    works = (make(options.threads, options.every) for make in (t5, gnmt))
+    peers.publish("translation", works, options)
+
+
+if __name__ == "__main__":
+    main()
