@@ -9,7 +9,9 @@ import sys
 import tempfile
 import time
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +30,8 @@ def prepare_with_transformers(table: Path, out: Path, count: int) -> None:
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     out.mkdir()
-    arrays = {
-        name: np.lib.format.open_memmap(out / f"{name}.npy", "w+", np.int64, (count, LENGTH))
-        for name in INPUTS
-    }
+    create: Callable[..., Any] = np.lib.format.open_memmap
+    arrays = {name: create(out / f"{name}.npy", "w+", np.int64, (count, LENGTH)) for name in INPUTS}
     labels: list[int] = []
     with table.open() as lines:
         rows = itertools.islice(csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE), 1, None)

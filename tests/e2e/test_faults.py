@@ -28,7 +28,7 @@ JOBS = {
     "tokenize": "tokenize MODELS/llama --input ../given/rows.csv.gz --json --offsets --output out",
     "detokenize": "detokenize MODELS/gpt2 --input ../given/ids.jsonl",
     "template": "template MODELS/gpt2 hi --chat-template ../given/chat.jinja",
-    "generate": "generate MODELS/llama-sharded --input ../given/ids.jsonl --max-new-tokens 3 --json",
+    "generate": "generate MODELS/llama-sharded --input ../given/ids.jsonl --max-length 5 --json",
     "sample": "generate MODELS/gpt2 the --top-p 0.9 --seed 1 --stop xy --max-new-tokens 3",
     "score": "score MODELS/phi3 --input ../given/ids.jsonl --precision int8 --json --threads 2",
     "translate": "translate MODELS/t5-gated dogs --beams 2 --max-length 4 --reference ../given/one",
@@ -142,7 +142,7 @@ def test_every_call(job, given):
 def test_a_closed_pipe_or_a_full_device(job, cause, given):
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as pipe, open("/dev/full", "wb") as full:
+    with os.fdopen(writer, "wb") as pipe, Path("/dev/full").open("wb") as full:
         sink = pipe if cause == "Broken pipe" else full
         words = [*COMMAND, *words_of(job)]
         result = subprocess.run(words, stdout=sink, stderr=subprocess.PIPE, cwd=given, text=True)
