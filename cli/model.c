@@ -70,7 +70,7 @@ lq_status model_device(invocation *call, const char **device, lq_error *error) {
 lq_status model_locate(invocation *call, const char **path, lq_model_options *options,
                        lq_error *error) {
     *options = model_settings.model;
-    options->load_threads = bounds.threads;
+    options->threads = bounds.threads;
     options->prefix_dir = source_settings.prefix_dir;
     options->seq_length = bounds.seq_length;
     options->batch_size = bounds.batch_size;

@@ -12,6 +12,7 @@
  * - Structs that the library hands out by pointer may gain fields at their end.
  * - A call keeps none of its arguments unless it says so. Every close or free call accepts NULL;
  *   no other handle, and no pointer to a result, may be NULL. A failed open leaves its handle NULL.
+ * - Any thread may make any call, beside any other, unless its handle says otherwise.
  * - Models and tokenizers survive a fork. Schedulers and encoders own threads, and do not. */
 #ifndef LOQUO_H
 #define LOQUO_H
@@ -348,11 +349,11 @@ typedef struct lq_model_options {
     size_t size;
     const char *tokenizer_path; /* NULL: the model's own, if it has one */
     lq_precision precision;
-    size_t load_threads;    /* 0: every CPU that affinity and cgroups allow */
+    size_t threads;         /* that load it; 0: every CPU that affinity and cgroups allow */
     bool random_weights;    /* for timing: needs only config.json */
     const char *prefix_dir; /* as in lq_tokenizer_options */
 
-    /* For an export, which runs on ONNX Runtime with `load_threads` threads. */
+    /* For an export, which runs on ONNX Runtime with `threads` threads. */
     const char *device; /* "cpu", "cuda:N" or "cann:N"; NULL: "cpu" */
     size_t seq_length;  /* of a folder's shapes, the one that suits these best is opened */
     size_t batch_size;
@@ -659,7 +660,8 @@ LQ_API lq_status lq_rows_label(const lq_rows *rows, const lq_row *row, const lq_
 
 /* ---- Metrics --------------------------------------------------------------------------------- */
 
-/* Gathers predictions and their right answers, and measures how well they agree. */
+/* Gathers predictions and their right answers, and measures how well they agree. Use it from one
+ * thread at a time. */
 typedef struct lq_meter lq_meter;
 
 typedef struct lq_meter_options {
@@ -743,7 +745,8 @@ typedef struct lq_prepare_options {
     }
 
 /* Tokenizes rows into fixed-width arrays under `folder`, in constant memory. The output appears
- * whole or not at all, and a bad row ends the job. `written` counts its rows, and may be NULL. */
+ * whole or not at all, and a bad row ends the job. `written` counts its rows, and may be NULL. To
+ * cancel or to skip rows, use a preparer. */
 LQ_API lq_status lq_prepare(lq_rows *rows, const char *folder, const lq_prepare_options *options,
                             size_t *written, lq_error *error);
 

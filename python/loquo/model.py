@@ -199,7 +199,7 @@ class Model:
             "lq_model_options",
             tokenizer_path=None if tokenizer is None else self.tokenizer_path,
             precision=choice("precision", precision, PRECISIONS),
-            load_threads=threads,
+            threads=threads,
             device=device,
             prefix_dir=prefix_dir,
         )

@@ -81,7 +81,7 @@ static lq_status load_checkpoint(lq_model *model, const char *path, const lq_mod
             options->device, path);
     TRY(blueprint_open(path, options->random_weights, &model->plan, error));
     TRY(read_settings(model, graph_has(network, FUNCTION_STEP), path, options, error));
-    lq_status status = cpu_open(network, options->precision, options->load_threads, &model->info,
+    lq_status status = cpu_open(network, options->precision, options->threads, &model->info,
                                 &model->runner, error);
     return in_context(error, status, "%s", path);
 }

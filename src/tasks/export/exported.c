@@ -117,7 +117,7 @@ lq_status exported_load(const exported *chosen, blueprint *plan, const lq_model_
         .width = chosen->set.graphs[ROLE_CLASSIFY] ? traits->label_count : traits->width,
         .rope = &plan->network.rope,
         .device = options->device,
-        .threads = options->load_threads,
+        .threads = options->threads,
     };
     TRY(unrolled_start_id(plan, &settings.start_id, error));
     return onnxruntime_open(&settings, info, opened, error);

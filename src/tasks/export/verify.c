@@ -168,7 +168,7 @@ static lq_status compare(comparison *self, const char *checkpoint_path, const ch
                          lq_error *error) {
     const lq_export_options *options = self->options;
     lq_model_options settings = LQ_MODEL_OPTIONS_INIT;
-    settings.load_threads = options->threads;
+    settings.threads = options->threads;
     settings.device = options->device;
     TRY(lq_model_open(folder, &settings, &self->models[EXPORTED], error));
     settings.device = NULL;

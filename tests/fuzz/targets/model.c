@@ -48,7 +48,7 @@ lq_status fuzz_one(span input, arena *memory, lq_error *error) {
     write_folder(input);
     lq_model_options options = LQ_MODEL_OPTIONS_INIT;
     options.precision = choice / 8 % 4;
-    options.load_threads = 1;
+    options.threads = 1;
     options.random_weights =
         !path_exists("model.safetensors.index.json") && !path_exists("loquo_export.json");
     if (is_large()) return LQ_OK;
