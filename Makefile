@@ -18,6 +18,8 @@ BENCH_SECTIONS += ranks
 BENCH_ENV_ranks = test
 BENCH_SECTIONS += prepare
 BENCH_ENV_prepare = tokenizers
+BENCH_SECTIONS += tokenizers
+BENCH_ENV_tokenizers = bench-tokenizers
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))

@@ -1,15 +1,18 @@
 #include "input.h"
 #include "output.h"
 #include "runner.h"
-#include "source.h"
+#include "tokenizers.h"
 
 #include "base/number.h"
 
 static lq_decode_options settings = {sizeof settings};
+static const char *config;
 
 static const option_group detokenize_options = {
     "Text",
     (const option[]){
+        {"config", "FILE", "a factory config, in place of MODEL", .string = &config,
+         .names_model = true},
         {"skip-special-tokens", NULL, "leave out tokens such as BOS",
          .sets = &settings.skip_special_tokens},
         {"keep-special-tokens", NULL, "spell them out (the default)",
@@ -77,20 +80,26 @@ static lq_status result(void *context, row_item *item, buffer *out, lq_error *er
     return LQ_OK;
 }
 
-static lq_status run(invocation *call, lq_error *error) {
-    lq_rows *rows = NULL;
-    const char *path = NULL;
-    lq_tokenizer *tokenizer = NULL;
+static lq_status decode_rows(invocation *call, lq_rows *rows, const lq_factory_info *tokenizers,
+                             lq_error *error) {
+    if (tokenizers->count > 1)
+        return fail(error, LQ_ERROR_ARGUMENT, "%s lists several tokenizers: give one", config);
     detokenizing job = {0};
-    lq_status status = input_open(call, &rows, error);
-    if (status == LQ_OK) status = locate_tokenizer(call, &path, error);
-    if (status == LQ_OK) status = lq_tokenizer_open(path, NULL, &tokenizer, error);
-    if (status == LQ_OK) status = lq_decoder_open(tokenizer, &settings, &job.decoder, error);
-    if (status == LQ_OK) status = rows_run(call, rows, &(row_task){&job, .result = result}, error);
+    TRY(lq_decoder_open(tokenizers->tokenizers[0], &settings, &job.decoder, error));
+    lq_status status = rows_run(call, rows, &(row_task){&job, .result = result}, error);
     lq_decoder_close(job.decoder);
     array_free(&job.ids);
     buffer_free(&job.text);
-    lq_tokenizer_close(tokenizer);
+    return status;
+}
+
+static lq_status run(invocation *call, lq_error *error) {
+    lq_rows *rows = NULL;
+    tokenizer_set set = {0};
+    lq_status status = input_open(call, &rows, error);
+    if (status == LQ_OK) status = tokenizers_open(call, config, &set, error);
+    if (status == LQ_OK) status = decode_rows(call, rows, &set.all, error);
+    tokenizers_close(&set);
     lq_rows_close(rows);
     return status;
 }
@@ -99,6 +108,7 @@ const command detokenize_command = {
     .usage = "MODEL [IDS...]",
     .summary = "Turn token ids into text",
     .example = "openai-community/gpt2 \"7571 29036 458 5700\"",
+    .model_optional = true,
     .takes_text = true,
     .groups = {&detokenize_options, &input_options, &output_options},
     .run = run,

@@ -4,7 +4,7 @@
 #include "output.h"
 #include "report.h"
 #include "runner.h"
-#include "source.h"
+#include "tokenizers.h"
 
 #include "base/file.h"
 #include "base/machine.h"
@@ -299,33 +299,16 @@ static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factor
     return status;
 }
 
-static lq_status open_and_tokenize(invocation *call, lq_rows **rows, lq_error *error) {
-    if (settings.config) {
-        lq_factory *factory = NULL;
-        TRY(lq_factory_open(settings.config, NULL, &factory, error));
-        lq_status status = tokenize_rows(call, rows, lq_factory_get_info(factory), error);
-        lq_factory_close(factory);
-        return status;
-    }
-    const char *path = NULL;
-    lq_tokenizer *tokenizer = NULL;
-    TRY(locate_tokenizer(call, &path, error));
-    TRY(lq_tokenizer_open(path, NULL, &tokenizer, error));
-    const lq_tokenizer *only = tokenizer;
-    lq_status status = tokenize_rows(call, rows, &(lq_factory_info){&only, 1}, error);
-    lq_tokenizer_close(tokenizer);
-    return status;
-}
-
 static lq_status run(invocation *call, lq_error *error) {
-    if (!settings.config == !(call->model || source_settings.tokenizer))
-        return fail(error, LQ_ERROR_ARGUMENT, "give either MODEL or --config");
     if (pads_to_longest() && ranks_count() > 1)
         return fail(error, LQ_ERROR_ARGUMENT, "across ranks, pad with --padding max_length");
     if (pads_to_longest()) TRY(spool_pipe(call, error));
     lq_rows *rows = NULL;
-    TRY(input_open(call, &rows, error));
-    lq_status status = open_and_tokenize(call, &rows, error);
+    tokenizer_set set = {0};
+    lq_status status = input_open(call, &rows, error);
+    if (status == LQ_OK) status = tokenizers_open(call, settings.config, &set, error);
+    if (status == LQ_OK) status = tokenize_rows(call, &rows, &set.all, error);
+    tokenizers_close(&set);
     lq_rows_close(rows);
     return status;
 }
