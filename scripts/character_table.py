@@ -9,6 +9,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from tokenizers import Regex, normalizers, pre_tokenizers
 
@@ -18,6 +19,7 @@ ASKED = [c for c in CODES if c < 0x34000 or 0xE0000 <= c < 0xE1000 or c & 0xFFFF
 EVERYTHING = "".join(map(chr, ASKED))
 
 Normalize = Callable[[str], str]
+Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
 
 
 def matching(pattern: str) -> set[int]:
@@ -39,10 +41,11 @@ def splits_after(splitter: pre_tokenizers.PreTokenizer, before: str) -> set[int]
 
 def bert(option: str) -> Normalize:
     off = dict.fromkeys(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"], False)
-    return normalizers.BertNormalizer(**{**off, option: True}).normalize_str
+    normalize: Normalize = normalizers.BertNormalizer(**{**off, option: True}).normalize_str
+    return normalize
 
 
-def normal_form_properties(form: Callable[[str], Normalize]) -> dict[str, set[int]]:
+def normal_form_properties(form: Callable[[Form], Normalize]) -> dict[str, set[int]]:
     nfd, nfkd, nfc = form("NFD"), form("NFKD"), form("NFC")
     decomposes = changed(nfd)
     excluded = {code for code in decomposes if nfc(chr(code)) != chr(code)}
@@ -99,7 +102,7 @@ def main() -> None:
         for code in codes:
             flags[code] |= 1 << bit
     kinds = sorted(set(flags.values()))
-    runs = [(next(codes), kind) for kind, codes in itertools.groupby(ASKED, flags.get)]
+    runs = [(next(codes), kind) for kind, codes in itertools.groupby(ASKED, flags.__getitem__)]
     target = Path(__file__).parent.parent / "src/tokenizer/characters.inc"
     target.write_text(
         "/* Written by scripts/character_table.py. */\n"

@@ -2,7 +2,16 @@
 
 import random
 
-WORDS = ["the", "plum", "Plum", "PLUM", "pluMs", "ripe", "a", "I", "x", "do", "not", "it's", "IT'S", "we'Re", "they'll", "'ſ", "'t", "'d", "'ve", "'m", "n't", "``", "''", "café", "naïve", "İstanbul", "ΟΔΟΣ", "straße", "ǅ", "ﬁn", "Ａｂ", "㍿", "½", "²", "Ⅷ", "①", "™", "…", "４２", "٣", "४", "0", "7", "42", "123", "2024", "1234567", "1,000", "3,", "19,", "▁", "▁▁", "Ġ", "##", "##s", "</w>", "<0x41>", "<unk>", "<s>", "</s>", "<pad>", "<mask>", "[UNK]", "[CLS]", "[MASK]", "<|endoftext|>", "<extra_id_0>", "<extra_id_99>", "你好", "世界", "的", "三國", "。", "，", "“", "”", "、", "ｶﾞ", "カー", "ひらがな", "한국어", "한", "привет", "Ёж", "مرحبا", "שָׁלוֹם", "हिन्दी", "ไทย", "ພາສາ", "\U0001fad0", "👩\u200d👩\u200d👧", "🇫🇷", "❤️", "𝕏", "𠀀", "𫠠", "\U0010ffff", "́", "̣", "̈", "᷸", "ͅ", "̴", "\u0600", "़", "�", "\ufeff", "\u200b", "\u200d", "\xad", "\u180e", "\ue000", "\u0378", "\x00", "\x01", "\x7f"]
+VOCABULARY = (
+    "the plum Plum PLUM pluMs ripe a I x do not it's IT'S we'Re they'll 'ſ 't 'd 've 'm n't `` '' "
+    "café naïve İstanbul ΟΔΟΣ straße ǅ ﬁn Ａｂ ㍿ ½ ² Ⅷ ① ™ … ４２ ٣ ४ 0 7 42 123 2024 1234567 "
+    "1,000 3, 19, ▁ ▁▁ Ġ ## ##s </w> <0x41> <unk> <s> </s> <pad> <mask> [UNK] [CLS] [MASK] "
+    "<|endoftext|> <extra_id_0> <extra_id_99> 你好 世界 的 三國 。 ， “ ” 、 ｶﾞ カー ひらがな "
+    "한국어 \u1112\u1161\u11ab привет Ёж مرحبا שָׁלוֹם हिन्दी ไทย ພາສາ 🫐 👩\u200d👩\u200d👧 🇫🇷 "
+    "❤\ufe0f 𝕏 𠀀 \U0002b820 \U0010ffff \u0301 \u0323 \u0308 \u1df8 \u0345 \u0334 \u0600 \u093c "
+    "\ufffd \ufeff \u200b \u200d \u00ad \u180e \ue000 \u0378 \0 \x01 \x7f việc 天下大勢分久必合"
+)
+WORDS = VOCABULARY.split(" ")
 SPACES = [" "] * 12 + ["  ", "   ", "\n", "\n\n", "\r\n", "\r", "\t", "\n    ", " \n"]
 RARE_SPACES = "\v\f\x1c\x1f\x85\xa0\u1680\u2003\u2028\u202f\u3000"
 SYMBOLS = "".join(chr(c) for c in range(33, 127) if not chr(c).isalnum()) + "''..,,//"

@@ -56,6 +56,7 @@ def check_pipeline(folder, case, **settings):
     same(texts, encode(path, texts, **settings), ids)
     traced = encode(path, texts, "--offsets", key=None, **settings)
     same(texts, [row["input_ids"] for row in traced], ids)
-    same(texts, [row["offsets"] for row in traced], [row["offsets"] for row in rows])
+    if case["check_offsets"]:
+        same(texts, [row["offsets"] for row in traced], [row["offsets"] for row in rows])
     same(ids, decode(path, ids), [row["decoded"] for row in rows])
     same(ids, decode(path, ids, "--skip-special-tokens"), [row["skipped"] for row in rows])

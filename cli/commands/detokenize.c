@@ -6,13 +6,10 @@
 #include "base/number.h"
 
 static lq_decode_options settings = {sizeof settings};
-static const char *config;
 
 static const option_group detokenize_options = {
     "Text",
     (const option[]){
-        {"config", "FILE", "a factory config, in place of MODEL", .string = &config,
-         .names_model = true},
         {"skip-special-tokens", NULL, "leave out tokens such as BOS",
          .sets = &settings.skip_special_tokens},
         {"keep-special-tokens", NULL, "spell them out (the default)",
@@ -80,12 +77,12 @@ static lq_status result(void *context, row_item *item, buffer *out, lq_error *er
     return LQ_OK;
 }
 
-static lq_status decode_rows(invocation *call, lq_rows *rows, const lq_factory_info *tokenizers,
+static lq_status decode_rows(invocation *call, lq_rows *rows, const lq_factory_info *list,
                              lq_error *error) {
-    if (tokenizers->count > 1)
-        return fail(error, LQ_ERROR_ARGUMENT, "%s lists several tokenizers: give one", config);
+    if (list->count > 1)
+        return fail(error, LQ_ERROR_ARGUMENT, "--config lists several tokenizers: give one");
     detokenizing job = {0};
-    TRY(lq_decoder_open(tokenizers->tokenizers[0], &settings, &job.decoder, error));
+    TRY(lq_decoder_open(list->tokenizers[0], &settings, &job.decoder, error));
     lq_status status = rows_run(call, rows, &(row_task){&job, .result = result}, error);
     lq_decoder_close(job.decoder);
     array_free(&job.ids);
@@ -95,11 +92,11 @@ static lq_status decode_rows(invocation *call, lq_rows *rows, const lq_factory_i
 
 static lq_status run(invocation *call, lq_error *error) {
     lq_rows *rows = NULL;
-    tokenizer_set set = {0};
+    tokenizers opened = {0};
     lq_status status = input_open(call, &rows, error);
-    if (status == LQ_OK) status = tokenizers_open(call, config, &set, error);
-    if (status == LQ_OK) status = decode_rows(call, rows, &set.all, error);
-    tokenizers_close(&set);
+    if (status == LQ_OK) status = tokenizers_open(call, &opened, error);
+    if (status == LQ_OK) status = decode_rows(call, rows, &opened.list, error);
+    tokenizers_close(&opened);
     lq_rows_close(rows);
     return status;
 }
@@ -108,8 +105,7 @@ const command detokenize_command = {
     .usage = "MODEL [IDS...]",
     .summary = "Turn token ids into text",
     .example = "openai-community/gpt2 \"7571 29036 458 5700\"",
-    .model_optional = true,
     .takes_text = true,
-    .groups = {&detokenize_options, &input_options, &output_options},
+    .groups = {&detokenize_options, &config_options, &input_options, &output_options},
     .run = run,
 };

@@ -2,6 +2,7 @@
 #include "bulk/ranks.h"
 #include "input.h"
 #include "output.h"
+#include "prompter.h"
 #include "report.h"
 #include "runner.h"
 #include "tokenizers.h"
@@ -17,7 +18,6 @@ enum { WINDOW = 8192 };
 
 static struct {
     lq_encode_options encode;
-    const char *config;
     bool offsets;
     bool tokens;
     bool count;
@@ -26,14 +26,12 @@ static struct {
 static const option_group tokenize_options = {
     "Tokens",
     (const option[]){
-        {"config", "FILE", "a factory config, in place of MODEL", .string = &settings.config,
-         .names_model = true},
         {"no-special-tokens", NULL, "add no token such as BOS",
          .clears = &settings.encode.add_special_tokens},
         {"plain-text", NULL, "special-token strings in the input stay text",
          .sets = &settings.encode.plain_text},
-        {"max-length|seq-length|max-seq-length|max-seq-len", "N", "truncate each row to N tokens",
-         .size = &settings.encode.max_length, .min = 1, .max = INT32_MAX},
+        {"max-length", "N", "the same as --seq-length", .size = &bounds.seq_length, .min = 1,
+         .max = INT32_MAX},
         {"padding", "none|longest|max_length", "pad to the longest row, or to --max-length",
          .choice = &settings.encode.padding, .min = LQ_PADDING_NONE},
         {"truncation-side", "right|left", "default: the tokenizer's",
@@ -54,6 +52,7 @@ typedef struct lane {
     lq_encoder *encoder;
     lq_encode_options options;
     lq_encoder *bare_encoder; // for without_prefix_space, or NULL
+    prompter prompts;
 } lane;
 
 typedef struct tokenizing {
@@ -62,7 +61,7 @@ typedef struct tokenizing {
     bool is_list;
     ARRAY(lq_text) texts;
     ARRAY(lq_text) pairs;
-    bool one_by_one; // some row of the window is bad
+    bool one_by_one; // some row of the window is bad, or a chat
     size_t tokens;
     double started;
 } tokenizing;
@@ -77,11 +76,35 @@ static lq_status encode_lane(lane *each, const lq_text *texts, const lq_text *pa
     return lq_encode(each->bare_encoder, texts, pairs, count, &bare, error);
 }
 
+static bool is_chat(const json *object) {
+    return json_get(object, "messages") || template_options_given();
+}
+
+static lq_status encode_alone(lane *each, const lq_row *row, const json *object, lq_error *error) {
+    if (!is_chat(object)) {
+        if (!row->text.data) return fail(error, LQ_ERROR_INPUT, "the row has no text");
+        return encode_lane(each, &row->text, &row->text_pair, 1, error);
+    }
+    if (each->options.plain_text)
+        return fail(error, LQ_ERROR_ARGUMENT, "--plain-text would undo a chat template's tokens");
+    char *prompt = NULL;
+    size_t size = 0;
+    TRY(prompter_render(&each->prompts, row->text, object, &prompt, &size, error));
+    lane framed = *each;
+    framed.options.add_special_tokens = false; // the template writes its own
+    lq_status status = encode_lane(&framed, &(lq_text){prompt, size}, NULL, 1, error);
+    lq_free(prompt);
+    return status;
+}
+
 static lq_status begin(void *context, row_item *items, size_t count, lq_error *error) {
     tokenizing *job = context;
     if (!array_reserve(&job->texts, count) || !array_reserve(&job->pairs, count))
         return fail_memory(error);
+    job->one_by_one = true;
     for (size_t i = 0; i < count; i++) {
+        if (!items[i].row->error && (!items[i].row->text.data || is_chat(items[i].object)))
+            return LQ_OK;
         job->texts.items[items[i].place] = items[i].row->text;
         job->pairs.items[items[i].place] = items[i].row->text_pair;
     }
@@ -165,16 +188,19 @@ static void write_lane(buffer *out, const tokenizing *job, size_t index, size_t 
 
 static lq_status result(void *context, row_item *item, buffer *out, lq_error *error) {
     tokenizing *job = context;
-    if (!item->row->text.data) return fail(error, LQ_ERROR_INPUT, "the row has no text");
     size_t tokens = 0;
     for (size_t i = 0; i < job->lane_count; i++) {
         lane *each = &job->lanes[i];
-        if (job->one_by_one)
-            TRY(encode_lane(each, &item->row->text, &item->row->text_pair, 1, error));
+        if (job->one_by_one) TRY(encode_alone(each, item->row, item->object, error));
         size_t place = job->one_by_one ? 0 : item->place;
         const lq_encoding *row = lq_encoder_row(each->encoder, place);
         tokens += row->count - row->padding;
-        item->truncated |= row->truncated > 0;
+        if (row->truncated && bounds.overflow == LQ_OVERFLOW_ERROR)
+            return fail(error, LQ_ERROR_INPUT, "its %zu tokens are more than the limit of %zu",
+                        row->count + row->truncated, row->count);
+        item->dropped = row->truncated && bounds.overflow == LQ_OVERFLOW_DROP;
+        item->truncated = !item->dropped && (item->truncated || row->truncated);
+        if (item->dropped) return LQ_OK;
         if (!settings.count) write_lane(out, job, i, place);
     }
     buffer_append(item->note, BYTES_OF(tokens));
@@ -200,7 +226,8 @@ static lq_status end(void *context, lq_error *error) {
 }
 
 static lq_status open_lane(lane *opened, const lq_tokenizer *tokenizer, lq_error *error) {
-    *opened = (lane){tokenizer, NULL, settings.encode};
+    *opened = (lane){tokenizer, NULL, settings.encode, .prompts = {tokenizer}};
+    opened->options.max_length = bounds.seq_length;
     if (settings.offsets && !settings.count) opened->options.with |= LQ_WITH_CHARACTER_OFFSETS;
     if (output_settings.json && !settings.count) {
         opened->options.with |= LQ_WITH_ATTENTION_MASK;
@@ -239,22 +266,27 @@ static lq_status spool_pipe(const invocation *call, lq_error *error) {
     return status;
 }
 
-/* Bad rows are passed over here, and reported in their turn. */
-static lq_status measure_rows(lq_rows *rows, lane *lanes, size_t lane_count, size_t *longest,
-                              lq_error *error) {
+/* A bad row is passed over here, and reported in its turn. */
+static lq_status measure_row(lane *each, const lq_row *row, size_t *longest, lq_error *error) {
+    arena memory = {0};
+    const json *object = NULL;
+    lq_status status = row->json.data ? json_parse(&memory, row->json, &object, error) : LQ_OK;
+    if (status == LQ_OK) status = encode_alone(each, row, object, error);
+    arena_free(&memory);
+    if (status != LQ_OK) return status == LQ_ERROR_INPUT ? LQ_OK : status;
+    const lq_encoding *encoded = lq_encoder_row(each->encoder, 0);
+    if (!encoded->truncated || bounds.overflow != LQ_OVERFLOW_DROP)
+        *longest = max_size(*longest, encoded->count);
+    return LQ_OK;
+}
+
+static lq_status measure_rows(lq_rows *rows, tokenizing *job, size_t *longest, lq_error *error) {
     const lq_row *batch = NULL;
     for (size_t count = 1; count;) {
         TRY(lq_rows_read(rows, WINDOW, &batch, &count, error));
-        for (size_t i = 0; i < count * lane_count; i++) {
-            const lq_row *row = &batch[i / lane_count];
-            lane *each = &lanes[i % lane_count];
-            lq_status status =
-                lq_encode(each->encoder, &row->text, &row->text_pair, 1, &each->options, error);
-            if (status == LQ_ERROR_INPUT) continue;
-            TRY(status);
-            size_t *most = &longest[i % lane_count];
-            *most = max_size(*most, lq_encoder_row(each->encoder, 0)->count);
-        }
+        for (size_t i = 0; i < count; i++)
+            for (size_t each = 0; each < job->lane_count; each++)
+                TRY(measure_row(&job->lanes[each], &batch[i], &longest[each], error));
     }
     return LQ_OK;
 }
@@ -263,7 +295,7 @@ static lq_status measure_rows(lq_rows *rows, lane *lanes, size_t lane_count, siz
 static lq_status settle_widths(invocation *call, lq_rows **rows, tokenizing *job, lq_error *error) {
     size_t *longest = arena_new(&call->memory, size_t, job->lane_count);
     if (!longest) return fail_memory(error);
-    TRY(measure_rows(*rows, job->lanes, job->lane_count, longest, error));
+    TRY(measure_rows(*rows, job, longest, error));
     for (size_t i = 0; i < job->lane_count; i++) {
         size_t crop_start = lq_tokenizer_get_info(job->lanes[i].tokenizer)->crop_start;
         if (longest[i] <= crop_start) continue;
@@ -277,20 +309,21 @@ static lq_status settle_widths(invocation *call, lq_rows **rows, tokenizing *job
     return input_open(call, rows, error);
 }
 
-static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factory_info *tokenizers,
+static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factory_info *list,
                                lq_error *error) {
-    tokenizing job = {arena_new(&call->memory, lane, tokenizers->count), tokenizers->count,
-                      tokenizers->is_list, .started = machine_seconds()};
+    tokenizing job = {arena_new(&call->memory, lane, list->count), list->count, list->is_list,
+                      .started = machine_seconds()};
     if (!job.lanes) return fail_memory(error);
     lq_status status = LQ_OK;
     for (size_t i = 0; status == LQ_OK && i < job.lane_count; i++)
-        status = open_lane(&job.lanes[i], tokenizers->tokenizers[i], error);
+        status = open_lane(&job.lanes[i], list->tokenizers[i], error);
     if (status == LQ_OK && pads_to_longest()) status = settle_widths(call, rows, &job, error);
     row_task task = {&job,           WINDOW,           .own_output = settings.count,
                      .begin = begin, .result = result, .tally = tally,
                      .end = end};
     if (status == LQ_OK) status = rows_run(call, *rows, &task, error);
     for (size_t i = 0; i < job.lane_count; i++) {
+        prompter_free(&job.lanes[i].prompts);
         lq_encoder_close(job.lanes[i].encoder);
         lq_encoder_close(job.lanes[i].bare_encoder);
     }
@@ -304,11 +337,11 @@ static lq_status run(invocation *call, lq_error *error) {
         return fail(error, LQ_ERROR_ARGUMENT, "across ranks, pad with --padding max_length");
     if (pads_to_longest()) TRY(spool_pipe(call, error));
     lq_rows *rows = NULL;
-    tokenizer_set set = {0};
+    tokenizers opened = {0};
     lq_status status = input_open(call, &rows, error);
-    if (status == LQ_OK) status = tokenizers_open(call, settings.config, &set, error);
-    if (status == LQ_OK) status = tokenize_rows(call, &rows, &set.all, error);
-    tokenizers_close(&set);
+    if (status == LQ_OK) status = tokenizers_open(call, &opened, error);
+    if (status == LQ_OK) status = tokenize_rows(call, &rows, &opened.list, error);
+    tokenizers_close(&opened);
     lq_rows_close(rows);
     return status;
 }
@@ -317,8 +350,8 @@ const command tokenize_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Turn text into token ids",
     .example = "openai-community/gpt2 \"Two ripe plums\" --tokens",
-    .model_optional = true,
     .takes_text = true,
-    .groups = {&tokenize_options, &thread_options, &input_options, &output_options},
+    .groups = {&tokenize_options, &config_options, &length_options, &template_options,
+               &thread_options, &input_options, &output_options},
     .run = run,
 };

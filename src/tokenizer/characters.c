@@ -18,9 +18,9 @@ character_table characters;
 
 static void fill_table(void) {
     memcpy(characters.flags, kinds, sizeof kinds);
-    for (size_t i = 0; runs[i] >> 8 < BASIC_PLANE; i++) {
+    for (size_t i = 0; runs[i] >> 8 < TABLED; i++) {
         size_t first = runs[i] >> 8;
-        size_t end = min_size(runs[i + 1] >> 8, BASIC_PLANE);
+        size_t end = min_size(runs[i + 1] >> 8, TABLED);
         memset(characters.kinds + first, (uint8_t)runs[i], end - first);
     }
 }
@@ -30,7 +30,7 @@ void characters_prepare(void) {
     pthread_once(&once, fill_table);
 }
 
-uint32_t astral_flags(uint32_t code) {
+uint32_t untabled_flags(uint32_t code) {
     size_t low = 0;
     for (size_t count = COUNT_OF(runs); count > 1; count -= count / 2)
         low += runs[low + count / 2] >> 8 <= code ? count / 2 : 0;

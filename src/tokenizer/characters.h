@@ -30,7 +30,7 @@ enum {
         CHAR_ORDERED | CHAR_DECOMPOSES | CHAR_COMPATIBLE | CHAR_RECOMPOSES | CHAR_NEWER_FORM
 };
 
-enum { BASIC_PLANE = 0x10000 };
+enum { TABLED = 0x20000 /* the first two planes */ };
 
 typedef struct character {
     uint32_t code;
@@ -39,19 +39,19 @@ typedef struct character {
 
 typedef struct character_table {
     uint32_t flags[256];
-    uint8_t kinds[BASIC_PLANE];
+    uint8_t kinds[TABLED];
 } character_table;
 
 extern character_table characters;
 
 /* Fills the table. Call it before any other function here, from any thread. */
 void characters_prepare(void);
-uint32_t astral_flags(uint32_t code);
+uint32_t untabled_flags(uint32_t code);
 /* The simple lower-case mapping. */
 uint32_t lower_case_of(uint32_t code);
 
 static inline uint32_t flags_of(uint32_t code) {
-    return code < BASIC_PLANE ? characters.flags[characters.kinds[code]] : astral_flags(code);
+    return code < TABLED ? characters.flags[characters.kinds[code]] : untabled_flags(code);
 }
 
 /* Reads a character of text that is known to be valid UTF-8. */

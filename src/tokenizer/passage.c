@@ -44,7 +44,7 @@ void page_free(page *paper) {
 void rewrite_begin(rewriter *edit, passage *text) {
     edit->text = text;
     edit->passed = edit->size = edit->head = 0;
-    edit->edited = edit->failed = false;
+    edit->edited = edit->failed = edit->overgrown = false;
 }
 
 /* Appends the bytes, and returns where their origins go, if anywhere. */
@@ -52,7 +52,9 @@ static lq_offsets *append(rewriter *edit, span bytes) {
     page *paper = &edit->pages[edit->turn];
     size_t at = MARGIN + edit->size;
     edit->edited = true;
-    edit->failed = edit->failed || !reserve_bytes(paper, edit->size + bytes.size) ||
+    edit->overgrown |= edit->size + bytes.size > MAX_GROWTH * edit->first_size + GROWTH_MARGIN;
+    edit->failed = edit->failed || edit->overgrown ||
+                   !reserve_bytes(paper, edit->size + bytes.size) ||
                    (edit->text->origins && !array_reserve(&paper->origins, at + bytes.size));
     if (edit->failed || bytes.size == 0) return NULL;
     memcpy(paper->bytes.items + at, bytes.data, bytes.size);
@@ -78,6 +80,10 @@ void rewrite_put(rewriter *edit, span addition, size_t source) {
 
 lq_status rewrite_end(rewriter *edit, lq_error *error) {
     if (edit->edited) rewrite_remove(edit, edit->text->size, edit->text->size);
+    if (edit->overgrown)
+        return fail(error, LQ_ERROR_INPUT,
+                    "the tokenizer's stages grow the text past the limit of %d times its size",
+                    MAX_GROWTH);
     if (edit->failed) return fail_memory(error);
     if (!edit->edited) return LQ_OK;
     *edit->text = close_page(&edit->pages[edit->turn], edit->size, edit->text->origins, edit->head);

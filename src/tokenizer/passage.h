@@ -5,7 +5,9 @@
 #include "base/buffer.h"
 #include "tokenizer/scan/scan.h"
 
-enum { MAX_TEXT_SIZE = INT32_MAX };
+/* A chain of stages could double a text again and again. It may grow to so many times its size, and
+ * the margin on top. */
+enum { MAX_TEXT_SIZE = INT32_MAX, MAX_GROWTH = 64, GROWTH_MARGIN = 1 << 20 };
 
 /* Valid UTF-8 that a stage may change in place. The byte and the origin before it may be written,
  * and SCAN_SLACK bytes after it may be read. */
@@ -26,12 +28,14 @@ typedef struct page {
 typedef struct rewriter {
     page pages[2]; /* the text may be on one while the other is written */
     size_t turn;
+    size_t first_size; /* of the text before any stage, for the owner to set */
     passage *text;
     size_t passed; /* the bytes of `text` before this are dealt with */
     size_t size;   /* of the result so far */
     size_t head;
     bool edited;
     bool failed;
+    bool overgrown;
 } rewriter;
 
 static inline span passage_span(const passage *text) {

@@ -99,6 +99,15 @@ static void isolate_ideographs(const lq_tokenizer *tokenizer, plan *planned) {
     }
 }
 
+/* After CLIP's own pattern, GPT-2's finds nothing more to cut. */
+static void skip_second_pattern(splitter_list *stages) {
+    const splitter *first = stages->items;
+    if (stages->count == 3 && first[0].rules && first[0].rules->family == WORDS_CLIP &&
+        first[1].class.flags == CHAR_SPACE && first[1].behavior == SPLIT_REMOVED &&
+        first[2].rules && first[2].rules->family == WORDS_GPT2)
+        stages->count--;
+}
+
 /* A BPE model that is handed whole sentences gets words wherever it could not merge anyway. */
 static bool cut_where_nothing_merges(const model *words, splitter_list *stages) {
     if (!words->junctions.shapes || words->ignore_merges) return true;
@@ -207,6 +216,7 @@ lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
             return fail_memory(error);
     TRY(prepare_model(tokenizer, error));
     isolate_ideographs(tokenizer, planned);
+    skip_second_pattern(&planned->splitters);
     if (!cut_where_nothing_merges(&tokenizer->model, &planned->splitters))
         return fail_memory(error);
     plan_cuts(tokenizer);

@@ -6,13 +6,13 @@
 
 lq_status tokenizer_create(lq_tokenizer **tokenizer, lq_error *error) {
     static const json empty = {.type = JSON_OBJECT};
-    const scanner *scan = NULL;
+    isa set = ISA_PORTABLE;
     *tokenizer = NULL;
-    TRY(scanner_select(&scan, error));
+    TRY(isa_select(&set, error));
     characters_prepare();
     *tokenizer = calloc(1, sizeof **tokenizer);
     if (!*tokenizer) return fail_memory(error);
-    (*tokenizer)->scan = scan;
+    (*tokenizer)->scan = scanner_for(set);
     lq_tokenizer_info *info = &(*tokenizer)->info;
     info->bos_id = info->eos_id = info->pad_id = info->unknown_id = NO_TOKEN;
     info->sep_id = info->cls_id = info->mask_id = NO_TOKEN;

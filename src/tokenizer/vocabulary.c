@@ -1,6 +1,7 @@
 #include "tokenizer/vocabulary.h"
 
 #include "base/size.h"
+#include "tokenizer/huge.h"
 
 /* A slot keeps an entry's place in its low bits. The rest rule out most other tokens unread. */
 enum { PLACE_MASK = 2 * MAX_TOKEN_IDS - 1 };
@@ -30,7 +31,7 @@ lq_status vocabulary_reserve(vocabulary *tokens, size_t count, lq_error *error) 
     if (2 * count <= tokens->slot_count) return LQ_OK;
     size_t slot_count = 16;
     while (slot_count < 2 * count) slot_count *= 2;
-    uint32_t *slots = calloc(slot_count, sizeof *slots);
+    uint32_t *slots = huge_zeroed(slot_count * sizeof *slots);
     if (!slots) return fail_memory(error);
     free(tokens->slots);
     tokens->slots = slots;
@@ -71,6 +72,11 @@ lq_status vocabulary_put(vocabulary *tokens, span token, int64_t id, lq_error *e
 int32_t vocabulary_find(const vocabulary *tokens, span token) {
     uint32_t slot = tokens->slots ? *find_slot(tokens, token, span_hash(token)) : 0;
     return slot ? entry_in(tokens, slot)->id : NO_TOKEN;
+}
+
+void vocabulary_expect(const vocabulary *tokens, span token) {
+    if (tokens->slots)
+        __builtin_prefetch(&tokens->slots[span_hash(token) & (tokens->slot_count - 1)]);
 }
 
 void vocabulary_free(vocabulary *tokens) {

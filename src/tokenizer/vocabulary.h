@@ -27,6 +27,8 @@ lq_status vocabulary_reserve(vocabulary *tokens, size_t count, lq_error *error);
 lq_status vocabulary_put(vocabulary *tokens, span token, int64_t id, lq_error *error);
 /* The token's id, or NO_TOKEN. */
 int32_t vocabulary_find(const vocabulary *tokens, span token);
+/* Starts to fetch what finding or putting the token will need. */
+void vocabulary_expect(const vocabulary *tokens, span token);
 void vocabulary_free(vocabulary *tokens);
 
 static inline span entry_text(const vocabulary *tokens, const vocabulary_entry *entry) {

@@ -243,6 +243,19 @@ def pipeline(seed):
     return file
 
 
+def has_sound_offsets(file):
+    """Where text is dropped or respelt, the library goes by the tokens and loses its place."""
+    model, stages = file["model"], json.dumps([file["normalizer"], file["pre_tokenizer"]])
+    if model["type"] == "BPE" and not (model["unk_token"] or model["byte_fallback"]):
+        return False
+    if model["type"] == "BPE" and model["byte_fallback"]:
+        affixed = model["continuing_subword_prefix"] or model["end_of_word_suffix"]
+        if affixed or "ByteLevel" in stages or "<0xFF>" not in model["vocab"]:
+            return False
+    trims = '"trim_offsets": true' in json.dumps(file["post_processor"])
+    return not (trims and (file["normalizer"] or model["type"] == "Unigram"))
+
+
 def case(seed, count):
     """A file, some rows, and what the library makes of them."""
     file = pipeline(seed)
@@ -262,7 +275,7 @@ def case(seed, count):
                 "skipped": tokenizer.decode(encoding.ids, skip_special_tokens=True),
             }
         )
-    return {"seed": seed, "file": file, "rows": rows}
+    return {"seed": seed, "file": file, "check_offsets": has_sound_offsets(file), "rows": rows}
 
 
 def cases(seeds, count):

@@ -102,18 +102,16 @@ lq_status clip_load(folder *source, lq_error *error) {
             "{\"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [{\"type\": \"NFC\"},"
             " {\"type\": \"Replace\", \"pattern\": {\"Regex\": \"\\\\s+\"}, \"content\": \" \"},"
             " {\"type\": \"Lowercase\"}]}}"));
-    splitter stage = {SPLIT_PATTERN, SPLIT_REMOVED, .invert = true};
-    TRY(pattern_from_regex(&stage.sought,
-                           source->is_slow ? SPAN("'\u017F|" CLIP_PATTERN) : SPAN(CLIP_PATTERN),
-                           error));
-    TRY(push_splitter(tokenizer, stage, error));
-    if (!source->is_slow)
-        return tokenizer_add_stages(
-            tokenizer, error,
-            "{\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false},"
-            " \"decoder\": {\"type\": \"ByteLevel\"}}");
+    if (source->is_slow) { // its pattern ignores case, and so takes a long s for an s
+        splitter stage = {SPLIT_PATTERN, SPLIT_REMOVED, .invert = true};
+        TRY(pattern_from_regex(&stage.sought, SPAN("'\u017F|" CLIP_PATTERN), error));
+        TRY(push_splitter(tokenizer, stage, error));
+    } else {
+        TRY(push_word_rules(tokenizer, word_rules_for(SPAN(CLIP_PATTERN)), SPLIT_REMOVED, error));
+    }
     TRY(push_splitter(tokenizer, (splitter){SPLIT_BYTES}, error));
-    return use_slow_decoding(source, (slow_decoding){JOIN_CLIP}, error);
+    if (source->is_slow) return use_slow_decoding(source, (slow_decoding){JOIN_CLIP}, error);
+    return tokenizer_add_stages(tokenizer, error, "{\"decoder\": {\"type\": \"ByteLevel\"}}");
 }
 
 lq_status clip_complete(folder *source, lq_error *error) {

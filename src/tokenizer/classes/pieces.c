@@ -70,6 +70,20 @@ static lq_status add_usual_stages(folder *source, const piece_file *file, const 
     return add_metaspace(source, scheme, error);
 }
 
+/* To keep a first space, the slow classes encode the unknown token's text before it. That moves
+ * every sum, and so the rounding that settles ties. */
+static lq_status score_unknown_prefix(folder *source, lq_error *error) {
+    model *words = &source->tokenizer->model;
+    span text = role_text(source, "unk_token");
+    if (words->kind != MODEL_UNIGRAM || text.size == 0) return LQ_OK;
+    TRY(model_prepare(words, ALPHABET_SPACES, SPAN(SPACE_MARKER), error));
+    model_scratch scratch = {0};
+    lq_status status = model_encode(words, text, &scratch, error);
+    if (status == LQ_OK) words->score_before_space = unigram_score(&scratch, text);
+    model_scratch_free(&scratch);
+    return status;
+}
+
 /* Unless they are legacy, the slow Llama and T5 mark the start of the text, and not of each stretch
  * between special tokens. */
 static lq_status run_slow(folder *source, piece_file *file, slow_join join, lq_error *error) {
@@ -82,6 +96,7 @@ static lq_status run_slow(folder *source, piece_file *file, slow_join join, lq_e
     if (is_legacy(source)) return LQ_OK;
     for (size_t i = 0; i < tokenizer->normalizers.count; i++)
         tokenizer->normalizers.items[i].keeps_first_space = true;
+    TRY(score_unknown_prefix(source, error));
     tokenizer->layout.drops_lone_marker = true;
     normalizer unmark = {NORMALIZE_REPLACE, .content = SPAN(" ")};
     pattern_from_string(&unmark.sought, SPAN(SPACE_MARKER));

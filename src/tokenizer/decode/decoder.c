@@ -149,7 +149,8 @@ static lq_status take_id(lq_decoder *decoder, int32_t id, lq_error *error) {
     bool sound = !fused->failed;
     for (size_t i = 0; i < planned->fuse; i++) {
         const stage_run *run = &decoder->runs[i];
-        sound &= !run->held.failed && !run->made.failed && run->status == LQ_OK;
+        TRY(run->status);
+        sound &= !run->held.failed && !run->made.failed;
     }
     if (sound && was_at_rest && decoder->at_rest && !special && fused->size - start <= KNOWN_SIZE)
         make_known(&planned->known[id], span_after(buffer_span(fused), start));
@@ -177,6 +178,7 @@ static void begin_call(lq_decoder *decoder, lq_error *error) {
 
 static lq_status take_ids(lq_decoder *decoder, const int32_t *ids, size_t count, lq_error *error) {
     buffer *fused = &decoder->runs[decoder->tokenizer->plan.decoding.fuse].held;
+    for (size_t i = 0; i < decoder->count; i++) decoder->runs[i].ids += count;
     for (size_t at = 0; at < count;) {
         for (size_t end = min_size(at + ROUND, count); at < end; at++) {
             if (decoder->at_rest) at += take_known(decoder->tokenizer, ids + at, end - at, fused);
@@ -228,7 +230,7 @@ lq_status lq_decoder_finish(lq_decoder *decoder, lq_text *piece, lq_error *error
     for (size_t i = 0; i < decoder->count; i++) {
         stage_run *run = &decoder->runs[i];
         run->started = run->held.failed = run->made.failed = false;
-        run->stripped = run->held.size = 0;
+        run->stripped = run->ids = run->held.size = 0;
         run->status = LQ_OK;
     }
     decoder->at_rest = decoder->joined.failed = decoder->out.failed = false;

@@ -66,6 +66,8 @@ void decode_plan_free(decode_plan *planned);
 
 /* ---- Running one stage ----------------------------------------------------------------------- */
 
+enum { MAX_BYTES_PER_ID = 1 << 10 };
+
 typedef enum release {
     RELEASE_SETTLED, /* more may follow */
     RELEASE_PROMPT,  /* everything but half a character, though more may follow */
@@ -80,6 +82,7 @@ typedef struct stage_run {
     void *owner;
     bool started;
     size_t stripped;
+    size_t ids; /* how many the text has had, which bounds its growth */
     buffer held;
     buffer made;
     lq_status status; /* of a failure other than the buffers' */

@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "base/utf8.h"
 #include "tokenizer/byte_level.h"
+#include "tokenizer/passage.h"
 
 #define STEP(from, to)              \
     {                               \
@@ -24,7 +25,12 @@ size_t replace_matches(stage_run *run, const pattern *sought, span text, span co
                        buffer *out) {
     search matches = {sought, NULL, text};
     size_t done = 0;
-    for (; search_next(&matches); done = matches.end) {
+    size_t limit = GROWTH_MARGIN + run->ids * MAX_BYTES_PER_ID;
+    for (; run->status == LQ_OK && search_next(&matches); done = matches.end) {
+        if (out->size > limit)
+            run->status = fail(run->error, LQ_ERROR_INPUT,
+                               "the decoders grow the text past the limit of %d bytes a token",
+                               MAX_BYTES_PER_ID);
         buffer_append(out, span_slice(text, done, matches.begin));
         buffer_append(out, content);
     }
@@ -170,7 +176,7 @@ void stage_take_token(stage_run *run, span token) {
     case DECODE_REWRITE: run->status = stage->rewrite(stage->state, token, made, run->error); break;
     default: buffer_append(made, token);
     }
-    run->emit(run, buffer_span(made));
+    if (run->status == LQ_OK) run->emit(run, buffer_span(made));
 }
 
 void stage_release_tokens(stage_run *run, release how) {

@@ -110,7 +110,8 @@ static void drop_lone_marker(const lq_tokenizer *tokenizer, const int32_t *ids, 
     if (text->count < 2 || !span_is(lq_id_to_token(tokenizer, ids[text->begin]), SPACE_MARKER))
         return;
     int32_t next = ids[text->begin + 1];
-    if (next != tokenizer->model.unknown_id && tokenizer_is_special(tokenizer, next))
+    bool is_unknown_text = next == tokenizer->model.unknown_id && !tokenizer->model.byte_fallback;
+    if (!is_unknown_text && tokenizer_is_special(tokenizer, next))
         *text = (stretch){text->begin + 1, text->count - 1};
 }
 

@@ -122,6 +122,8 @@ static lq_status encode_slice(text_encoder *encoder, span whole, size_t begin, s
     TRY(passage_open(&encoder->input, span_slice(whole, begin, end), &text, error));
     if (!tokenizer->scan->is_utf8(passage_span(&text)))
         return utf8_check(whole, LQ_ERROR_INPUT, error);
+    encoder->preparing.edit.first_size = encoder->normalizing.edit.first_size = text.size;
+    encoder->splitting.edit.first_size = text.size;
     if (encoder->options.with_offsets) TRY(passage_trace(&encoder->input, begin, &text, error));
     TRY(normalize(&tokenizer->preparers, &text, &encoder->preparing, error));
     return encode_around_tokens(encoder, &tokenizer->plan.raw_tokens, &encoder->raw_matches,

@@ -39,6 +39,10 @@ lq_status read_mark_scheme(const json *metaspace, mark_scheme *scheme, lq_error 
 lq_status read_added_token(const json *object, bool special, span *text, added_flags *is,
                            lq_error *error);
 
+/* Makes words of the pattern's matches. SPLIT_REMOVED leaves out the text between them. */
+lq_status push_word_rules(lq_tokenizer *tokenizer, const word_rules *rules, split_behavior behavior,
+                          lq_error *error);
+
 /* Appends the bytes. False if the text is not base64. */
 bool decode_base64(span text, buffer *out);
 

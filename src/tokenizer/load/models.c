@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { AHEAD = 8 };
+
 lq_status read_vocabulary(lq_tokenizer *tokenizer, const json *ids, lq_error *error) {
     vocabulary *tokens = &tokenizer->model.tokens;
     TRY(json_expect(ids, JSON_OBJECT, "vocab", error));
@@ -14,6 +16,7 @@ lq_status read_vocabulary(lq_tokenizer *tokenizer, const json *ids, lq_error *er
         if (id->type != JSON_INTEGER)
             return fail(error, LQ_ERROR_FORMAT, "vocab: the id of \"%.*s\" is %s",
                         SPAN_ARGS(id->key), json_type_name(id->type));
+        if (id + AHEAD < ids->items + ids->count) vocabulary_expect(tokens, id[AHEAD].key);
         lq_status status = vocabulary_put(tokens, id->key, id->integer, error);
         if (status != LQ_OK) return in_context(error, status, "vocab");
     }
@@ -39,7 +42,15 @@ static lq_status add_merge(model *words, span left, span right, buffer *joined, 
     TRY(buffer_status(joined, error));
     TRY(need_token(words, left, &next.left, error));
     TRY(need_token(words, right, &next.right, error));
-    TRY(need_token(words, buffer_span(joined), &next.result, error));
+    // Tokens are mostly numbered in the order of their merges, which spares a search.
+    size_t place =
+        words->merges.count ? (size_t)words->merges.items[words->merges.count - 1].result + 1 : 0;
+    const vocabulary *tokens = &words->tokens;
+    if (place < tokens->entries.count &&
+        span_equal(entry_text(tokens, &tokens->entries.items[place]), buffer_span(joined)))
+        next.result = tokens->entries.items[place].id;
+    else
+        TRY(need_token(words, buffer_span(joined), &next.result, error));
     return array_push(&words->merges, next) ? LQ_OK : fail_memory(error);
 }
 

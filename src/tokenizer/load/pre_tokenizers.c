@@ -76,19 +76,24 @@ static lq_status read_punctuation(lq_tokenizer *tokenizer, const json *settings,
     return push_splitter(tokenizer, split_at_flags(CHAR_PUNCTUATION, behavior), error);
 }
 
+lq_status push_word_rules(lq_tokenizer *tokenizer, const word_rules *rules, split_behavior behavior,
+                          lq_error *error) {
+    TRY(push_splitter(tokenizer, (splitter){SPLIT_RULES, .rules = rules}, error));
+    if (rules->family != WORDS_CLIP || behavior != SPLIT_REMOVED) return LQ_OK;
+    return push_splitter(tokenizer, split_at_flags(CHAR_SPACE, SPLIT_REMOVED), error);
+}
+
 static lq_status read_split(lq_tokenizer *tokenizer, const json *settings, lq_error *error) {
     splitter stage = {SPLIT_PATTERN};
     TRY(read_behavior(settings, &stage.behavior, error));
     TRY(json_read_bool(settings, "invert", &stage.invert, error));
-    // A well-known pattern matches all of any text, so these two settings come to the same.
+    // A well-known pattern matches all of any text but CLIP's white space, so these two are alike.
     const json *regex = json_get(json_get(settings, "pattern"), "Regex");
     if (json_is(regex, JSON_STRING) &&
         (stage.behavior == SPLIT_ISOLATED || (stage.behavior == SPLIT_REMOVED && stage.invert)))
         stage.rules = word_rules_for(regex->string);
-    if (stage.rules)
-        stage.kind = SPLIT_RULES;
-    else
-        TRY(need_pattern(tokenizer, settings, &stage.sought, error));
+    if (stage.rules) return push_word_rules(tokenizer, stage.rules, stage.behavior, error);
+    TRY(need_pattern(tokenizer, settings, &stage.sought, error));
     return push_splitter(tokenizer, stage, error);
 }
 

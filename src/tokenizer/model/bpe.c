@@ -92,8 +92,9 @@ static void look_up_subwords(const model *words, span word, model_scratch *scrat
 }
 
 lq_status bpe_encode(const model *words, span word, model_scratch *scratch, lq_error *error) {
-    if (!list_bytes(words, word, scratch)) TRY(list_symbols(words, word, scratch, error));
-    TRY(bpe_merge_symbols(words, scratch, error));
+    bool by_byte = list_bytes(words, word, scratch);
+    if (!by_byte) TRY(list_symbols(words, word, scratch, error));
+    TRY(bpe_merge_symbols(words, by_byte ? word.data : NULL, scratch, error));
     if (is_subword_nmt(words)) look_up_subwords(words, word, scratch);
     return LQ_OK;
 }

@@ -1,4 +1,5 @@
-/* One thread's way from words to ids: a bounded cache in front of the model. */
+/* One thread's way from words to ids. It asks the table that all threads share, and once that is
+ * full a table of its own, before it runs the model. */
 #pragma once
 
 #include "tokenizer/model/model.h"
@@ -9,10 +10,10 @@
 typedef struct word_cache {
     const model *words;
     model_scratch scratch;
-    struct cached_word *slots;
-    size_t shift; /* of a hash, to give a slot */
-    size_t count;
-    id_list overflow; /* the ids and text that don't fit in a slot */
+    table_claim shared_claim;
+    size_t unkept; /* words that the shared table had no room for */
+    word_table *own;
+    table_claim own_claim;
 } word_cache;
 
 /* Appends the ids of a batch of the text's words. */

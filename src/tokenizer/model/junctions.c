@@ -129,12 +129,16 @@ static inline bool may_join(const junctions *joints, const char *left, const cha
     return false;
 }
 
-size_t junctions_next_break(const junctions *joints, span word, size_t at) {
-    for (;;) {
+size_t junctions_cut(const junctions *joints, span word, uint32_t *cuts, size_t most) {
+    size_t count = 0;
+    for (size_t at = cuts[0]; count < most;) {
         size_t next = at + size_from_lead(word.data[at]);
-        if (next == word.size || !may_join(joints, word.data + at, word.data + next)) return next;
+        cuts[count + 1] = (uint32_t)next;
+        if (next == word.size) return count + 1;
+        count += !may_join(joints, word.data + at, word.data + next);
         at = next;
     }
+    return count;
 }
 
 void junctions_complete(const junctions *joints, byte_pair *pair) {

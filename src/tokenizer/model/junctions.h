@@ -17,9 +17,9 @@ typedef struct junctions {
 lq_status junctions_build(const struct model *words, junctions *built, lq_error *error);
 void junctions_free(junctions *joints);
 
-/* The first place after `at` that no merge crosses, or the word's size. It reads a few bytes past
- * the word. */
-size_t junctions_next_break(const junctions *joints, span word, size_t at);
+/* Follows `cuts[0]` with up to `most` places that no merge crosses, of which the word's size is the
+ * last, and returns how many. It reads a few bytes past the word. */
+size_t junctions_cut(const junctions *joints, span word, uint32_t *cuts, size_t most);
 /* Fills the pair's empty set with the ASCII bytes that no merge joins to any of the other set. If
  * the first is the empty one, it gets bytes of other characters too. */
 void junctions_complete(const junctions *joints, byte_pair *pair);

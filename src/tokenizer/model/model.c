@@ -84,6 +84,7 @@ lq_status model_prepare(model *words, alphabet letters, span marker, lq_error *e
         TRY(bpe_prepare(words, error));
     else if (words->kind != MODEL_WORD_LEVEL)
         TRY(build_pieces(words, error));
+    TRY(seed_known_words(words, error));
     words->prepared = true;
     return LQ_OK;
 }
@@ -95,6 +96,8 @@ void model_free(model *words) {
     array_free(&words->merges);
     trie_free(&words->pieces);
     free(words->pairs);
+    free(words->byte_pairs);
+    word_table_close(words->known);
     junctions_free(&words->junctions);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tokenizer/model/junctions.h"
+#include "tokenizer/model/word_table.h"
 #include "tokenizer/trie.h"
 #include "tokenizer/vocabulary.h"
 
@@ -22,6 +23,11 @@ typedef struct merge {
     uint32_t rank; /* the lowest goes first, and of equals the leftmost */
 } merge;
 
+typedef struct byte_merge {
+    int32_t result;
+    uint32_t rank;
+} byte_merge;
+
 enum { MAX_MERGES = 1 << 24, UNKNOWN_PENALTY = 10 /* Unigram's, below the lowest score */ };
 
 typedef struct model {
@@ -38,10 +44,11 @@ typedef struct model {
     ARRAY(double) scores; /* Unigram, by id; NaN for a token that text never gives */
     double unknown_score;
     bool sums_in_float;
-    ARRAY(merge) merges; /* BPE; of two for one pair, the later counts */
-    bool ignore_merges;  /* a word that is a token stays whole */
-    vocabulary symbols;  /* subword-nmt merges these rather than tokens, */
-    span separator;      /* and then looks up each piece but the last with this after it */
+    double score_before_space; /* where the sum starts if the text begins with a space */
+    ARRAY(merge) merges;       /* BPE; of two for one pair, the later counts */
+    bool ignore_merges;        /* a word that is a token stays whole */
+    vocabulary symbols;        /* subword-nmt merges these rather than tokens, */
+    span separator;            /* and then looks up each piece but the last with this after it */
 
     /* What model_prepare derives. */
     bool prepared;
@@ -52,7 +59,10 @@ typedef struct model {
     int32_t byte_ids[4][256]; /* of a one-byte symbol: plain, prefixed, suffixed and both */
     merge *pairs;             /* a hash table */
     size_t pair_shift;
+    byte_merge (
+        *byte_pairs)[256]; /* the same by two one-byte symbols, which stays in the CPU's cache */
     junctions junctions;
+    word_table *known; /* the one part that changes, as every thread adds to it */
 } model;
 
 /* One thread's memory for a model. A zeroed one is ready. */
@@ -92,7 +102,27 @@ lq_status fail_unknown(const model *words, span text, lq_error *error);
 
 lq_status bpe_prepare(model *words, lq_error *error);
 lq_status bpe_encode(const model *words, span word, model_scratch *scratch, lq_error *error);
-/* Merges the symbols in the scratch. */
-lq_status bpe_merge_symbols(const model *words, model_scratch *scratch, lq_error *error);
+/* Merges the symbols in the scratch. `bytes` is the word if each byte is one, otherwise NULL. */
+lq_status bpe_merge_symbols(const model *words, const char *bytes, model_scratch *scratch,
+                            lq_error *error);
 lq_status bpe_index_pairs(model *words, lq_error *error);
 lq_status unigram_encode(const model *words, span word, model_scratch *scratch, lq_error *error);
+/* The total score of the word that unigram_encode last split. */
+double unigram_score(const model_scratch *scratch, span word);
+lq_status seed_known_words(model *words, lq_error *error);
+
+static inline merge *bpe_pair_home(const model *words, int32_t left, int32_t right) {
+    uint64_t both = (uint64_t)left << 32 | (uint32_t)right;
+    return &words->pairs[(both * 0x9E3779B97F4A7C15U) >> words->pair_shift];
+}
+
+/* The pair's merge, or an empty slot, whose rank is MAX_MERGES. */
+static inline merge *bpe_pair(const model *words, int32_t left, int32_t right) {
+    size_t mask = SIZE_MAX >> words->pair_shift;
+    for (size_t at = (size_t)(bpe_pair_home(words, left, right) - words->pairs);;
+         at = (at + 1) & mask) {
+        merge *slot = &words->pairs[at];
+        if (((slot->left == left) & (slot->right == right)) | (slot->rank == MAX_MERGES))
+            return slot;
+    }
+}

@@ -13,7 +13,7 @@ typedef struct path {
     uint32_t begin;
 } path;
 
-static inline void offer(path *to, double score, int32_t id, size_t begin, bool in_float) {
+static inline void propose(path *to, double score, int32_t id, size_t begin, bool in_float) {
     if (score > to->score) *to = (path){in_float ? (float)score : score, id, (uint32_t)begin};
 }
 
@@ -30,13 +30,13 @@ static inline __attribute__((always_inline)) void find_paths(const model *words,
         trie_node node = nodes[0];
         for (size_t end = begin; end < word.size && trie_step(nodes, &node, word.data[end++]);) {
             if (node.value < 0) continue;
-            offer(&best[end], scores[node.value] + so_far, node.value, begin, in_float);
+            propose(&best[end], scores[node.value] + so_far, node.value, begin, in_float);
             known |= end == next;
         }
         double unknown = words->unknown_score + so_far;
         if (!known)
-            offer(&best[next], in_float ? (float)unknown : unknown, words->unknown_id, begin,
-                  in_float);
+            propose(&best[next], in_float ? (float)unknown : unknown, words->unknown_id, begin,
+                    in_float);
     }
 }
 
@@ -69,7 +69,7 @@ lq_status unigram_encode(const model *words, span word, model_scratch *scratch, 
     if (!array_reserve(&scratch->work, (word.size + 1) * (sizeof(path) / sizeof(uint64_t))))
         return fail_memory(error);
     path *best = (path *)scratch->work.items;
-    best[0] = (path){0};
+    best[0] = (path){span_starts_with(word, SPAN(" ")) ? words->score_before_space : 0};
     for (size_t at = 1; at <= word.size; at++) best[at] = (path){-INFINITY, words->unknown_id};
     if (words->sums_in_float)
         find_paths(words, word, best, true);
@@ -87,4 +87,8 @@ lq_status unigram_encode(const model *words, span word, model_scratch *scratch, 
     }
     reverse_tokens(scratch);
     return LQ_OK;
+}
+
+double unigram_score(const model_scratch *scratch, span word) {
+    return ((const path *)scratch->work.items)[word.size].score;
 }

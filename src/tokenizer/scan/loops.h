@@ -139,6 +139,7 @@ static void cut_words(span text, size_t at, const word_rules *rules, uint64_t *c
     case WORDS_GPT2: cut_family(text, at, rules, WORDS_GPT2, cuts); break;
     case WORDS_CL100K: cut_family(text, at, rules, WORDS_CL100K, cuts); break;
     case WORDS_O200K: cut_family(text, at, rules, WORDS_O200K, cuts); break;
+    case WORDS_CLIP: cut_family(text, at, rules, WORDS_CLIP, cuts); break;
     }
 }
 

@@ -64,8 +64,8 @@ typedef struct scanner {
 
 extern const scanner portable_scanner, avx2_scanner, avx512_scanner, neon_scanner;
 
-/* The scanner of the instruction set in use. */
-lq_status scanner_select(const scanner **scan, lq_error *error);
+/* The set must be available. */
+const scanner *scanner_for(isa set);
 
 /* The bits below `count`, which may be 64 or more. */
 static inline uint64_t low_bits(size_t count) {

@@ -1,6 +1,6 @@
 #include "tokenizer/scan/scan.h"
 
-lq_status scanner_select(const scanner **scan, lq_error *error) {
+const scanner *scanner_for(isa set) {
     static const scanner *const scanners[ISA_COUNT] = {
         [ISA_PORTABLE] = &portable_scanner,
 #ifdef __x86_64__
@@ -10,8 +10,5 @@ lq_status scanner_select(const scanner **scan, lq_error *error) {
         [ISA_NEON] = &neon_scanner,
 #endif
     };
-    isa set = ISA_PORTABLE;
-    TRY(isa_select(&set, error));
-    *scan = scanners[set];
-    return LQ_OK;
+    return scanners[set];
 }

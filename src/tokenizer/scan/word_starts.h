@@ -47,7 +47,7 @@ static inline uint64_t join_contractions(span text, uint64_t starts, uint64_t ap
                                          word_family family) {
     while (apostrophes) {
         size_t at = lowest_bit(apostrophes);
-        size_t size = contraction_size(text, at, family != WORDS_GPT2);
+        size_t size = contraction_size(text, at, family == WORDS_CL100K || family == WORDS_O200K);
         apostrophes &= apostrophes - 1;
         if (!size) continue;
         uint64_t after = (uint64_t)1 << at << size;
@@ -62,6 +62,11 @@ static inline uint64_t word_starts(span text, const ascii_masks *is, const word_
                                    word_family family) {
     uint64_t letter = is->upper | is->lower;
     uint64_t symbol = ~(letter | is->digit | is->space);
+    if (family == WORDS_CLIP) {
+        uint64_t starts =
+            run_starts(letter) | is->digit | run_starts(symbol) | run_starts(is->space);
+        return join_contractions(text, starts, starts & is->apostrophe, family);
+    }
     if (family == WORDS_GPT2) {
         uint64_t solid = run_starts(letter) | run_starts(is->digit) | run_starts(symbol);
         uint64_t starts = (solid & ~(is->blank << 1)) | space_starts(is->space, 0);

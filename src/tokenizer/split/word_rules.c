@@ -10,6 +10,7 @@ const word_rules *word_rules_at(size_t index) {
         {GPT2_PATTERN, WORDS_GPT2, 0, true},    {LLAMA3_PATTERN, WORDS_CL100K, 3, true},
         {QWEN2_PATTERN, WORDS_CL100K, 1, true}, {CL100K_PATTERN, WORDS_CL100K, 3, true, true},
         {O200K_PATTERN, WORDS_O200K, 3, true},  {TEKKEN_PATTERN, WORDS_O200K, 1, false},
+        {CLIP_PATTERN, WORDS_CLIP, 1, true},
     };
     return index < COUNT_OF(known) ? &known[index] : NULL;
 }
@@ -36,7 +37,7 @@ static bool is_newline(char byte) {
 }
 
 /* The end of the text reads as white space, which no word runs into. */
-static uint32_t flags_at(span text, size_t at) {
+static inline uint32_t flags_at(span text, size_t at) {
     return at < text.size ? flags_of(character_at(text.data + at).code) : CHAR_SPACE;
 }
 
@@ -62,6 +63,15 @@ static size_t gpt2_word_end(span text, size_t at, const word_rules *rules) {
     if (flags & CHAR_LETTER) return skip_flagged(text, body, CHAR_LETTER);
     if (flags & CHAR_NUMBER) return skip_flagged(text, body, CHAR_NUMBER);
     return flags & CHAR_SPACE ? space_end(text, at, rules) : skip_symbols(text, body);
+}
+
+static size_t clip_word_end(span text, size_t at) {
+    size_t contraction = contraction_size(text, at, false);
+    if (contraction) return at + contraction;
+    uint32_t flags = flags_at(text, at);
+    if (flags & CHAR_LETTER) return skip_flagged(text, at, CHAR_LETTER);
+    if (flags & CHAR_NUMBER) return at + character_at(text.data + at).size;
+    return flags & CHAR_SPACE ? skip_flagged(text, at, CHAR_SPACE) : skip_symbols(text, at);
 }
 
 /* Capitals and then small letters, of which there must be one if `needs_lower`. A letter without
@@ -96,6 +106,7 @@ static size_t cl100k_letters_end(span text, size_t at, size_t body) {
 
 size_t word_end(span text, size_t at, const word_rules *rules) {
     if (rules->family == WORDS_GPT2) return gpt2_word_end(text, at, rules);
+    if (rules->family == WORDS_CLIP) return clip_word_end(text, at);
     character first = character_at(text.data + at);
     uint32_t flags = flags_of(first.code);
     if (flags & CHAR_NUMBER) {

@@ -25,7 +25,8 @@
 #define O200K_PATTERN CASED_PATTERN("(?i:" CONTRACTIONS ")?", "{1,3}")
 #define TEKKEN_PATTERN CASED_PATTERN("", "")
 
-typedef enum word_family { WORDS_GPT2, WORDS_CL100K, WORDS_O200K } word_family;
+/* CLIP's pattern matches no white space, each run of which is then a word. */
+typedef enum word_family { WORDS_GPT2, WORDS_CL100K, WORDS_O200K, WORDS_CLIP } word_family;
 
 typedef struct word_rules {
     const char *pattern; /* the regular expression that these rules equal */

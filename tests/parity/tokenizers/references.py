@@ -18,7 +18,11 @@ import harness
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 transformers.logging.set_verbosity_error()
 
-FOLDERS = ["albert", "bert-base-cased", "bert-base-uncased", "bert-chinese", "byt5", "cl100k_base", "clip", "falcon", "gpt2", "llama2", "llava-llama3", "mistral-v0.1", "mistral-v0.3", "mpt", "o200k_base", "phi-3", "qwen2.5", "roberta", "starcoder", "starcoder2", "t5", "xlnet"]
+FOLDERS = [
+    "albert", "bert-base-cased", "bert-base-uncased", "bert-chinese", "byt5", "cl100k_base", "clip",
+    "falcon", "gpt2", "llama2", "llava-llama3", "mistral-v0.1", "mistral-v0.3", "mpt", "o200k_base",
+    "phi-3", "qwen2.5", "roberta", "starcoder", "starcoder2", "t5", "xlnet",
+]  # fmt: skip
 HUB = [
     "google-bert/bert-base-multilingual-cased",
     "FacebookAI/xlm-roberta-base",

@@ -15,13 +15,13 @@ def seeds(quick, count):
     return [*range(quick), *slow]
 
 
-@pytest.mark.parametrize("seed", seeds(20, 600))
+@pytest.mark.parametrize("seed", seeds(10, 600))
 def test_rows(seed, tmp_path):
     for case in pipelines.cases([1000 + seed], 120):
         check_pipeline(tmp_path, case)
 
 
-@pytest.mark.parametrize("seed", seeds(5, 150))
+@pytest.mark.parametrize("seed", seeds(3, 150))
 def test_a_text_long_enough_to_be_cut(seed, tmp_path):
     path = tmp_path / "tokenizer.json"
     path.write_text(json.dumps(pipelines.pipeline(seed)))

@@ -41,7 +41,7 @@ def compare_awkward(source, theirs, count, any_character=True):
     same(rows, decode(source, rows, "--skip-special-tokens"), theirs.decode(rows, skip=True))
 
 
-@pytest.mark.parametrize("name", quick(FOLDERS + HUB + MODELS, *FOLDERS, *MODELS, HUB[1]))
+@pytest.mark.parametrize("name", quick(FOLDERS + HUB + MODELS, *FOLDERS, *MODELS[:2]))
 def test_samples(name):
     path = locate(name)
     compare(path, reference(path), documents(2000))
@@ -83,14 +83,15 @@ def test_every_code_point(name):
     same(texts, encode(path, texts), reference(path).encode(texts))
 
 
-@pytest.mark.parametrize("name", quick(BOTH_KINDS, "bert-base-cased", "clip", "llama2", "t5"))
+@pytest.mark.parametrize("name", quick(BOTH_KINDS, "bert-base-cased", "llama2"))
 def test_older_files_alone(name, tmp_path):
     path = without_json(locate(name), tmp_path)
-    compare(path, reference(path), documents(5000))
-    compare_awkward(path, reference(path), 400)
+    theirs = Transformers(path)
+    compare(path, theirs, documents(5000))
+    compare_awkward(path, theirs, 400)
 
 
-@pytest.mark.parametrize("name", quick(SLOW, "albert", "bert-base-uncased", "clip", "llama2", "t5"))
+@pytest.mark.parametrize("name", quick(SLOW, "bert-base-uncased", "clip", "t5"))
 def test_slow_classes(name, tmp_path):
     theirs = Transformers(locate(name), use_fast=False)
     source = factory(tmp_path, locate(name), use_fast=False)

@@ -1,0 +1,23 @@
+#include "tokenizer/huge.h"
+
+#include "base/size.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { CACHE_LINE = 64 };
+
+void *huge_alloc(size_t size) {
+    if (size > SIZE_MAX / 4) return NULL;
+    size_t alignment = size >= HUGE_PAGE_SIZE / 4 ? HUGE_PAGE_SIZE : CACHE_LINE;
+    size = round_up(max_size(size, 1), alignment);
+    void *memory = aligned_alloc(alignment, size);
+    if (memory && alignment == HUGE_PAGE_SIZE) madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+void *huge_zeroed(size_t size) {
+    void *memory = huge_alloc(size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
