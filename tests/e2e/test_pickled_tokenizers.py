@@ -46,7 +46,9 @@ def test_gnmt_in_another_language_is_refused(tmp_path):
 
 
 def test_a_pytorch_file_without_a_tokenizer():
-    fails("tokenize", FIXTURES / "torch" / "zip.pt", "a", saying="holds no tokenizer")
+    path = FIXTURES / "torch" / "zip.pt"
+    fails("tokenize", path, "a", saying=[path, "not a .json, .model or .tiktoken file"])
+    assert rows("inspect", path)[0]["tensors"]
 
 
 @pytest.mark.parametrize(

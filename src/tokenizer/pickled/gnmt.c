@@ -7,9 +7,6 @@
 #include "base/size.h"
 #include "tokenizer/moses/moses.h"
 
-#include <limits.h>
-#include <stdio.h>
-
 enum { SAVED_VERSION = 1 };
 enum { PAD, UNKNOWN, BOS, EOS };
 
@@ -142,12 +139,7 @@ static lq_status build(lq_tokenizer *tokenizer, arena *memory, const json *saved
 }
 
 static lq_status read_saved(arena *memory, const char *path, const json **saved, lq_error *error) {
-    if (!path_is_folder(path)) {
-        TRY(pickled_entry(path, "tokenizer", memory, saved, error));
-        if (*saved) return LQ_OK;
-        return fail(error, LQ_ERROR_FORMAT, "%s holds no tokenizer, as a GNMT checkpoint does",
-                    path);
-    }
+    if (!path_is_folder(path)) return pickled_entry(path, "tokenizer", memory, saved, error);
     TRY(json_load_optional(memory, path, GNMT_TOKENIZER_FILE, saved, error));
     const json *version = json_get(*saved, "version");
     if (json_is(version, JSON_INTEGER) && version->integer == SAVED_VERSION) return LQ_OK;
@@ -194,16 +186,24 @@ lq_status gnmt_save(arena *memory, const char *path, const char *folder, lq_erro
     return status;
 }
 
-/* A folder that gnmt_save wrote to, or any PyTorch file: a zip, or a pickle. */
-static bool holds(const char *path) {
-    char inside[PATH_MAX];
-    snprintf(inside, sizeof inside, "%s/" GNMT_TOKENIZER_FILE, path);
-    if (path_is_folder(path)) return path_is_file(inside);
+static bool is_pytorch_file(const char *path) {
     span contents;
     if (!path_is_file(path) || file_map(path, &contents, NULL) != LQ_OK) return false;
     bool found =
         span_starts_with(contents, SPAN("PK\3\4")) || span_starts_with(contents, SPAN("\x80"));
     file_unmap(contents);
+    return found;
+}
+
+/* A PyTorch file that can't be read is claimed, so that loading reports it. */
+static bool holds(const char *path) {
+    if (path_is_folder(path)) return folder_has(path, GNMT_TOKENIZER_FILE);
+    if (!is_pytorch_file(path)) return false;
+    arena memory = {0};
+    const json *saved = NULL;
+    bool found = pickled_entry(path, "tokenizer", &memory, &saved, NULL) != LQ_OK ||
+                 json_get(saved, "idx2tok");
+    arena_free(&memory);
     return found;
 }
 

@@ -3,12 +3,13 @@
 import json
 
 import pytest
+import torch
 from reference import pulled
 from transformers import AutoTokenizer
 
 import checkpoints
 import tiny
-from harness import data, rows, run
+from harness import data, rows
 
 TEMPLATES = sorted(data("chat-templates").glob("*.jinja"))
 LLAMA = tiny.MODELS / "llama"
@@ -146,14 +147,15 @@ def test_three_turns_with_an_instruct_model():
         "Name one river there.",
         "Is it longer than the Rhône?",
     ]
-    output = run("chat", folder, "--greedy", "--max-new-tokens", 40, stdin="\n".join(questions))
+    answers = rows("chat", folder, "--greedy", "--max-new-tokens", 40, stdin="\n".join(questions))
     messages = []
-    for question in questions:
+    for question, answer in zip(questions, answers, strict=True):
         messages.append(said("user", question))
-        inputs = tokenizer.apply_chat_template(
-            messages, add_generation_prompt=True, return_tensors="pt", return_dict=True
-        )
-        ids = model.generate(**inputs, do_sample=False, max_new_tokens=40)[0]
-        new = ids[inputs["input_ids"].shape[1] :]
-        messages.append(said("assistant", tokenizer.decode(new, skip_special_tokens=True)))
-    assert output.stdout == "".join(message["content"] + "\n" for message in messages[1::2])
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+        ids = answer["ids"]
+        # One pass shows that each token is the best after those before it.
+        logits = model(torch.tensor([prompt + ids[:-1]]), logits_to_keep=len(ids)).logits[0]
+        assert logits.argmax(-1).tolist() == ids
+        assert ids[-1] == tokenizer.eos_token_id or len(ids) == 40
+        assert answer["text"] == tokenizer.decode(ids, skip_special_tokens=True)
+        messages.append(said("assistant", answer["text"]))

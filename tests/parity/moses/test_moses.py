@@ -12,7 +12,8 @@ with warnings.catch_warnings(action="ignore"):  # of its old escape sequences
     from sacremoses import MosesDetokenizer, MosesTokenizer
 
 PARTS = [
-    *"a s The dogs Dr No Nos Art pp z.B U.S usw II Mio ß Ärger été 1 3.5 99 ² ٣ 雪 한 は Жук".split(),  # noqa: SIM905
+    *["a", "s", "The", "dogs", "Dr", "No", "Nos", "Art", "pp", "z.B", "U.S", "usw", "II", "Mio"],
+    *["ß", "Ärger", "été", "1", "3.5", "99", "²", "٣", "雪", "한", "は", "Жук"],
     *".,'`\"-&|<>[](){}$€¿¡?!:;\\%„“”’…_/#\u0301\u00ad🦊",
     *[".", ",", "'", "...", "'s", "&amp;", "&quot;", "\t", "\x01", "\u00a0", "\u3000"],
     *" " * 30,
