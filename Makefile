@@ -20,6 +20,8 @@ BENCH_SECTIONS += prepare
 BENCH_ENV_prepare = tokenizers
 BENCH_SECTIONS += tokenizers
 BENCH_ENV_tokenizers = bench-tokenizers
+BENCH_SECTIONS += export
+BENCH_ENV_export = models
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))

@@ -65,6 +65,7 @@ static void build_albert(builder *b) {
 
 static void build_fork(builder *b) {
     if (!b->plan->config) b->status = fail(b->error, LQ_ERROR_IO, "%s is missing", b->config_path);
+    b->plan->traits.variant_of = "albert";
     build(b, true);
 }
 

@@ -1,6 +1,7 @@
 /* Describes a checkpoint as JSON without loading its weights. */
 #include "backends/cpu/cpu.h"
 #include "base/number.h"
+#include "tasks/export/exported.h"
 #include "tasks/model.h"
 #include "tokenizer/tokenizer.h"
 
@@ -14,10 +15,7 @@ static void write_name(buffer *out, const char *key, const char *name) {
     json_write_string(out, span_from(name));
 }
 
-static void write_tasks(buffer *out, const graph *network) {
-    unsigned functions = 0;
-    for (function each = 0; each < FUNCTIONS; each++)
-        functions |= (unsigned)graph_has(network, each) << each;
+static void write_tasks(buffer *out, unsigned functions) {
     json_write_key(out, "tasks");
     const char *separator = "[";
     for (lq_task task = LQ_TASK_GENERATE; task <= LQ_TASK_TRANSLATE; task++) {
@@ -44,9 +42,9 @@ static lq_status write_memory(buffer *out, const graph *network, lq_error *error
     return LQ_OK;
 }
 
-static lq_status write_model(buffer *out, const blueprint *plan, lq_error *error) {
+static void write_traits(buffer *out, const blueprint *plan, unsigned functions) {
     write_name(out, "architecture", plan->traits.architecture);
-    write_tasks(out, &plan->network);
+    write_tasks(out, functions);
     write_count(out, "parameters", plan->parameters);
     write_count(out, "vocabulary", plan->traits.vocabulary);
     if (plan->traits.context) write_count(out, "context", plan->traits.context);
@@ -56,6 +54,13 @@ static lq_status write_model(buffer *out, const blueprint *plan, lq_error *error
         json_write_string(out, plan->traits.labels[i]);
     }
     if (plan->traits.label_count) buffer_append_byte(out, ']');
+}
+
+static lq_status write_model(buffer *out, const blueprint *plan, lq_error *error) {
+    unsigned functions = 0;
+    for (function each = 0; each < FUNCTIONS; each++)
+        functions |= (unsigned)graph_has(&plan->network, each) << each;
+    write_traits(out, plan, functions);
     return write_memory(out, &plan->network, error);
 }
 
@@ -97,24 +102,30 @@ static lq_status write_checkpoint(buffer *out, blueprint *plan, lq_error *error)
     return LQ_OK;
 }
 
+static lq_status describe_export(buffer *out, const char *path, const lq_model_options *options,
+                                 blueprint *plan, lq_error *error) {
+    exported chosen = {0};
+    TRY(exported_describe(path, options, plan, &chosen, error));
+    write_traits(out, plan, graph_set_functions(&chosen.set));
+    json_write_key(out, "export");
+    manifest_write_set(&chosen.set, out);
+    return write_tokenizer(out, chosen.tokenizer_path, options, error);
+}
+
 /* Whatever can be read is described, with the reason why it can't be run. */
-static lq_status describe(buffer *out, const char *path, const lq_model_options *options,
-                          blueprint *plan, lq_error *error) {
+static lq_status describe_checkpoint(buffer *out, const char *path, const lq_model_options *options,
+                                     blueprint *plan, lq_error *error) {
     lq_error refusal = {0};
     lq_status status = blueprint_open(path, options->random_weights, plan, &refusal);
     bool tokenizer_only = !plan->weights && status != LQ_OK && tokenizer_source_of(path);
     if (status == LQ_ERROR_MEMORY || (status != LQ_OK && !plan->weights && !tokenizer_only))
         return fail(error, status, "%s", refusal.message);
-    buffer_append_byte(out, '{');
     if (status == LQ_OK)
         TRY(write_model(out, plan, error));
     else
         write_name(out, "not_runnable", refusal.message);
     TRY(write_tokenizer(out, path, options, error));
-    if (plan->weights) TRY(write_checkpoint(out, plan, error));
-    buffer_append_byte(out, '}');
-    buffer_string(out);
-    return buffer_status(out, error);
+    return plan->weights ? write_checkpoint(out, plan, error) : LQ_OK;
 }
 
 lq_status lq_inspect(const char *path, const lq_model_options *options, char **description,
@@ -124,7 +135,13 @@ lq_status lq_inspect(const char *path, const lq_model_options *options, char **d
     TRY(options_merge(&settings, options, error));
     blueprint plan = {0};
     buffer out = {0};
-    lq_status status = describe(&out, path, &settings, &plan, error);
+    buffer_append_byte(&out, '{');
+    lq_status status = exported_at(path, &settings)
+                           ? describe_export(&out, path, &settings, &plan, error)
+                           : describe_checkpoint(&out, path, &settings, &plan, error);
+    buffer_append_byte(&out, '}');
+    buffer_string(&out);
+    if (status == LQ_OK) status = buffer_status(&out, error);
     blueprint_close(&plan);
     if (status == LQ_OK)
         *description = out.data;

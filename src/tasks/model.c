@@ -90,8 +90,8 @@ static lq_status load_export(lq_model *model, const char *path, const lq_model_o
                              lq_error *error) {
     exported chosen = {0};
     TRY(exported_describe(path, options, &model->plan, &chosen, error));
-    TRY(read_settings(model, graph_set_has(&chosen.set, FUNCTION_STEP), chosen.tokenizer_path,
-                      options, error));
+    bool generates = graph_set_functions(&chosen.set) >> FUNCTION_STEP & 1;
+    TRY(read_settings(model, generates, chosen.tokenizer_path, options, error));
     return exported_load(&chosen, &model->plan, options, &model->info, &model->runner, error);
 }
 

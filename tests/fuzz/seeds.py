@@ -111,6 +111,11 @@ def model_seeds():
         yield bytes([number % 32]) + folder(files)
     index = {"weight_map": {"a": "s", "b": "s"}}
     yield b"\0" + folder({"model.safetensors.index.json": index, "s": next(safetensors_files())})
+    yield b"\0" + folder({"loquo_export.json": next(manifest_seeds())})
+
+
+@seeds
+def manifest_seeds():
     model = {
         "architecture": "llama",
         "fingerprint": "0",
@@ -123,7 +128,7 @@ def model_seeds():
     graphs = {"graphs": {"prefill": "p", "decode": "d"}, "weights": "w", "math": "fp16"}
     exports = [graphs | {"opset": 17, "seq_length": 8, "batch_size": 1}]
     manifest = {"format": "loquo-export", "version": 1, "model": model, "exports": exports}
-    yield b"\0" + folder({"loquo_export.json": manifest | {"files": ["a"], "tokenizer": None}})
+    yield json.dumps(manifest | {"files": ["a"], "tokenizer": None}).encode()
 
 
 @seeds

@@ -22,13 +22,14 @@ typedef struct graph_set {
     const char *weights;       /* NULL if they are inside the graph */
 } graph_set;
 
-/* What a runtime can compute with them. */
-static inline bool graph_set_has(const graph_set *set, function wanted) {
+/* Bit (1 << function) for each that a runtime can compute with them. */
+static inline unsigned graph_set_functions(const graph_set *set) {
     const char *const *graphs = set->graphs;
-    if (wanted == FUNCTION_ENCODE) return graphs[ROLE_ENCODE];
-    if (wanted == FUNCTION_CLASSIFY) return graphs[ROLE_CLASSIFY];
-    return graphs[ROLE_TRANSLATE] ||
-           (graphs[ROLE_DECODE] && (wanted == FUNCTION_STEP || graphs[ROLE_ENCODE]));
+    bool steps = graphs[ROLE_DECODE] || graphs[ROLE_TRANSLATE];
+    bool remembers = graphs[ROLE_TRANSLATE] || (steps && graphs[ROLE_ENCODE]);
+    return (graphs[ROLE_ENCODE] != NULL) << FUNCTION_ENCODE |
+           (graphs[ROLE_CLASSIFY] != NULL) << FUNCTION_CLASSIFY | remembers << FUNCTION_REMEMBER |
+           steps << FUNCTION_STEP;
 }
 
 enum { MOST_SEQ_LENGTH = 1 << 20, MOST_BATCH_SIZE = 1 << 16 };

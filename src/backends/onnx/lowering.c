@@ -88,6 +88,15 @@ static wire lower_affine(circuit *c, const node *subject, wire x) {
     return subject->affine.offset != 0 ? APPLY(c, "Add", x, real(c, x, subject->affine.offset)) : x;
 }
 
+/* With a third axis, since OpenVINO 2026 crashes on fusing a small feed-forward layer of matrices
+ * with the residual sum after it. */
+static wire lower_sum(circuit *c, const node *subject, wire x, wire y) {
+    shape stacked = SHAPE(SIZED(1), REST, SIZED(subject->width));
+    x = reshape(c, x, stacked);
+    return reshape(c, mixed(c, "Add", x, reshape(c, y, stacked)),
+                   SHAPE(REST, SIZED(subject->width)));
+}
+
 static wire lower_node(lowering *l, value index, wire x, wire y) {
     circuit *c = l->out;
     const node *subject = &l->model->nodes.items[index];
@@ -96,7 +105,7 @@ static wire lower_node(lowering *l, value index, wire x, wire y) {
     case OP_LINEAR: return lower_linear(l, x, subject->weights[0], subject->weights[1]);
     case OP_NORM: return lower_norm(l, subject, x);
     case OP_ACTIVATE: return lower_activation(c, subject->activate, x);
-    case OP_ADD: return mixed(c, "Add", x, y);
+    case OP_ADD: return lower_sum(c, subject, x, y);
     case OP_MULTIPLY: return mixed(c, "Mul", x, y);
     case OP_AFFINE: return lower_affine(c, subject, x);
     case OP_CONCAT:

@@ -12,6 +12,7 @@ typedef enum class_scores { SCORES_EXCLUSIVE, SCORES_INDEPENDENT, SCORES_REGRESS
 
 typedef struct model_traits {
     const char *architecture;
+    const char *variant_of; /* the architecture whose name its exports bear; NULL: its own */
     size_t vocabulary;
     size_t context; /* 0 if there is no limit */
     size_t width;   /* of the encoder's states; 0 if the model gives none */

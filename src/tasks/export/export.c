@@ -58,8 +58,10 @@ static lq_status plan_export(export_job *self, lq_error *error) {
                     self->path);
     TRY(blueprint_open(self->path, false, plan, error));
     const model_traits *traits = &plan->traits;
-    self->subject = (onnx_subject){&plan->network,    traits->architecture,         traits->context,
-                                   traits->types > 1, traits->positions_follow_pad, traits->pad_id};
+    const char *name = traits->variant_of ? traits->variant_of : traits->architecture;
+    self->subject = (onnx_subject){
+        &plan->network, name, traits->context, traits->types > 1, traits->positions_follow_pad,
+        traits->pad_id};
     TRY(unrolled_start_id(plan, &self->subject.start_id, error));
     graph_set set = {options->math, options->opset, options->seq_length, options->batch_size};
     TRY(onnx_plan(&plan->network.memory, &self->subject, &set, error));

@@ -264,7 +264,8 @@ static void write_model(buffer *out, const manifest *self) {
     buffer_printf(out, ", \"restarts\": %s}", self->rope.restarts ? "true" : "false");
 }
 
-static void write_set(buffer *out, const graph_set *set) {
+void manifest_write_set(const graph_set *set, buffer *out) {
+    buffer_append_byte(out, '{');
     write_text(out, "math", math_words[set->math]);
     write_size(out, "opset", set->opset);
     write_size(out, "seq_length", set->seq_length);
@@ -273,7 +274,7 @@ static void write_set(buffer *out, const graph_set *set) {
     begin(out, "graphs", '{');
     for (graph_role role = 0; role < ROLES; role++)
         write_text(out, role_words[role], set->graphs[role]);
-    buffer_append_byte(out, '}');
+    buffer_append_string(out, "}}");
 }
 
 void manifest_write(const manifest *self, buffer *out) {
@@ -288,9 +289,8 @@ void manifest_write(const manifest *self, buffer *out) {
         write_item(out, i, span_from(self->companions.items[i]));
     buffer_append_string(out, "],\n \"exports\": [");
     for (size_t i = 0; i < self->sets.count; i++) {
-        buffer_append_string(out, i ? ",\n  {" : "\n  {");
-        write_set(out, &self->sets.items[i]);
-        buffer_append_byte(out, '}');
+        buffer_append_string(out, i ? ",\n  " : "\n  ");
+        manifest_write_set(&self->sets.items[i], out);
     }
     buffer_append_string(out, "]}\n");
 }

@@ -32,4 +32,6 @@ lq_status manifest_parse(arena *memory, const json *root, manifest *parsed, lq_e
 /* The same for a folder's. If it has none, there are no sets. */
 lq_status manifest_load(arena *memory, const char *folder, manifest *loaded, lq_error *error);
 void manifest_write(const manifest *self, buffer *out);
+/* One of its sets, as a JSON object. */
+void manifest_write_set(const graph_set *set, buffer *out);
 void manifest_free(manifest *self);

@@ -76,6 +76,9 @@ static lq_status compare_row(comparison *self, size_t row, lq_error *error) {
 static lq_status submit(comparison *self, const lq_row *row, size_t engine_index, trial *attempt,
                         lq_error *error) {
     if (row->error) return fail(error, row->error->status, "%s", row->error->message);
+    if (!row->text.data && !row->ids)
+        return fail(error, LQ_ERROR_INPUT, "the row to verify on line %zu has no text or input_ids",
+                    row->line);
     lq_request request = self->request;
     request.text = row->text;
     request.text_pair = row->text_pair;

@@ -134,12 +134,18 @@ lq_status pass_sources(lq_scheduler *self, lq_error *error) {
 /* ---- Targets ----------------------------------------------------------------------------------
  */
 
+/* An engine of fixed rows reads that many prompts for the price of one. So when a prompt joins,
+ * those that wait behind the batch are read with it. */
 static lq_status choose_running(lq_scheduler *self, lq_error *error) {
+    size_t batch_size = self->options.batch_size, fixed_rows = self->model->runner->fixed_rows;
     self->running.count = 0;
-    size_t place = 0;
-    for (lq_job *job = self->oldest; job && place < self->options.batch_size;
-         job = job->younger, place++) {
+    size_t place = 0, prompts = 0;
+    for (lq_job *job = self->oldest; job && place < 2 * batch_size; job = job->younger, place++) {
+        if (place >= batch_size && (!fixed_rows || prompts % fixed_rows == 0)) break;
         if (job_finished(job) || !job->lane_count || job->source.pending) continue;
+        bool unread = !job->lanes->fed && !job->source.ids.count;
+        if (place >= batch_size && !unread) continue;
+        prompts += unread;
         bool ready = false;
         TRY(room_reuse_prefix(self, job, &ready, error));
         if (!ready) continue;
