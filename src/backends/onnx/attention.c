@@ -3,12 +3,29 @@
 /* Finite, so that a row of nothing but padding gives numbers, which the next layer ignores. */
 static const float HIDDEN = -1e9F;
 
-wire split_heads(lowering *l, value x, size_t head_size) {
+/* Scores that are not scaled down are large, and the softmax magnifies their rounding. */
+static bool is_sharp(const node *subject) {
+    return subject->kind == OP_ATTEND && subject->attend.scale >= 1;
+}
+
+bool feeds_sharp_attention(const graph *model, value x) {
+    const node *nodes = model->nodes.items;
+    for (const node *later = nodes + x + 1; later < nodes + model->nodes.count; later++) {
+        if (!is_sharp(later)) continue;
+        const node *keys = &nodes[later->inputs[1]];
+        if (x == later->inputs[0] ||
+            x == (keys->kind == OP_REMEMBER ? keys->inputs[0] : later->inputs[1]))
+            return true;
+    }
+    return false;
+}
+
+wire split_heads(lowering *l, value x, size_t head_size, element type) {
     circuit *c = l->out;
     const node *subject = &l->model->nodes.items[x];
     const token_grid *tokens = &l->sides[subject->tokens];
     extent heads = SIZED(subject->width / head_size);
-    wire rows = cast(c, l->values[x], l->math);
+    wire rows = cast(c, l->values[x], type);
     if (tokens->length.size == 1)
         return reshape(c, rows, SHAPE(tokens->batch, heads, SIZED(1), SIZED(head_size)));
     rows = reshape(c, rows, SHAPE(tokens->batch, tokens->length, heads, SIZED(head_size)));
@@ -30,12 +47,13 @@ static wire overwrite_slots(lowering *l, wire past, wire fresh, size_t heads) {
 }
 
 /* Brings the node's keys and values up to date. Those of the source never change. */
-static void update_state(lowering *l, value x, size_t key_heads) {
+static void update_state(lowering *l, value x, size_t key_heads, element scoring) {
     const node *subject = &l->model->nodes.items[x];
     wire *kept = l->states[x].parts;
     if (kept[0] && !graph_is_cached(l->model, x)) return;
     for (size_t i = 0; i < 2; i++) {
-        wire fresh = split_heads(l, subject->inputs[1 + i], subject->attend.head_size);
+        element type = i == 0 && subject->tokens == SIDE_SOURCE ? scoring : l->math;
+        wire fresh = split_heads(l, subject->inputs[1 + i], subject->attend.head_size, type);
         kept[i] = !kept[i]              ? fresh
                   : l->overwrites_slots ? overwrite_slots(l, kept[i], fresh, key_heads)
                                         : concatenate(l->out, kept[i], fresh, 2);
@@ -93,12 +111,14 @@ wire lower_attention(lowering *l, value x) {
     size_t key_heads = key_node->width / options->head_size;
     bool grouped = heads != key_heads;
     extent batch = tokens->batch, head_size = SIZED(options->head_size);
-    update_state(l, x, key_heads);
+    element scoring = is_sharp(subject) ? ELEMENT_FLOAT : l->math;
+    update_state(l, x, key_heads, scoring);
 
-    wire queries = split_heads(l, subject->inputs[0], options->head_size);
+    wire queries = split_heads(l, subject->inputs[0], options->head_size, scoring);
     if (options->scale != 1) queries = APPLY(c, "Mul", queries, real(c, queries, options->scale));
     if (grouped) queries = reshape(c, queries, SHAPE(batch, SIZED(key_heads), REST, head_size));
-    wire scores = APPLY(c, "MatMul", queries, TRANSPOSE(c, l->states[x].parts[0], 0, 1, 3, 2));
+    wire scores = APPLY(c, "MatMul", queries,
+                        TRANSPOSE(c, cast(c, l->states[x].parts[0], scoring), 0, 1, 3, 2));
     if (grouped) scores = reshape(c, scores, SHAPE(batch, SIZED(heads), REST, keys->slots));
 
     wire bias = unsqueeze(c, mask(c, keys, graph_is_cached(l->model, x), options->window), 1);

@@ -76,9 +76,11 @@ static void declare_cache(frame *f, direction way, side keys, extent slots) {
             if (way == TAKEN)
                 *kept = circuit_input(f->c, name, f->l->math, axes);
             else
-                circuit_output(f->c, name,
-                               *kept ? *kept : split_heads(f->l, subject->inputs[1 + i], head_size),
-                               axes);
+                circuit_output(
+                    f->c, name,
+                    *kept ? *kept
+                          : split_heads(f->l, subject->inputs[1 + i], head_size, f->l->math),
+                    axes);
         }
         layer++;
     }

@@ -12,14 +12,32 @@ wire mixed(circuit *c, const char *name, wire x, wire y) {
 
 /* Gemm takes a matrix either way round. So it is written as the checkpoint holds it, and a head
  * shares the embeddings that it is tied to. */
-wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias) {
+wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias, element type) {
+    circuit *c = l->out;
     weight view = l->model->weights.items[matrix];
     bool inputs_first = view.column_stride != 1 && view.row_stride == 1 && view.run == view.rows;
-    operation gemm = {"Gemm", {cast(l->out, x, l->math)}, {{"transB", !inputs_first}}};
-    gemm.inputs[1] = weight_store_use(
-        l->weights, l->out, inputs_first ? weight_transposed(view) : view, FORM_MATRIX, l->math);
-    gemm.inputs[2] = use_weight(l, bias, FORM_VECTOR, l->math);
-    return circuit_apply(l->out, gemm);
+    if (inputs_first) view = weight_transposed(view);
+    operation gemm = {"Gemm", {cast(c, x, type)}, {{"transB", !inputs_first}}};
+    gemm.inputs[1] = cast(c, weight_store_use(l->weights, c, view, FORM_MATRIX, l->math), type);
+    gemm.inputs[2] = use_weight(l, bias, FORM_VECTOR, type);
+    return circuit_apply(c, gemm);
+}
+
+/* What leaves a feed-forward layer without biases can pass half's range, as it does in Flan-T5. So
+ * that product is made at a smaller scale. */
+static wire lower_layer(lowering *l, value index, wire x) {
+    const float headroom = 16;
+    circuit *c = l->out;
+    const node *subject = &l->model->nodes.items[index];
+    op source = l->model->nodes.items[subject->inputs[0]].kind;
+    bool may_overflow = !subject->weights[1] && (source == OP_ACTIVATE || source == OP_MULTIPLY);
+    bool exact = l->math == ELEMENT_FLOAT || feeds_sharp_attention(l->model, index);
+    if (exact || !may_overflow)
+        return lower_linear(l, x, subject->weights[0], subject->weights[1],
+                            exact ? ELEMENT_FLOAT : l->math);
+    x = APPLY(c, "Mul", x, real(c, x, 1 / headroom));
+    x = cast(c, lower_linear(l, x, subject->weights[0], 0, l->math), ELEMENT_FLOAT);
+    return APPLY(c, "Mul", x, real(c, x, headroom));
 }
 
 static wire lower_embedding(lowering *l, const node *subject) {
@@ -102,11 +120,11 @@ static wire lower_node(lowering *l, value index, wire x, wire y) {
     const node *subject = &l->model->nodes.items[index];
     switch (subject->kind) {
     case OP_EMBED: return lower_embedding(l, subject);
-    case OP_LINEAR: return lower_linear(l, x, subject->weights[0], subject->weights[1]);
+    case OP_LINEAR: return lower_layer(l, index, x);
     case OP_NORM: return lower_norm(l, subject, x);
     case OP_ACTIVATE: return lower_activation(c, subject->activate, x);
     case OP_ADD: return lower_sum(c, subject, x, y);
-    case OP_MULTIPLY: return mixed(c, "Mul", x, y);
+    case OP_MULTIPLY: return mixed(c, "Mul", cast(c, x, ELEMENT_FLOAT), y);
     case OP_AFFINE: return lower_affine(c, subject, x);
     case OP_CONCAT:
         x = cast(c, x, ELEMENT_FLOAT);

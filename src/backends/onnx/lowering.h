@@ -47,15 +47,17 @@ typedef struct lowering {
 wire lower_function(lowering *l, function wanted, wire rows);
 
 wire use_weight(lowering *l, weight_id id, weight_form form, element type);
-/* x · matrixᵀ + bias */
-wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias);
+/* x · matrixᵀ + bias, computed in this type. */
+wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias, element type);
 /* x + y, in float32 unless both are half. */
 wire mixed(circuit *c, const char *name, wire x, wire y);
 
 /* ---- attention.c ---- */
 
 /* From a row for each token to [batch, heads, length, head size]. */
-wire split_heads(lowering *l, value x, size_t head_size);
+wire split_heads(lowering *l, value x, size_t head_size, element type);
+/* Whether a value is the queries or keys of an attention whose scores stay float32. */
+bool feeds_sharp_attention(const graph *model, value x);
 wire lower_attention(lowering *l, value x);
 wire lower_additive_attention(lowering *l, const node *subject);
 

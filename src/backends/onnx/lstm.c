@@ -47,7 +47,7 @@ static wire one_step(lowering *l, const node *subject, wire *hidden, wire *cell)
     int64_t width = (int64_t)subject->width;
     if (!*hidden)
         *hidden = *cell = zeros(c, ELEMENT_FLOAT, SHAPE(l->sides[SIDE_TARGET].batch, SIZED(width)));
-    wire recurrent = lower_linear(l, *hidden, subject->weights[0], subject->weights[1]);
+    wire recurrent = lower_linear(l, *hidden, subject->weights[0], subject->weights[1], l->math);
     wire gates = cast(c, mixed(c, "Add", l->values[subject->inputs[0]], recurrent), ELEMENT_FLOAT);
     wire input = cut_last(c, gates, (int64_t[]){width, width, width, width}, GATES);
     wire forget = APPLY(c, "Sigmoid", input + 1);

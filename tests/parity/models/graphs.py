@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx.reference
 import onnxruntime
 
 
@@ -55,6 +56,14 @@ class Runtime(Graph):
         options.log_severity_level = 3
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         return lambda arrays: session.run(None, arrays)
+
+
+class Literal(Graph):
+    """ONNX's own evaluator. It holds every half tensor in half, which a CPU runtime may not."""
+
+    def load(self, path):
+        evaluator = onnx.reference.ReferenceEvaluator(onnx.load(path))
+        return lambda arrays: evaluator.run(None, arrays)
 
 
 class OpenVino(Graph):

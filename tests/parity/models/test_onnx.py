@@ -9,6 +9,7 @@ import torch
 from graphs import (
     DynamicDecoder,
     FixedDecoder,
+    Literal,
     OpenVino,
     Runtime,
     as_past,
@@ -135,6 +136,21 @@ def test_float16(case, is_fixed, tmp_path, record_property):
     difference, largest = compare(case, is_fixed, tmp_path, "--math", "fp16")
     record_property("share", difference / largest)
     assert difference <= largest / 100
+
+
+def test_float16_holds_a_feed_forward_output_past_its_range(tmp_path):
+    """Flan-T5-small's reaches 84,000."""
+    folder = tiny.checkpoint("t5-gated", tmp_path)
+    tensors = tiny.read_tensors(folder / "model.safetensors")
+    tensors["encoder.block.0.layer.1.DenseReluDense.wo.weight"] *= 2**15
+    tiny.write_tensors(folder / "model.safetensors", tensors)
+    ids, mask = padded(draw_rows([20]), 20)
+    wanted = checkpoints.load(folder).encoder(torch.tensor(ids), output_hidden_states=True)
+    assert wanted.hidden_states[1].abs().max() > np.finfo(np.float16).max
+    encoder = Literal(export(folder, tmp_path / "out", "--math", "fp16")[0])
+    found = encoder(input_ids=ids, attention_mask=mask)["last_hidden_state"]
+    wanted = wanted.last_hidden_state.numpy()
+    np.testing.assert_allclose(found, wanted, 0, np.abs(wanted).max() / 100)
 
 
 @pytest.mark.parametrize("opset", range(13, 22))
