@@ -18,25 +18,36 @@ from bench import common, decoder_peers, llama_cpp, shapes
 GGUF_KINDS = {"exact": "F16", "bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
 PEAKS = {"exact": "f32_flops", "bf16": "bf16_flops", "int8": "int8_ops", "int4": "int8_ops"}
 PERPLEXITY_TOLERANCES = {"exact": 0.005, "bf16": 0.02, "int8": 0.03, "int4": 0.5}
-CLOSE = 0.85  # of the best peer's rate in the heat, for the second to go on
+CLOSE = 0.8  # of the best peer's rate in the heat, for the second to go on
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    prompt: int
+    new: int
 
 
 @dataclass(frozen=True)
 class Work:
     name: str
-    rows: int
-    prompt: int
-    new: int  # 0 to time the prefill
+    phase: str
+    size: Size
+
+    def bound_by_memory(self) -> bool:
+        return self.phase == "decode" and self.size.rows == 1
 
 
 WORKS = [
-    Work("prefill of 512", 1, 512, 0),
-    Work("32 rows", 32, 32, 16),
-    Work("one row after 32", 1, 32, 32),
-    Work("one row after 2,048", 1, 2048, 32),
+    Work("prefill of 512", "prefill", Size(1, 512, 1)),
+    Work("32 rows", "decode", Size(32, 32, 16)),
+    Work("one row after 32", "decode", Size(1, 32, 32)),
+    Work("one row after 2,048", "decode", Size(1, 2048, 32)),
 ]
+HEATS = [Size(1, 512, 16), Size(32, 8, 6)]
 
-Measure = Callable[[Work], float]
+Measure = Callable[[Size], dict[str, float]]
+"""Gives the tokens a second of each phase."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +67,7 @@ def open_build(
         ours = shapes.perplexity(folder, "exact", 1)
         if abs(theirs / ours - 1) > PERPLEXITY_TOLERANCES[precision]:
             sys.exit(f"{build.name} on {model.name} has the perplexity {theirs}, not {ours}")
-    return lambda work: build.rates(
-        model, flags, threads, work.rows, work.prompt, max(work.new, 1)
-    )[work.new > 0]
+    return lambda size: build.rates(model, flags, threads, size.rows, size.prompt, size.new)
 
 
 def open_runtime(name: str, shape: str, precision: str, threads: int) -> Measure:
@@ -73,12 +82,13 @@ def open_runtime(name: str, shape: str, precision: str, threads: int) -> Measure
         if list(theirs) != ours["ids"]:
             sys.exit(f"{name} generates {theirs}, not {ours['ids']}")
 
-    def measure(work: Work) -> float:
-        prompts = [ids[i * work.prompt : (i + 1) * work.prompt] for i in range(work.rows)]
-        made = generate(prompts, work.new + 1)
-        if work.new:
-            return work.rows * work.new / made.decode_seconds
-        return work.rows * work.prompt / made.prefill_seconds
+    def measure(size: Size) -> dict[str, float]:
+        prompts = [ids[i * size.prompt : (i + 1) * size.prompt] for i in range(size.rows)]
+        made = generate(prompts, size.new + 1)
+        return {
+            "prefill": size.rows * size.prompt / made.prefill_seconds,
+            "decode": size.rows * size.new / made.decode_seconds,
+        }
 
     return measure
 
@@ -99,15 +109,16 @@ def list_peers(shape: str, threads: int) -> Iterator[Peer]:
                 yield Peer(f"{name} {kinds[precision]}", precision, opener)
 
 
-def heat(peer: Peer, shape: str, threads: int) -> dict[str, float]:
+def heat(peer: Peer, shape: str, work: Work, threads: int) -> float:
     def write(path: Path) -> None:
         measure = peer.open()
-        rates = {work.name: measure(work) for work in WORKS}
+        rates = {size.rows: measure(size) for size in HEATS}
         print(f"  heat, {shape}: {peer.name} {rates}", file=sys.stderr, flush=True)
         path.write_text(json.dumps(rates))
 
     key = re.sub(r"\W+", "-", f"heat {common.machine(threads)} {shape} {peer.name}")
-    return dict(json.loads(common.cached(f"{key}.json", write).read_text()))
+    rates = json.loads(common.cached(f"{key}.json", write).read_text())
+    return float(rates[str(work.size.rows)][work.phase])
 
 
 def finalists(
@@ -115,10 +126,8 @@ def finalists(
 ) -> list[Peer]:
     # One row is bound by memory, so either 16-bit format is a like peer to both of ours.
     sixteen = {"exact", "bf16"}
-    like = sixteen if precision in sixteen and work.rows == 1 and work.new else {precision}
-    rates = {
-        peer: heat(peer, shape, threads)[work.name] for peer in peers if peer.precision in like
-    }
+    like = sixteen if precision in sixteen and work.bound_by_memory() else {precision}
+    rates = {peer: heat(peer, shape, work, threads) for peer in peers if peer.precision in like}
     best = sorted(rates, key=lambda peer: -rates[peer])[:2]
     return [peer for peer in best if rates[peer] >= CLOSE * rates[best[0]]]
 
@@ -127,30 +136,29 @@ def race(
     peers: list[Peer], shape: str, precision: str, work: Work, options: Namespace
 ) -> common.Cell:
     name = f"{shape}, {work.name}"
-    phase = "decode" if work.new else "prefill"
     shares: list[float] = []
 
     def ours() -> common.Rates:
         (figures,) = common.loquo_json(
             *["bench", shapes.folder_of(shape), "--precision", precision, "--runs", 1],
-            *["--threads", options.threads, "--batch-size", work.rows],
-            *["--prompt-tokens", work.prompt, "--new-tokens", max(work.new, 1)],
+            *["--threads", options.threads, "--batch-size", work.size.rows],
+            *["--prompt-tokens", work.size.prompt, "--new-tokens", work.size.new],
         )
-        if work.rows == 1 and work.new:
+        if work.bound_by_memory():
             shares.append(figures["decode_share_of_bandwidth"])
         else:
             relative = figures["f32_flops"] / figures[PEAKS[precision]]
-            shares.append(figures[f"{phase}_share_of_f32_peak"] * relative)
-        return {name: figures[f"{phase}_tokens_per_second"]}
+            shares.append(figures[f"{work.phase}_share_of_f32_peak"] * relative)
+        return {name: figures[f"{work.phase}_tokens_per_second"]}
 
     def theirs(measure: Measure) -> common.Rates:
-        return {name: measure(work)}
+        return {name: measure(work.size)[work.phase]}
 
     contenders: dict[str, Callable[[], common.Rates]] = {"loquo": ours}
     for peer in finalists(peers, shape, precision, work, options.threads):
         contenders[peer.name] = partial(theirs, peer.open())
     rates = common.race(contenders, options.rounds)[name]
-    limit = "bandwidth" if work.rows == 1 and work.new else f"{PEAKS[precision].split('_')[0]} peak"
+    limit = "bandwidth" if work.bound_by_memory() else f"{PEAKS[precision].split('_')[0]} peak"
     share = f"{statistics.median(shares):.0%} of {limit}"
     return common.Cell(name, precision, rates.pop("loquo"), rates, share)
 

@@ -26,13 +26,13 @@ class Build:
 
     def rates(
         self, model: Path, flags: str, threads: int, rows: int, prompt: int, new: int
-    ) -> tuple[float, float]:
+    ) -> dict[str, float]:
         """Tokens a second, in prefill and in decode."""
         sizes = ["-npl", rows, "-npp", prompt, "-ntg", new, "-c", rows * (prompt + new) + 256]
         options = ["-m", model, "-t", threads, "-tb", threads, *sizes, *flags.split()]
         log = common.log_of(self.programs / "llama-batched-bench", *options)
         cells = re.findall(r"^\| +\d.*", log, re.MULTILINE)[-1].split("|")
-        return float(cells[6]), float(cells[8])
+        return {"prefill": float(cells[6]), "decode": float(cells[8])}
 
 
 def find(name: str, variable: str) -> Build | None:
