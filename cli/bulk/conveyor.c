@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 /* Each is a limit for one rank. */
-enum { SLOTS = 64, READ_AHEAD = 4, UNWRITTEN_BYTES = 4 << 20 };
+enum { SLOTS = 64, READ_AHEAD = 2, UNWRITTEN_BYTES = 4 << 20 };
 
 typedef struct slot {
     window rows;
@@ -79,10 +79,15 @@ static bool is_full(const conveyor *belt) {
            belt->unwritten_bytes > UNWRITTEN_BYTES * belt->ranks;
 }
 
+/* Outcomes pile up only behind a slow row or rank, and never behind a slow disk. */
+static bool recorder_lags(conveyor *belt) {
+    return slot_of(belt, belt->written)->done && slot_of(belt, belt->written + 1)->done;
+}
+
 bool conveyor_put(conveyor *belt, window *rows, input_mark mark) {
     pthread_mutex_lock(&belt->lock);
-    while (!belt->stopped &&
-           (is_full(belt) || belt->filled - belt->taken >= READ_AHEAD * belt->ranks))
+    while (!belt->stopped && (is_full(belt) || recorder_lags(belt) ||
+                              belt->filled - belt->taken >= READ_AHEAD * belt->ranks))
         wait_for_change(belt);
     bool open = !belt->stopped;
     if (open) {

@@ -12,6 +12,8 @@
 
 /* Durable points are this many seconds apart at least, and take at most this share of the time. */
 static const double SHORTEST_INTERVAL = 0.05, DURABILITY_SHARE = 0.05;
+/* Unless this many bytes of notes wait for one. */
+enum { MOST_NOTES = 256 << 10 };
 
 lq_status recorder_open(recorder *self, const row_task *task, arena *memory, lq_error *error) {
     *self = (recorder){task, {-1}, .record = {.descriptor = -1}, .bar = {.unit = "rows"}};
@@ -132,8 +134,8 @@ lq_status recorder_commit(recorder *self, const outcome *result, input_mark mark
     self->reached.input_hash = mark.hash;
     self->reached.output += result->text.size;
     if (self->shows_bar) progress_show(&self->bar, counts->rows, mark.progress);
-    bool due = self->product && machine_seconds() >= self->next_durable_point;
-    return due ? make_durable_point(self, error) : LQ_OK;
+    bool due = self->notes.size > MOST_NOTES || machine_seconds() >= self->next_durable_point;
+    return due && self->product ? make_durable_point(self, error) : LQ_OK;
 }
 
 static lq_status write_header(recorder *self, lq_error *error) {

@@ -215,6 +215,13 @@ static lq_status tally(void *context, span note, lq_error *error) {
     return LQ_OK;
 }
 
+/* The state is the total so far, which `tally` takes back like one row's count. */
+static lq_status save(void *context, buffer *state, lq_error *error) {
+    (void)error;
+    buffer_append(state, BYTES_OF(((const tokenizing *)context)->tokens));
+    return LQ_OK;
+}
+
 static lq_status end(void *context, lq_error *error) {
     const tokenizing *job = context;
     stats_count("tokens", job->tokens);
@@ -319,8 +326,8 @@ static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factor
         status = open_lane(&job.lanes[i], list->tokenizers[i], error);
     if (status == LQ_OK && pads_to_longest()) status = settle_widths(call, rows, &job, error);
     row_task task = {&job,           WINDOW,           .own_output = settings.count,
-                     .begin = begin, .result = result, .tally = tally,
-                     .end = end};
+                     .begin = begin, .result = result, .open = tally,
+                     .tally = tally, .save = save,     .end = end};
     if (status == LQ_OK) status = rows_run(call, *rows, &task, error);
     for (size_t i = 0; i < job.lane_count; i++) {
         prompter_free(&job.lanes[i].prompts);
