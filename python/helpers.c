@@ -30,7 +30,7 @@ typedef struct integers {
     struct slot {
         int32_t value;
         PyObject *object;
-    } *slots;
+    } * slots;
     size_t mask;
 } integers;
 

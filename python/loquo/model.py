@@ -190,7 +190,7 @@ class Model:
         revision: str | None = None,
         **download: Any,
     ) -> None:
-        """`device` is for an export. `download` takes `cache_dir`, `local_files_only` and `token`."""
+        """`download` takes `cache_dir`, `local_files_only` and `token`."""
         self.path = hub.locate(name, weights=True, revision=revision, **download)
         self.tokenizer_path = self.path
         if tokenizer is not None:

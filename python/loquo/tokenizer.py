@@ -101,7 +101,7 @@ class PreTrainedTokenizer:
 
     # With slots, setting an attribute that loquo would not read is an error.
     __slots__ = (
-        *("_encoders", "_handle", "_info", "_source", "_templates"),
+        *("_cleaning", "_encoders", "_handle", "_info", "_source", "_templates"),
         *("chat_template", "padding_side", "threads", "truncation_side"),
     )
 
@@ -126,6 +126,7 @@ class PreTrainedTokenizer:
         self._source = source
         self._info = lib.lq_tokenizer_get_info(self._handle)
         self._encoders = Spares()
+        self._cleaning: Any = None  # the same tokenizer, set to clean up spaces
         self._templates: dict[str | None, Any] = {}
 
     def _as_set_up(self) -> Any:
@@ -171,7 +172,7 @@ class PreTrainedTokenizer:
 
     def __call__(
         self,
-        text: str | Sequence[str],
+        text: str | Sequence[Any],
         text_pair: str | Sequence[str] | None = None,
         *,
         add_special_tokens: bool = True,
@@ -186,7 +187,7 @@ class PreTrainedTokenizer:
         return_special_tokens_mask: bool = False,
         return_offsets_mapping: bool = False,
     ) -> BatchEncoding:
-        """Encodes one text or a batch, on every CPU."""
+        """Encodes one text, or a batch of texts or of tuples of two, on every CPU."""
         choice("return_tensors", return_tensors, dict.fromkeys([None, "np", "pt"]))
         if return_token_type_ids is None:
             return_token_type_ids = self._info.has_type_ids
@@ -198,6 +199,8 @@ class PreTrainedTokenizer:
             "offset_mapping": return_offsets_mapping,
         }
         keys = [key for key in wanted if wanted[key]]
+        if text_pair is None and len(text) > 0 and isinstance(text[0], tuple):
+            text, text_pair = zip(*text, strict=True)
         rows = self._encode(
             [text] if isinstance(text, str) else text,
             [text_pair] if isinstance(text_pair, str) else text_pair,
@@ -227,6 +230,9 @@ class PreTrainedTokenizer:
     ) -> Rows:
         if pairs is not None and len(pairs) != len(texts):
             raise ArgumentError(f"there are {len(texts)} texts, but {len(pairs)} second texts")
+        is_padded = padding in (lib.LQ_PADDING_LONGEST, lib.LQ_PADDING_MAX_LENGTH)
+        if truncates is None and is_padded and not self._info.has_crop_start:
+            truncates = False  # in transformers, max_length alone truncates only without padding
         if truncates and max_length is None and not self._info.has_crop_start:
             max_length = self._info.max_length
         if truncates is False and padding != lib.LQ_PADDING_MAX_LENGTH:
@@ -263,18 +269,18 @@ class PreTrainedTokenizer:
         self,
         token_ids: Any,
         skip_special_tokens: bool = False,
-        clean_up_tokenization_spaces: Literal[False] | None = None,
+        clean_up_tokenization_spaces: bool | None = None,
     ) -> str:
-        cleaning = {None: False, False: True}
+        if clean_up_tokenization_spaces and not self._cleaning:
+            self._cleaning = self._source.changed("clean_up_tokenization_spaces", True).open()
+        handle = self._cleaning if clean_up_tokenization_spaces else self._handle
         options = Options(
             "lq_decode_options",
             skip_special_tokens=skip_special_tokens,
-            keep_spaces=choice(
-                "clean_up_tokenization_spaces", clean_up_tokenization_spaces, cleaning
-            ),
+            keep_spaces=clean_up_tokenization_spaces is False,
         )
         ids = view("int32_t", ids_array(token_ids))
-        return taken_text(lib.lq_detokenize, self._handle, ids, len(ids), options.pointer)
+        return taken_text(lib.lq_detokenize, handle, ids, len(ids), options.pointer)
 
     def batch_decode(self, sequences: Any, *flags: Any, **options: Any) -> list[str]:
         return [self.decode(ids, *flags, **options) for ids in sequences]
@@ -290,6 +296,9 @@ class PreTrainedTokenizer:
             return [self.convert_tokens_to_ids(token) for token in tokens]
         number = lib.lq_token_to_id(self._handle, c_text(tokens))
         return number if number >= 0 else self.unk_token_id
+
+    def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
+        return self.decode(self.convert_tokens_to_ids(tokens), clean_up_tokenization_spaces=False)
 
     def get_vocab(self) -> dict[str, int]:
         tokens = self.convert_ids_to_tokens(range(len(self)))

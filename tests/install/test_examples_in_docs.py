@@ -63,5 +63,7 @@ def test_every_link_in_the_manual_leads_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-                slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+                slugs = [
+                    re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+                ]
                 assert anchor in slugs, f"{page.name}: {path}#{anchor}"

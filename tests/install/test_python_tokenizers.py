@@ -13,6 +13,7 @@ import loquo
 from harness import data, rows
 
 TEXTS = ["The kettle is", "", "使用python 🫐\0 <s>", "Two dogs play in the snow. " * 9]
+TOO_NARROW = {"padding": "max_length", "max_length": 2}
 CHAT = [{"role": "user", "content": "Is there tea?"}]
 
 
@@ -37,7 +38,9 @@ def by_command(folder, *options, texts=TEXTS):
         ({"split_special_tokens": True}, ["--plain-text"]),
         ({"truncation": True, "max_length": 7}, ["--max-length", 7]),
         ({"truncation": False, "max_length": 7}, []),
+        ({"max_length": 7}, ["--max-length", 7]),
         ({"padding": True}, ["--padding", "longest"]),
+        ({"padding": True, "max_length": 7}, ["--padding", "longest"]),
         (
             {"padding": "max_length", "truncation": True, "max_length": 9},
             ["--padding", "max_length", "--max-length", 9],
@@ -56,6 +59,7 @@ def test_pairs_and_offsets():
     encoding = tokenizer("é tea", "rain", return_offsets_mapping=True)
     assert encoding.token_type_ids == wanted["token_type_ids"]
     assert encoding.offset_mapping == list(map(tuple, wanted["offsets"]))
+    assert tokenizer([("é tea", "rain")]).input_ids == [wanted["input_ids"]]
 
 
 def test_padding_as_generation_scripts_set_it_up(tokenizer):
@@ -78,6 +82,8 @@ def test_decoding_and_the_vocabulary(tokenizer):
     assert tokenizer.decode(ids) == "<s>" + TEXTS[2]
     assert tokenizer.decode(1) == "<s>"
     assert tokenizer.decode([]) == ""
+    assert tokenizer.decode(tokenizer.encode("a , b"), True, True) == "a, b"
+    assert tokenizer.convert_tokens_to_string(tokenizer.tokenize("a , b")) == "a , b"
     assert tokenizer.convert_tokens_to_ids(tokenizer.tokenize(TEXTS[2])) == ids[1:]
     vocabulary = json.loads((LLAMA / "tokenizer.json").read_text())["model"]["vocab"]
     assert tokenizer.get_vocab() == vocabulary
@@ -104,6 +110,7 @@ def test_chat_templates(tokenizer):
         (lambda t: t("a", truncation="only_first"), loquo.UnsupportedError, "only_first"),
         (lambda t: t("a", return_tensors="tf"), loquo.UnsupportedError, "tf"),
         (lambda t: t("a", max_length=-1), loquo.ArgumentError, "max_length"),
+        (lambda t: setattr(t, "pad_token_id", 0) or t("a b", **TOO_NARROW), ValueError, "trunc"),
         (lambda t: t(["a", 3]), TypeError, "int"),
         (lambda t: t("\ud800"), UnicodeError, "surrogate"),
         (lambda t: t(["a"], ["b", "c"]), loquo.ArgumentError, "2"),
