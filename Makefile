@@ -22,11 +22,12 @@ BENCH_SECTIONS += tokenizers
 BENCH_ENV_tokenizers = bench-tokenizers
 BENCH_SECTIONS += export
 BENCH_ENV_export = models
+BENCH_SECTIONS += binding
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
 
-.PHONY: all demo deb wheel fuzz coverage bench lint format clean
+.PHONY: all demo deb wheel wheel-env fuzz coverage bench lint format clean
 .PHONY: test test-sanitize test-threads test-cross test-install parity parity-exhaustive
 
 all: configure-release
@@ -63,15 +64,17 @@ test-cross: all build-cross
 	LOQUO_COMMAND="'$(CURDIR)/build/cross/emulate' '$(CURDIR)/build/cross/loquo'" \
 	    $(PYTEST) -m 'cross and not exhaustive'
 
-test-install: deb wheel
-	@scripts/system-packages install
+wheel-env: wheel
 	python3 -m venv --clear build/wheel-env
 	build/wheel-env/bin/pip install --quiet --no-compile build/dist/*.whl -r tests/requirements/test.txt
+
+test-install: deb wheel-env
+	@scripts/system-packages install
 	build/wheel-env/bin/python -m pytest --quiet $(SELECTION) tests/install
 
 fuzz:
 	@scripts/system-packages fuzz python
-	$(MAKE) build-fuzz
+	$(MAKE) --no-print-directory build-fuzz
 	python3 tests/fuzz/run.py --jobs $(JOBS) --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 coverage: build-coverage
@@ -96,6 +99,9 @@ bench:
 
 bench-%: all
 	"$$(scripts/python-env $(BENCH_ENV_$*))" -m bench.$* $(BENCH_OPTIONS)
+
+bench-binding: all wheel-env
+	build/wheel-env/bin/python -m bench.binding $(BENCH_OPTIONS)
 
 lint: configure-release
 	scripts/lint

@@ -8,8 +8,7 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 import checkpoints
-from checkpoints.decoders import BIGCODE
-from harness import data, rows, run
+from harness import rows
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = [
@@ -78,26 +77,3 @@ def test_a_chat_answer(beams):
     options = ["--beams", beams, "--max-new-tokens", 12]
     (result,) = rows("generate", folder, *options, stdin=[{"messages": messages}])
     assert result["ids"] == output[0, inputs["input_ids"].shape[1] :].tolist()
-
-
-def test_the_wizardcoder_benchmark(tmp_path):
-    """A random model of its vocabulary, whose last id is a pad that the tokenizer lacks."""
-    starcoder = data("tokenizers", "starcoder")
-    words = tmp_path / "tokenizer"
-    words.mkdir()
-    for name in ["vocab.json", "merges.txt"]:
-        (words / name).write_bytes((starcoder / name).read_bytes())
-    folder = tmp_path / "model"
-    checkpoints.lively(BIGCODE | {"vocab_size": 49153, "n_positions": 2048}).save_pretrained(folder)
-
-    text = "使用python编写快速排序代码"
-    options = [folder, text, "--tokenizer_path", words, "--repeat", 4, "--batch_size", 4]
-    options += ["--seq_length", 2048, "--greedy", "--max_length", 2048, "--eos_token_id", 0]
-    options += ["--pad_token_id", 49152, "--skip_special_tokens", "--echo"]
-    first, *others = rows("generate", *options)
-    prompt = AutoTokenizer.from_pretrained(starcoder).encode(text)
-    assert others == [first] * 3
-    assert len(prompt) + len(first["ids"]) == 2048
-    assert first["text"].startswith(text)
-    assert_greedy(checkpoints.load(folder), prompt, first, 1e-4)
-    assert "tokens/s" in run("generate", *options).stderr
