@@ -9,10 +9,21 @@ from bench import common, llama_cpp, shapes
 MODELS = {"135M": shapes.SMALL, "gpt2": "openai-community/gpt2"}
 
 
-def gguf_bits(folder: Path, key: str) -> float:
+def resaved(folder: Path, key: str) -> Path:
+    """The converter refuses the masks that GPT-2's published file holds."""
+    import transformers
+
+    def write(path: Path) -> None:
+        transformers.AutoModelForCausalLM.from_pretrained(folder).save_pretrained(path)
+        transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(path)
+
+    return common.cached(f"{key}-resaved", write) if key == "gpt2" else folder
+
+
+def gguf_bits(folder: Path, key: str, kind: str) -> float:
     assert llama_cpp.ORIGINAL
     quantize = llama_cpp.ORIGINAL.programs / "llama-quantize"
-    log = common.log_of(quantize, "--dry-run", llama_cpp.gguf(folder, key, "F16"), "Q4_0")
+    log = common.log_of(quantize, "--dry-run", llama_cpp.gguf(folder, key, "F16"), kind)
     return float(re.findall(r"quant size.*\(([\d.]+) BPW\)", log)[-1])
 
 
@@ -30,14 +41,16 @@ def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
         value = exact if precision == "exact" else shapes.perplexity(folder, precision, windows)
         yield row(f"`{precision}`", 8 * size["weight_bytes"] / described["parameters"], value)
     if llama_cpp.ORIGINAL:
-        quantized = llama_cpp.gguf(folder, key, "Q4_0")
-        value = llama_cpp.ORIGINAL.perplexity(quantized, shapes.wikitext(), windows)
-        yield row("llama.cpp Q4_0", gguf_bits(folder, key), value)
+        folder = resaved(folder, key)
+        for kind in ["F16", "Q4_0"]:  # the first shows that both score the same tokens
+            model = llama_cpp.gguf(folder, key, kind)
+            value = llama_cpp.ORIGINAL.perplexity(model, shapes.wikitext(), windows)
+            yield row(f"llama.cpp {kind}", gguf_bits(folder, key, kind), value)
 
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--windows", type=int, default=48)
+    parser.add_argument("--windows", type=int, default=40)
     options = parser.parse_args()
     rows = [
         row
