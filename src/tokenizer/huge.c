@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, HUGE_PAGE_SIZE = 2 << 20 };
 
 void *huge_alloc(size_t size) {
     if (size > SIZE_MAX / 4) return NULL;

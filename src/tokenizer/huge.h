@@ -4,8 +4,6 @@
 
 #include <stddef.h>
 
-enum { HUGE_PAGE_SIZE = 2 << 20 };
-
 /* As malloc, but aligned to a cache line at least. */
 void *huge_alloc(size_t size);
 /* The same, zeroed. */

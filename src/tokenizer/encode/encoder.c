@@ -2,16 +2,10 @@
 #include "tokenizer/encode/row.h"
 
 #include "base/size.h"
-#include "tokenizer/huge.h"
 
 #include <stdalign.h>
 
-enum {
-    TASK_BYTES = 8 << 10,
-    ROW_COST = 32,
-    MOST_EXPECTED = 16 << 20,
-    ALL_ARRAYS = 2 * LQ_WITH_CHARACTER_OFFSETS - 1
-};
+enum { TASK_BYTES = 8 << 10, ROW_COST = 32, ALL_ARRAYS = 2 * LQ_WITH_CHARACTER_OFFSETS - 1 };
 
 typedef struct worker {
     alignas(64) row_encoder row;
@@ -148,16 +142,6 @@ static void run_tasks(lq_encoder *encoder, pool_task run) {
         for (size_t i = 0; i < encoder->tasks.count; i++) run(encoder, i, 0);
 }
 
-/* A long list grows slowly in small pages. Untouched room costs nothing, so this is generous. */
-static bool expect_ids(id_list *ids, size_t text_size) {
-    size_t expected = min_size(text_size, MOST_EXPECTED);
-    if (expected < HUGE_PAGE_SIZE / 2 || ids->capacity >= expected / 2) return true;
-    array_free(ids);
-    ids->items = huge_alloc(expected * sizeof *ids->items);
-    ids->capacity = ids->items ? expected : 0;
-    return ids->items;
-}
-
 static lq_status encode_rows(lq_encoder *encoder, size_t count, lq_error *error) {
     size_t total = 0;
     encoder->tasks.count = 0;
@@ -172,8 +156,6 @@ static lq_status encode_rows(lq_encoder *encoder, size_t count, lq_error *error)
     for (size_t i = 0; i < encoder->threads; i++) {
         encoder->workers[i].row.rows.tokens.ids.count = 0;
         encoder->workers[i].failed_row = NOT_FOUND;
-        if (!expect_ids(&encoder->workers[i].row.rows.tokens.ids, total / encoder->threads))
-            return fail_memory(error);
     }
     run_tasks(encoder, encode_task);
     worker *first = &encoder->workers[0];

@@ -72,6 +72,16 @@ static lq_status read_merge(model *words, const json *item, buffer *scratch, lq_
     return add_merge(words, item->items[0].string, item->items[1].string, scratch, error);
 }
 
+static void expect_merge(const vocabulary *tokens, const json *item) {
+    for (size_t i = 0; item->type == JSON_ARRAY && i < min_size(item->count, 2); i++)
+        if (item->items[i].type == JSON_STRING) vocabulary_expect(tokens, item->items[i].string);
+    const char *space = item->type == JSON_STRING ? strchr(item->string.data, ' ') : NULL;
+    if (!space) return;
+    size_t at = (size_t)(space - item->string.data);
+    vocabulary_expect(tokens, span_slice(item->string, 0, at));
+    vocabulary_expect(tokens, span_after(item->string, at + 1));
+}
+
 lq_status add_all_merges(model *words, const uint32_t *ranks, lq_error *error) {
     const vocabulary *tokens = &words->tokens;
     for (size_t i = 0; i < tokens->entries.count; i++) {
@@ -108,8 +118,11 @@ static lq_status read_bpe(lq_tokenizer *tokenizer, const json *settings, lq_erro
     buffer scratch = {0};
     lq_status status = LQ_OK;
     size_t done = 0;
-    while (status == LQ_OK && done < merges->count)
+    while (status == LQ_OK && done < merges->count) {
+        if (done + AHEAD < merges->count)
+            expect_merge(&words->tokens, &merges->items[done + AHEAD]);
         status = read_merge(words, &merges->items[done++], &scratch, error);
+    }
     buffer_free(&scratch);
     return in_context(error, status, "merges[%zu]", done - 1);
 }

@@ -18,7 +18,9 @@ typedef struct token_edges {
 } token_edges;
 
 static size_t size_from_lead(char lead) {
-    return (uint8_t)lead < 0x80 ? 1 : (size_t)__builtin_clz(~((uint32_t)(uint8_t)lead << 24) | 1);
+    uint8_t byte = (uint8_t)lead; // branches, so that the next character need not wait for this one
+    if (byte >> 4 == 0xE) return 3;
+    return byte < 0xC0 ? 1 : byte < 0xE0 ? 2 : 4;
 }
 
 static uint32_t first_bytes(uint32_t bytes, size_t count) {
@@ -115,7 +117,7 @@ void junctions_free(junctions *joints) {
 
 static inline bool may_join(const junctions *joints, const char *left, const char *right) {
     unsigned shapes = joints->shapes[(uint8_t)right[-1]][(uint8_t)right[0]];
-    if (shapes & ALWAYS) return true;
+    if (!shapes || shapes & ALWAYS) return shapes;
     uint32_t head = 0;
     memcpy(&head, right, sizeof head);
     for (shapes &= (unsigned)low_bits(4 * (size_t)(right - left)); shapes; shapes &= shapes - 1) {

@@ -28,6 +28,16 @@ static bool halves_stay_apart(const model *words, const derivation *made, int32_
     return true;
 }
 
+/* Starts to fetch the pairs that most proofs end at. */
+static void expect_seam(const model *words, const derivation *made, merge later) {
+    int32_t inner_left = made[later.left].order > 1 ? made[later.left].right : later.left;
+    int32_t inner_right = made[later.right].order > 1 ? made[later.right].left : later.right;
+    __builtin_prefetch(bpe_pair_home(words, later.left, later.right));
+    __builtin_prefetch(bpe_pair_home(words, inner_left, later.right));
+    __builtin_prefetch(bpe_pair_home(words, later.left, inner_right));
+    __builtin_prefetch(bpe_pair_home(words, inner_left, inner_right));
+}
+
 static void derive_tokens(const model *words, derivation *made) {
     const vocabulary *tokens = &words->tokens;
     for (size_t i = 0; i < tokens->entries.count; i++) {
@@ -38,8 +48,7 @@ static void derive_tokens(const model *words, derivation *made) {
     }
     const merge *merges = words->merges.items;
     for (size_t i = 0; i < words->merges.count; i++) {
-        const merge *later = &merges[min_size(i + AHEAD, words->merges.count - 1)];
-        __builtin_prefetch(bpe_pair_home(words, later->left, later->right));
+        expect_seam(words, made, merges[min_size(i + AHEAD / 2, words->merges.count - 1)]);
         merge next = merges[i];
         uint32_t order = next.rank + 2;
         if (made[next.result].order || made[next.left].order - 1 >= order - 1 ||
