@@ -256,6 +256,7 @@ def test_a_modules_setting_is_refused_by_name(name, key, value, saying, tmp_path
     ("index", "change", "saying"),
     [
         (0, {"type": "custom.Transformer"}, "custom.Transformer"),
+        (0, {"path": "0_Transformer"}, "0_Transformer"),
         (1, {"type": "sentence_transformers.models.CNN"}, "CNN"),
         (1, {"type": "sentence_transformers.models.Normalize"}, "Normalize"),
         (2, {"type": None}, "no type"),

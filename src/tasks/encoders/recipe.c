@@ -233,7 +233,13 @@ static lq_status place_module(const reader *self, const json *module, size_t ind
     TRY(json_read_string(module, "path", path, error));
     if (!type.data) return fail(error, LQ_ERROR_FORMAT, "module %zu has no type", index);
     span kind = class_within(type, SPAN("sentence_transformers."));
-    if (index == 0 && span_is(kind, "Transformer")) return LQ_OK;
+    if (index == 0 && span_is(kind, "Transformer")) {
+        if (!path->size || span_is(*path, ".")) return LQ_OK;
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "the Transformer is in %.*s: move its files up beside this one, and empty its "
+                    "path",
+                    SPAN_ARGS(*path));
+    }
     if (self->pooled && span_is(kind, "Dropout")) return LQ_OK;
     if (index == 1 && span_is(kind, "Pooling")) *read = read_pooling;
     if (self->pooled && span_is(kind, "Dense")) *read = read_dense;
