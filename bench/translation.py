@@ -143,12 +143,31 @@ class FusedCell(torch.nn.Module):
         return hidden, (hidden, cell)
 
 
+class UnpackedEncoder(gnmt_model.Encoder):
+    """Turns each row round for the backward LSTM. Exported with packed rows, OpenVINO's would begin
+    in the padding."""
+
+    def __init__(self, packed: gnmt_model.Encoder) -> None:
+        torch.nn.Module.__init__(self)
+        self.embedder, self.rnn_layers = packed.embedder, packed.rnn_layers
+        self.ahead, self.back = (torch.nn.LSTM(GNMT_WIDTH, GNMT_WIDTH) for _ in range(2))
+        stored = self.rnn_layers[0].state_dict()
+        for lstm, ending in [(self.ahead, ""), (self.back, "_reverse")]:
+            lstm.load_state_dict({name: stored[name + ending] for name in lstm.state_dict()})
+
+    def both_ways(self, x: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+        places = torch.arange(x.shape[0])[:, None]
+        turned = torch.where(places < lengths, lengths - 1 - places, places)[..., None].expand_as(x)
+        backward = self.back(x.gather(0, turned))[0].gather(0, turned)
+        return torch.cat([self.ahead(x)[0], backward], -1)
+
+
 def gnmt(threads: int, every: int) -> peers.Work:
     model = random_gnmt()
     words = [f"w{number}" for number in range(len(gnmt_model.SPECIAL), GNMT_WORDS)]
     path = common.cached("gnmt.pth", lambda made: gnmt_model.save(model, made, words))
     sizes = matrix_sizes(model, "encoder.", "linear_k")
-    decoder = model.decoder
+    model.encoder, decoder = UnpackedEncoder(model.encoder), model.decoder
     decoder.att_rnn["rnn"] = FusedCell(decoder.att_rnn["rnn"])
     decoder.rnn_layers = torch.nn.ModuleList(map(FusedCell, decoder.rnn_layers))
     sources = [[gnmt_model.START, *ids[:-1], gnmt_model.END] for ids in newstest("")]

@@ -22,10 +22,13 @@ class Encoder(nn.Module):
             for i in range(layers)
         )
 
+    def both_ways(self, x: Tensor, lengths: Tensor) -> Tensor:
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths)
+        return nn.utils.rnn.pad_packed_sequence(self.rnn_layers[0](packed)[0])[0]
+
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Takes rows × tokens, longest first, and gives rows × tokens × width."""
-        packed = nn.utils.rnn.pack_padded_sequence(self.embedder(ids.T), lengths)
-        x = nn.utils.rnn.pad_packed_sequence(self.rnn_layers[0](packed)[0])[0]
+        x = self.both_ways(self.embedder(ids.T), lengths)
         for i, layer in enumerate(self.rnn_layers[1:]):
             x = layer(x)[0] + x if i else layer(x)[0]
         return x.transpose(0, 1)
