@@ -297,9 +297,10 @@ TEST(a_product_is_the_same_in_every_set_and_however_it_is_cut) {
     }
 }
 
-/* Each bound is a little above the rounding noise of its format, even with a large outlier. */
+/* Each bound is a little above the rounding noise of its format, even with a large outlier. That of
+ * int4 is the noise of the best 16 levels for normal weights, after Lloyd and Max. */
 TEST(products_are_as_accurate_as_their_formats) {
-    static const double bounds[] = {1e-6, 3e-4, 2.5e-3, 3.5e-3, 0.01, 0.028, 0.094};
+    static const double bounds[] = {1e-6, 3e-4, 2.5e-3, 3.5e-3, 0.01, 0.028, 0.0975};
     static float got[SIZE];
     for (panel_format format = 0; format < PANEL_FORMATS; format++) {
         for (size_t outlier = 0; outlier < 2; outlier++) {
