@@ -136,11 +136,12 @@ def race(
     peers: list[Peer], shape: str, precision: str, work: Work, options: Namespace
 ) -> common.Cell:
     name = f"{shape}, {work.name}"
+    runs = 3 if work.phase == "prefill" else 1  # every peer has warmed up too
     shares: list[float] = []
 
     def ours() -> common.Rates:
         (figures,) = common.loquo_json(
-            *["bench", shapes.folder_of(shape), "--precision", precision, "--runs", 1],
+            *["bench", shapes.folder_of(shape), "--precision", precision, "--runs", runs],
             *["--threads", options.threads, "--batch-size", work.size.rows],
             *["--prompt-tokens", work.size.prompt, "--new-tokens", work.size.new],
         )

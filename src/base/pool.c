@@ -18,7 +18,8 @@ enum {
     CACHE_LINE = 64,
     SPINS_BEFORE_YIELDING = 1000,
     YIELDS_BEFORE_SLEEPING = 2000,
-    NEIGHBOURS = 4, /* that a worker helps; the caller helps them all */
+    WAITS_WITHOUT_YIELDING = 50, /* once the CPU has turned out to be in demand */
+    NEIGHBOURS = 4,              /* that a worker helps; the caller helps them all */
 };
 
 /* One thread's share of a loop. A cache line can take a quarter of a microsecond to change cores,
@@ -34,7 +35,9 @@ typedef struct seat {
  * claim, while the loop can't end. */
 struct pool {
     alignas(2 * CACHE_LINE) atomic_size_t finished; /* tasks, of all loops so far */
+    atomic_bool caller_sleeps;
     alignas(2 * CACHE_LINE) size_t started;
+    size_t caller_wariness;
     alignas(2 * CACHE_LINE) atomic_size_t sleepers;
     atomic_bool closing;
     size_t threads;
@@ -42,6 +45,7 @@ struct pool {
     atomic_size_t numbered;
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    pthread_cond_t done;
     pthread_t ids[POOL_MAX_THREADS];
     seat seats[];
 };
@@ -73,11 +77,28 @@ static void relax(void) {
 }
 #endif
 
-static void wait_a_moment(size_t waited) {
-    if (waited < SPINS_BEFORE_YIELDING)
+/* False once it is time to sleep. A yield costs nothing on an idle CPU, and saves waking up. On a
+ * busy one it costs a whole turn, which makes the thread wary of it for a while. */
+static bool wait_a_moment(size_t waited, size_t *wariness) {
+    const double lost_turn = 500e-6;
+    if (waited < SPINS_BEFORE_YIELDING) {
         relax();
-    else
-        sched_yield();
+        return true;
+    }
+    if (*wariness) {
+        --*wariness;
+        return false;
+    }
+    double before = machine_seconds();
+    sched_yield();
+    if (machine_seconds() - before > lost_turn) *wariness = WAITS_WITHOUT_YIELDING;
+    return waited < SPINS_BEFORE_YIELDING + YIELDS_BEFORE_SLEEPING;
+}
+
+static void wake_all(pool *workers, pthread_cond_t *reason) {
+    pthread_mutex_lock(&workers->lock);
+    pthread_cond_broadcast(reason);
+    pthread_mutex_unlock(&workers->lock);
 }
 
 static bool any_left(uint64_t unclaimed) {
@@ -100,7 +121,9 @@ static void work_through(pool *workers, size_t owner, size_t thread) {
         done++;
         left = rest;
     }
-    if (done) atomic_fetch_add(&workers->finished, done);
+    if (!done) return;
+    atomic_fetch_add(&workers->finished, done);
+    if (atomic_load(&workers->caller_sleeps)) wake_all(workers, &workers->done);
 }
 
 static void sleep_until_needed(pool *workers, size_t thread) {
@@ -112,24 +135,16 @@ static void sleep_until_needed(pool *workers, size_t thread) {
     pthread_mutex_unlock(&workers->lock);
 }
 
-static void wake_all(pool *workers) {
-    pthread_mutex_lock(&workers->lock);
-    pthread_cond_broadcast(&workers->wake);
-    pthread_mutex_unlock(&workers->lock);
-}
-
 static void *run_worker(void *context) {
     pool *workers = context;
     size_t thread = atomic_fetch_add(&workers->numbered, 1) + 1;
     swap_float_mode(STANDARD_FLOAT_MODE);
-    for (size_t waited = 0; !atomic_load(&workers->closing);) {
+    for (size_t waited = 0, wariness = 0; !atomic_load(&workers->closing);) {
         if (has_work(workers, thread)) {
             for (size_t turn = 0; turn <= NEIGHBOURS && turn < workers->threads; turn++)
                 work_through(workers, (thread + turn) % workers->threads, thread);
             waited = 0;
-        } else if (waited < SPINS_BEFORE_YIELDING + YIELDS_BEFORE_SLEEPING) {
-            wait_a_moment(waited++);
-        } else {
+        } else if (!wait_a_moment(waited++, &wariness)) {
             sleep_until_needed(workers, thread);
             waited = 0;
         }
@@ -150,6 +165,7 @@ lq_status pool_open(size_t threads, pool **opened, lq_error *error) {
     workers->threads = threads;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->wake, NULL);
+    pthread_cond_init(&workers->done, NULL);
 
     // Workers inherit a mask that leaves asynchronous signals to the program's own threads.
     sigset_t blocked;
@@ -172,9 +188,10 @@ lq_status pool_open(size_t threads, pool **opened, lq_error *error) {
 void pool_close(pool *workers) {
     if (!workers) return;
     atomic_store(&workers->closing, true);
-    wake_all(workers);
+    wake_all(workers, &workers->wake);
     for (size_t i = 1; i < workers->running; i++) pthread_join(workers->ids[i], NULL);
     pthread_cond_destroy(&workers->wake);
+    pthread_cond_destroy(&workers->done);
     pthread_mutex_destroy(&workers->lock);
     free(workers);
 }
@@ -185,6 +202,14 @@ size_t pool_threads(const pool *workers) {
 
 static bool all_finished(pool *workers) {
     return atomic_load(&workers->finished) == workers->started;
+}
+
+static void sleep_until_finished(pool *workers) {
+    pthread_mutex_lock(&workers->lock);
+    atomic_store(&workers->caller_sleeps, true);
+    while (!all_finished(workers)) pthread_cond_wait(&workers->done, &workers->lock);
+    atomic_store(&workers->caller_sleeps, false);
+    pthread_mutex_unlock(&workers->lock);
 }
 
 static void share_out(pool *workers, size_t count, pool_task task, void *context) {
@@ -199,10 +224,12 @@ static void share_out(pool *workers, size_t count, pool_task task, void *context
         atomic_store_explicit(&share->unclaimed, first | end << 32, memory_order_release);
     }
     // A worker that falls asleep just now is missed, which costs only its help with this loop.
-    if (atomic_load_explicit(&workers->sleepers, memory_order_relaxed)) wake_all(workers);
+    if (atomic_load_explicit(&workers->sleepers, memory_order_relaxed))
+        wake_all(workers, &workers->wake);
     for (size_t owner = 0; owner < threads && (owner == 0 || !all_finished(workers)); owner++)
         work_through(workers, owner, 0);
-    for (size_t waited = 0; !all_finished(workers);) wait_a_moment(waited++);
+    for (size_t waited = 0; !all_finished(workers);)
+        if (!wait_a_moment(waited++, &workers->caller_wariness)) sleep_until_finished(workers);
 }
 
 void pool_run(pool *workers, size_t count, pool_task task, void *context) {
