@@ -170,7 +170,8 @@ static lq_status parse_standard(arena *memory, span text, const json **root, lq_
 static int surrogate_half(span text) {
     if (text.size < 6 || text.data[0] != '\\' || text.data[1] != 'u') return 0;
     if ((text.data[2] | 0x20) != 'd') return 0;
-    return memchr("89abAB", text.data[3], 6) ? 1 : memchr("cdefCDEF", text.data[3], 8) ? 2 : 0;
+    char digit = text.data[3];
+    return !digit ? 0 : strchr("89abAB", digit) ? 1 : strchr("cdefCDEF", digit) ? 2 : 0;
 }
 
 static lq_status check_surrogates(span text, lq_error *error) {

@@ -78,7 +78,7 @@ static void append_shortest(buffer *out, double value, int most_digits) {
     // A normal value that needs still fewer digits shows them here, followed by zeros.
     bool single = most_digits == FLOAT_DIGITS;
     bool normal = single ? isnormal((float)value) : isnormal(value);
-    char text[40];
+    char text[40] = "0e0";
     for (int count = !normal ? 1 : single ? 6 : 15; count <= most_digits; count++) {
         snprintf(text, sizeof text, "%.*e", count - 1, value);
         double back = strtod(text, NULL);

@@ -15,16 +15,21 @@ INLINE vec load_weights(panel_format format, const tile *t, const words *pairs, 
     return format == PANEL_F16 ? vec_load_f16(place) : vec_load((const float *)place);
 }
 
+INLINE void load_pairs(tile_shape shape, const tile *t, compact_reader *compact, size_t k,
+                       words *pairs) {
+    if (shape.expanded) {
+        UNROLL for (size_t v = 0; v < shape.vectors; v++) pairs[v] =
+            words_load(t->panel + (t->vector + v) * sizeof(words));
+    } else {
+        read_compact(compact, k, t->vector, shape.vectors, pairs);
+    }
+}
+
 /* One k, or both of a pair. */
 INLINE void accumulate(tile_shape shape, const tile *t, compact_reader *compact, size_t k,
                        int count, vec sums[TILE_ROWS][PANEL_VECTORS]) {
     words pairs[PANEL_VECTORS] = {0};
-    if (shape.expanded) {
-        UNROLL for (size_t v = 0; v < shape.vectors; v++) pairs[v] =
-            words_load(t->panel + (t->vector + v) * sizeof(words));
-    } else if (panel_is_bf16(shape.format)) {
-        read_compact(compact, k, t->vector, shape.vectors, pairs);
-    }
+    if (panel_is_bf16(shape.format)) load_pairs(shape, t, compact, k, pairs);
 #ifdef HAS_BF16_DOT
     if (shape.format == PANEL_BF16_ROUNDED) {
         UNROLL for (size_t r = 0; r < shape.rows; r++) {

@@ -36,9 +36,9 @@ INLINE void multiply_integer_tile(tile_shape shape, tile t) {
         t.panel += PANEL * sizeof(uint16_t);
         words sums[TILE_ROWS][PANEL_VECTORS];
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            const char *offset = headers + r * t.input_stride + offsetof(input_scale, offset);
+            words offset = splat_word(headers + r * t.input_stride + offsetof(input_scale, offset));
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
-                BIASED_DOT ? splat_word(offset) : words_splat(0);
+                words_and(offset, words_splat(BIASED_DOT ? UINT32_MAX : 0));
         }
         size_t end = min_size(t.depth, k + DEPTH_STEP);
         do dot_unit(shape, bits, &t, sums);
