@@ -23,6 +23,8 @@ BENCH_ENV_tokenizers = bench-tokenizers
 BENCH_SECTIONS += export
 BENCH_ENV_export = models
 BENCH_SECTIONS += binding
+BENCH_SECTIONS += server
+BENCH_ENV_server = bench-models
 
 PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
