@@ -1,5 +1,6 @@
 """Jobs of many rows on the tiny checkpoints, for the tests of resuming and of ranks."""
 
+import itertools
 import json
 import random
 import subprocess
@@ -26,7 +27,8 @@ JOBS = {
 
 def texts(count):
     draw = random.Random(0)
-    return "".join(" ".join(draw.choices(WORDS, k=draw.randint(1, 9))) + "\n" for _ in range(count))
+    lines = (" ".join(draw.choices(WORDS, k=draw.randint(1, 9))) + "\n" for _ in range(10_007))
+    return "".join(itertools.islice(itertools.cycle(lines), count))
 
 
 @dataclass

@@ -250,8 +250,10 @@ def test_two_jobs_can_not_write_one_output(tmp_path):
     ],
 )
 def test_ten_times_the_rows_take_the_same_memory(tmp_path, command):
+    # The smaller job is large enough to fill every buffer on the way.
+    fewer = {"tokenize": 600_000, "prepare": 600_000, "classify": 30_000}.get(command, 2000)
     peaks = []
-    for count in (rows_for(command, True) // 3, rows_for(command, True) // 3 * 10):
+    for count in (fewer, fewer * 10):
         (tmp_path / str(count)).mkdir()
         with Job(command, tmp_path / str(count), count).start() as process:
             peaks.append(peak_bytes(process))
