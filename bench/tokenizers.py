@@ -226,7 +226,8 @@ def main() -> None:
         "first": speed_table(results, lambda run: run.first),
         "again": speed_table(results, lambda run: run.again),
         "loading": loading_table(results),
-        "machine": f"{common.machine(options.threads)} where threads are measured; otherwise one.",
+        "machine": f"{common.machine(options.threads)} for the gain from threads, otherwise one. "
+        f"Runs of each contender: {options.rounds}.",
     }
     for name, section in sections.items():
         common.publish(options, name, section, PAGE)

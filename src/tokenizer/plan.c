@@ -103,8 +103,9 @@ static void isolate_ideographs(const lq_tokenizer *tokenizer, plan *planned) {
 static void skip_second_pattern(splitter_list *stages) {
     const splitter *first = stages->items;
     if (stages->count == 3 && first[0].rules && first[0].rules->family == WORDS_CLIP &&
-        first[1].class.flags == CHAR_SPACE && first[1].behavior == SPLIT_REMOVED &&
-        first[2].rules && first[2].rules->family == WORDS_GPT2)
+        !first[0].rules->whole_markers && first[1].class.flags == CHAR_SPACE &&
+        first[1].behavior == SPLIT_REMOVED && first[2].rules &&
+        first[2].rules->family == WORDS_GPT2)
         stages->count--;
 }
 

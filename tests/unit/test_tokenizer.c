@@ -19,13 +19,15 @@ static uint32_t draw(uint64_t *seed, size_t limit) {
 }
 
 static span draw_text(uint64_t *seed, char *text) {
-    static const char *const parts[] = {
-        " ",  " ",    " ",  "  ", "\n",     "\r\n",   "\t", "a", "plum", "Plum", "PLUM", "s",
-        "ll", "'",    "'s", "'T", "'re",    ".",      "/",  "!", "1",    "23",   "4567", "\v",
-        "é",  "你好", "。", "ſ",  "\u00A0", "\u0301", "²",  "ǅ", "🫐", "Ж"};
+    static const char *const parts[] = {" ",  " ",    " ",    "  ",   "\n",           "\r\n",
+                                        "\t", "a",    "plum", "Plum", "PLUM",         "s",
+                                        "ll", "'",    "'s",   "'T",   "'re",          ".",
+                                        "/",  "!",    "1",    "23",   "4567",         "\v",
+                                        "é",  "你好", "。",   "ſ",    "\u00A0",       "\u0301",
+                                        "²",  "ǅ",    "🫐", "Ж",    "<|endoftext|>"};
     size_t choices = draw(seed, 2) ? 24 : COUNT_OF(parts);
     size_t size = 0;
-    for (size_t goal = 1 + draw(seed, MOST - 8); size < goal;)
+    for (size_t goal = 1 + draw(seed, MOST - 16); size < goal;)
         size = (size_t)(stpcpy(text + size, parts[draw(seed, choices)]) - text);
     memset(text + size, "a '\n"[draw(seed, 4)], SCAN_SLACK); // what follows must not count
     return (span){text, size};

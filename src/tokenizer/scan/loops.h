@@ -102,6 +102,7 @@ static inline size_t cut_window(span text, size_t at, const word_rules *rules, w
     block bytes = load(text.data + at);
     uint64_t inside = low_bits(text.size - at);
     uint64_t unknown = not_ascii(bytes) | ~inside;
+    if (family == WORDS_CLIP) unknown |= equal(bytes, '<'); // it may begin a marker
     uint64_t known = ~unknown & (unknown - 1);
     ascii_masks masks = {
         .upper = within(bytes, 'A', 'Z'),

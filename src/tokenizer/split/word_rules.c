@@ -7,10 +7,14 @@ enum { NOT_SYMBOL = CHAR_LETTER | CHAR_NUMBER | CHAR_SPACE };
 
 const word_rules *word_rules_at(size_t index) {
     static const word_rules known[] = {
-        {GPT2_PATTERN, WORDS_GPT2, 0, true},    {LLAMA3_PATTERN, WORDS_CL100K, 3, true},
-        {QWEN2_PATTERN, WORDS_CL100K, 1, true}, {CL100K_PATTERN, WORDS_CL100K, 3, true, true},
-        {O200K_PATTERN, WORDS_O200K, 3, true},  {TEKKEN_PATTERN, WORDS_O200K, 1, false},
+        {GPT2_PATTERN, WORDS_GPT2, 0, true},
+        {LLAMA3_PATTERN, WORDS_CL100K, 3, true},
+        {QWEN2_PATTERN, WORDS_CL100K, 1, true},
+        {CL100K_PATTERN, WORDS_CL100K, 3, true, true},
+        {O200K_PATTERN, WORDS_O200K, 3, true},
+        {TEKKEN_PATTERN, WORDS_O200K, 1, false},
         {CLIP_PATTERN, WORDS_CLIP, 1, true},
+        {OLDER_CLIP_PATTERN, WORDS_CLIP, 1, true, .whole_markers = true},
     };
     return index < COUNT_OF(known) ? &known[index] : NULL;
 }
@@ -65,7 +69,10 @@ static size_t gpt2_word_end(span text, size_t at, const word_rules *rules) {
     return flags & CHAR_SPACE ? space_end(text, at, rules) : skip_symbols(text, body);
 }
 
-static size_t clip_word_end(span text, size_t at) {
+static size_t clip_word_end(span text, size_t at, const word_rules *rules) {
+    const span markers[] = {SPAN("<|startoftext|>"), SPAN("<|endoftext|>")};
+    for (size_t i = 0; rules->whole_markers && i < COUNT_OF(markers); i++)
+        if (span_starts_with(span_after(text, at), markers[i])) return at + markers[i].size;
     size_t contraction = contraction_size(text, at, false);
     if (contraction) return at + contraction;
     uint32_t flags = flags_at(text, at);
@@ -106,7 +113,7 @@ static size_t cl100k_letters_end(span text, size_t at, size_t body) {
 
 size_t word_end(span text, size_t at, const word_rules *rules) {
     if (rules->family == WORDS_GPT2) return gpt2_word_end(text, at, rules);
-    if (rules->family == WORDS_CLIP) return clip_word_end(text, at);
+    if (rules->family == WORDS_CLIP) return clip_word_end(text, at, rules);
     character first = character_at(text.data + at);
     uint32_t flags = flags_of(first.code);
     if (flags & CHAR_NUMBER) {

@@ -8,6 +8,8 @@
 
 #define CLIP_PATTERN CONTRACTIONS "|[\\p{L}]+|[\\p{N}]|[^\\s\\p{L}\\p{N}]+"
 
+#define OLDER_CLIP_PATTERN "<\\|startoftext\\|>|<\\|endoftext\\|>|" CLIP_PATTERN
+
 #define WORD_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
 #define SYMBOLS " ?[^\\s\\p{L}\\p{N}]+"
 #define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
@@ -34,6 +36,7 @@ typedef struct word_rules {
     size_t digits; /* the most in one word: 1, 3, or 0 for no limit */
     bool contractions;
     bool whole_last_space; /* white space that ends the text is one word */
+    bool whole_markers;    /* so is each of CLIP's two special tokens */
 } word_rules;
 
 /* The known rules. NULL past the last. */
