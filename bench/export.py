@@ -116,6 +116,7 @@ MODELS: dict[str, tuple[str, list[object], Callable[[Path], Subject]]] = {
 
 def export_with_torch(subject: Subject, dynamo: bool, folder: Path) -> None:
     free = [dict.fromkeys(subject.axes[name], torch.export.Dim.DYNAMIC) for name in subject.sample]
+    shapes: dict[str, Any]
     shapes = {"dynamic_shapes": (tuple(free),)} if dynamo else {"dynamic_axes": subject.axes}
     folder.mkdir()
     with contextlib.redirect_stdout(io.StringIO()):
@@ -169,7 +170,7 @@ def measure(name: str, scratch: Path, threads: int, rounds: int) -> list[list[st
     racing = {
         who: partial(exports_a_second, export, scratch / who) for who, export in exporters.items()
     }
-    rates = common.race(racing, rounds)
+    rates = common.race(racing, 1)  # PyTorch takes too long to repeat, and the gap is wide
     sessions = {who: open_graph(scratch / who, threads) for who in exporters}
     for feed in subject.works.values():
         ours, *theirs = (session.run(None, feed)[0] for session in sessions.values())
@@ -202,7 +203,7 @@ def main() -> None:
                 rows += measure(name, Path(scratch), options.threads, options.rounds)
     columns = ["Model", "Work", "loquo, ms", *(f"{peer}, ms" for peer in PEERS), "Speed ratio"]
     versions = f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}"
-    caption = f"{common.machine(options.threads)}; {versions}; median of {options.rounds} rounds."
+    caption = f"{common.machine(options.threads)}; {versions}."
     common.publish(options, "export", f"{common.table(columns, rows)}\n\n{caption}", PAGE)
 
 

@@ -54,7 +54,7 @@ static void build_gatherer(circuit *c, const bank_format *format, size_t banks) 
     extent heads = SIZED(format->heads), head_size = SIZED(format->head_size);
     wire indices = circuit_input(c, "indices", ELEMENT_INT64, SHAPE(rows, heads, slots));
     wire vectors = 0;
-    for (size_t i = 0; i < banks; i++) {
+    for (size_t i = 0; i < banks && i < COUNT_OF(names); i++) {
         shape axes = SHAPE((extent){0, names[i][1]}, heads, (extent){0, names[i][2]}, head_size);
         wire more =
             reshape(c, circuit_input(c, names[i][0], format->type, axes), SHAPE(REST, head_size));
@@ -97,8 +97,8 @@ static void index_row(const bank *from, size_t row, size_t base, const bank *to,
     }
 }
 
-/* Fills `to` with the wanted rows of `first` and `second`, which may be NULL. Where there is no
- * row for a holding, those that are still to come have arbitrary contents. */
+/* Fills `to` with the wanted rows of `first` and `second`, which may be NULL. Its other rows
+ * have arbitrary contents. */
 static lq_status gather_rows(vault *self, arrangement plan, bank *first, bank *second, bank *to,
                              lq_error *error) {
     size_t banks = second ? 2 : 1;

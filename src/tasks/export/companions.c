@@ -66,12 +66,13 @@ static lq_status copy_modules(arena *memory, const char *from, const char *to, l
     const char *list = path_join(memory, from, "modules.json");
     const json *modules = NULL;
     if (!list) return fail_memory(error);
-    if (path_exists(list)) TRY(json_load(memory, list, &modules, error));
-    for (size_t i = 0; json_is(modules, JSON_ARRAY) && i < modules->count; i++) {
+    if (!path_exists(list)) return LQ_OK;
+    TRY(json_load(memory, list, &modules, error));
+    TRY(json_expect(modules, JSON_ARRAY, list, error));
+    for (size_t i = 1; i < modules->count; i++) { // the first is the model itself
         span path = {0};
         json_read_string(&modules->items[i], "path", &path, NULL);
-        // The first module is the model itself.
-        if (i == 0 || !path.size || !path_stays_inside(path)) continue;
+        if (!path.size || !path_stays_inside(path)) continue;
         const char *source = path_join(memory, from, path.data);
         if (source && !path_is_folder(source)) continue;
         TRY(copy_matching(memory, source, MODULE_FILES, path_join(memory, to, path.data), error));

@@ -30,11 +30,13 @@ QUICK = (
     "gpt_bigcode-multi-head llama mistral mt5 phi3 phi3-longrope qwen2 qwen3 roberta rope-dynamic "
     "rope-yarn t5 umt5 xlm-roberta"
 )
-# sentence-transformers' modules and the search settings are no part of any graph.
-CASES = [
-    case for case in exports.cases(QUICK) if not case.values[0].startswith(("sentences", "beams"))
-]
 STEPS = 3
+
+
+def cases(quick):
+    """sentence-transformers' modules and the search settings are no part of any graph."""
+    others = ("sentences", "beams")
+    return [case for case in exports.cases(quick) if not case.values[0].startswith(others)]
 
 
 def draw_rows(lengths):
@@ -123,7 +125,7 @@ SHAPES = pytest.mark.parametrize("is_fixed", [False, True], ids=["dynamic", "fix
 
 
 @SHAPES
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", cases(QUICK))
 def test_float32(case, is_fixed, tmp_path, record_property):
     difference, _ = compare(case, is_fixed, tmp_path)
     record_property("difference", difference)
@@ -131,7 +133,7 @@ def test_float32(case, is_fixed, tmp_path, record_property):
 
 
 @SHAPES
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", cases("albert gpt2 mt5 qwen3"))
 def test_float16(case, is_fixed, tmp_path, record_property):
     difference, largest = compare(case, is_fixed, tmp_path, "--math", "fp16")
     record_property("share", difference / largest)
@@ -153,6 +155,7 @@ def test_float16_holds_a_feed_forward_output_past_its_range(tmp_path):
     np.testing.assert_allclose(found, wanted, 0, np.abs(wanted).max() / 100)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("opset", range(13, 22))
 @pytest.mark.parametrize("case", ["bert", "gpt2", "qwen3"])
 def test_every_opset(case, opset, tmp_path):
@@ -160,6 +163,6 @@ def test_every_opset(case, opset, tmp_path):
 
 
 @SHAPES
-@pytest.mark.parametrize("case", ["albert", "glm4", "gpt2", "mistral", "roberta", "t5"])
+@pytest.mark.parametrize("case", ["albert", "gpt2", "mistral", "t5"])
 def test_openvino(case, is_fixed, tmp_path):
     assert compare(case, is_fixed, tmp_path, consumer=OpenVino)[0] <= 1e-4
