@@ -13,11 +13,11 @@
 enum { MOST_ATTEMPTS = 5, MOST_REDIRECTS = 10, LONGEST_WAIT = 300, TEXT_LIMIT = 64 << 20 };
 static const double FIRST_WAIT = 0.25;
 
-#define CURL_CALLS(X)                                                               \
-    X(easy_init)                                                                    \
-    X(easy_setopt)                                                                  \
-    X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_cleanup) X(easy_strerror) \
-        X(slist_append) X(slist_free_all)
+// clang-format off
+#define CURL_CALLS(X) \
+    X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_cleanup) \
+    X(easy_strerror) X(slist_append) X(slist_free_all)
+// clang-format on
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *name; // NOLINT(bugprone-macro-parentheses)

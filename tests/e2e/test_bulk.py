@@ -92,7 +92,10 @@ def test_a_job_goes_on_after_a_full_disk(tmp_path, command):
     result = job.run("--resume")
     assert job.outcome() == wanted
     # These may fill the disk before their first durable point, or with the journal itself.
-    assert command in ("tokenize", "prepare", "classify", "translate") or "resuming after" in result.stderr
+    assert (
+        command in ("tokenize", "prepare", "classify", "translate")
+        or "resuming after" in result.stderr
+    )
 
 
 @pytest.mark.parametrize(
