@@ -27,6 +27,7 @@ PAGE = common.ROOT / "docs" / "onnx.md"
 PEERS = {"TorchScript": False, "dynamo": True}
 OPSET = 18  # the oldest that both of PyTorch's exporters write
 RUNS = 5
+ROWS = 4  # in the encoder's batch
 
 Feed = dict[str, NDArray[Any]]
 
@@ -57,25 +58,20 @@ def tokens(rows: int, length: int, past: int = 0) -> Feed:
     return {"input_ids": ids, "attention_mask": np.ones((rows, past + length), np.int64)}
 
 
-def encoder(folder: Path, rows: int, fixed: bool) -> Subject:
-    config = transformers.AutoConfig.from_pretrained(folder)
-    classifies = "Classification" in config.architectures[0]
-    kind = transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModel
-    model = kind.from_pretrained(folder, dtype=torch.float32)
-    feed = tokens(rows, 128)
-    if getattr(config, "type_vocab_size", 0) > 1:
-        feed["token_type_ids"] = np.zeros_like(feed["input_ids"])
+def encoder(folder: Path) -> Subject:
+    model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+    feed = tokens(ROWS, 128) | {"token_type_ids": np.zeros((ROWS, 128), np.int64)}
     module = Positional(lambda *given: model(**dict(zip(feed, given, strict=True)))[0], model)
-    axes = {name: {} if fixed else {0: "batch", 1: "length"} for name in feed}
+    axes: dict[str, dict[int, str]] = {name: {} for name in feed}
     sample = feed | {"attention_mask": np.tril(feed["attention_mask"], 100)}
-    return Subject(module, sample, axes, ["output"], {f"{rows} × 128 tokens": feed})
+    return Subject(module, sample, axes, ["output"], {f"{ROWS} × 128 tokens": feed})
 
 
 def decoder(folder: Path) -> Subject:
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     config = model.config
-    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-    head_size = config.hidden_size // config.num_attention_heads
+    heads = config.num_attention_heads
+    head_size = config.hidden_size // heads
     parts = [f"{i}.{part}" for i in range(config.num_hidden_layers) for part in ("key", "value")]
 
     def feed(rows: int, length: int, past: int) -> Feed:
@@ -101,16 +97,10 @@ def decoder(folder: Path) -> Subject:
 MODELS: dict[str, tuple[str, list[object], Callable[[Path], Subject]]] = {
     "ALBERT-base, fixed": (
         "albert/albert-base-v2",
-        ["--seq-length", 128, "--batch-size", 4],
-        partial(encoder, rows=4, fixed=True),
-    ),
-    "DistilBERT SST-2, dynamic": (
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-        [],
-        partial(encoder, rows=4, fixed=False),
+        ["--seq-length", 128, "--batch-size", ROWS],
+        encoder,
     ),
     "GPT-2, dynamic": ("openai-community/gpt2", [], decoder),
-    "SmolLM2-135M, dynamic": ("HuggingFaceTB/SmolLM2-135M-Instruct", [], decoder),
 }
 
 
