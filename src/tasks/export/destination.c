@@ -131,6 +131,19 @@ lq_status destination_describe(destination *self, const manifest *contents, lq_e
     return status;
 }
 
+/* The new files become ours too, so that they are taken back if publishing fails. */
+static lq_status claim_new_files(destination *self, const manifest *added, lq_error *error) {
+    name_list files = {0};
+    bool fits = name_add_set(&files, added->sets.items);
+    for (size_t i = 0; i < added->companions.count; i++)
+        fits &= name_add(&files, added->companions.items[i]);
+    for (size_t i = 0; i < files.count; i++)
+        if (!name_listed(&self->redundant, files.items[i]))
+            fits &= name_add(&self->replaced, files.items[i]);
+    array_free(&files);
+    return fits ? LQ_OK : fail_memory(error);
+}
+
 lq_status destination_publish(destination *self, const manifest *added, lq_error *error) {
     manifest *kept = &self->kept;
     for (size_t i = 0; i < self->redundant.count; i++) {
@@ -150,6 +163,7 @@ lq_status destination_publish(destination *self, const manifest *added, lq_error
     merged.sets = kept->sets;
     if (!merged.tokenizer) merged.tokenizer = kept->tokenizer;
     TRY(destination_describe(self, &merged, error));
+    TRY(claim_new_files(self, added, error));
     return staging_publish(&self->stage, error);
 }
 
