@@ -117,7 +117,8 @@ static lq_status describe_checkpoint(buffer *out, const char *path, const lq_mod
                                      blueprint *plan, lq_error *error) {
     lq_error refusal = {0};
     lq_status status = blueprint_open(path, options->random_weights, plan, &refusal);
-    bool tokenizer_only = !plan->weights && status != LQ_OK && tokenizer_source_of(path);
+    const tokenizer_source *tokenizer_only = NULL;
+    if (!plan->weights && status != LQ_OK) TRY(tokenizer_source_of(path, &tokenizer_only, error));
     if (status == LQ_ERROR_MEMORY || (status != LQ_OK && !plan->weights && !tokenizer_only))
         return fail(error, status, "%s", refusal.message);
     if (status == LQ_OK)

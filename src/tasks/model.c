@@ -22,10 +22,12 @@ const char *name_of_task(lq_task task) {
 
 lq_status model_open_tokenizer(const char *path, const lq_model_options *options,
                                lq_tokenizer **tokenizer, lq_error *error) {
+    const tokenizer_source *source = NULL;
     if (options->tokenizer_path)
         path = options->tokenizer_path;
-    else if (!path || !tokenizer_source_of(path))
-        return LQ_OK;
+    else if (path)
+        TRY(tokenizer_source_of(path, &source, error));
+    if (!options->tokenizer_path && !source) return LQ_OK;
     lq_tokenizer_options settings = LQ_TOKENIZER_OPTIONS_INIT;
     settings.prefix_dir = options->prefix_dir;
     return lq_tokenizer_open(path, &settings, tokenizer, error);

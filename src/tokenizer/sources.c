@@ -2,10 +2,14 @@
 
 #include "base/size.h"
 
-const tokenizer_source *tokenizer_source_of(const char *path) {
+lq_status tokenizer_source_of(const char *path, const tokenizer_source **source, lq_error *error) {
     static const tokenizer_source *const sources[] = {&gnmt_source, &albert_fork_source,
                                                       &published_source};
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
-        if (sources[i]->holds(path)) return sources[i];
-    return NULL;
+    *source = NULL;
+    for (size_t i = 0; i < COUNT_OF(sources) && !*source; i++) {
+        bool found = false;
+        TRY(sources[i]->holds(path, &found, error));
+        if (found) *source = sources[i];
+    }
+    return LQ_OK;
 }

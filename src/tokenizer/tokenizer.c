@@ -27,7 +27,8 @@ lq_status lq_tokenizer_open(const char *path, const lq_tokenizer_options *option
     *tokenizer = NULL;
     lq_tokenizer_options settings = LQ_TOKENIZER_OPTIONS_INIT;
     TRY(options_merge(&settings, options, error));
-    const tokenizer_source *source = tokenizer_source_of(path);
+    const tokenizer_source *source = NULL;
+    TRY(tokenizer_source_of(path, &source, error));
     if (!source) source = &published_source; // it says what is missing
     TRY(tokenizer_create(tokenizer, error));
     lq_status status = source->load(*tokenizer, path, &settings, error);

@@ -16,7 +16,8 @@
 
 /* A kind of path that holds a tokenizer. */
 typedef struct tokenizer_source {
-    bool (*holds)(const char *path);
+    /* Fails only for a lack of memory. */
+    lq_status (*holds)(const char *path, bool *found, lq_error *error);
     /* Fills an empty tokenizer, which the caller finishes. */
     lq_status (*load)(lq_tokenizer *tokenizer, const char *path,
                       const lq_tokenizer_options *options, lq_error *error);
@@ -25,8 +26,8 @@ typedef struct tokenizer_source {
 /* A Hugging Face folder, or a tokenizer's one file. */
 extern const tokenizer_source published_source;
 
-/* The first source that holds the path, or NULL: a model there has no tokenizer. */
-const tokenizer_source *tokenizer_source_of(const char *path);
+/* Gives the first source that holds the path, or NULL: a model there has no tokenizer. */
+lq_status tokenizer_source_of(const char *path, const tokenizer_source **source, lq_error *error);
 
 /* The transformers classes that lq_tokenizer_options may name, each also with "Fast" after it.
  * NULL past the last. */

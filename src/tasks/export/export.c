@@ -74,10 +74,12 @@ static lq_status plan_export(export_job *self, lq_error *error) {
 static lq_status write_files(export_job *self, lq_error *error) {
     const lq_export_options *options = &self->options;
     const char *folder = self->place.stage.path;
-    const char *tokenizer = options->tokenizer_path;
-    if (!tokenizer && tokenizer_source_of(self->path)) tokenizer = self->path;
-    if (tokenizer && !tokenizer_source_of(tokenizer))
+    const char *tokenizer = options->tokenizer_path ? options->tokenizer_path : self->path;
+    const tokenizer_source *source = NULL;
+    TRY(tokenizer_source_of(tokenizer, &source, error));
+    if (!source && options->tokenizer_path)
         return fail(error, LQ_ERROR_IO, "%s holds no tokenizer", tokenizer);
+    if (!source) tokenizer = NULL;
     TRY(companions_copy(&self->plan, tokenizer, options->prefix_dir, folder, &self->contents,
                         error));
     for (size_t i = 0; i < self->contents.companions.count; i++)

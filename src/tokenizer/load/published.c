@@ -78,13 +78,14 @@ static lq_status load(lq_tokenizer *tokenizer, const char *path,
     return status;
 }
 
-static bool holds(const char *path) {
+static lq_status holds(const char *path, bool *found, lq_error *error) {
+    (void)error;
     static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "merges.txt",
                                         "vocab.txt"};
-    if (!path_is_folder(path)) return is_whole_tokenizer(path);
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (folder_has(path, names[i])) return true;
-    return find_lone_file(path, (char[PATH_MAX]){0});
+    *found =
+        path_is_folder(path) ? find_lone_file(path, (char[PATH_MAX]){0}) : is_whole_tokenizer(path);
+    for (size_t i = 0; i < COUNT_OF(names); i++) *found |= folder_has(path, names[i]);
+    return LQ_OK;
 }
 
 const tokenizer_source published_source = {holds, load};

@@ -166,15 +166,19 @@ lq_status albert_fork_save(arena *memory, const char *path, const char *prefix_d
 /* transformers' Trainer writes a training_args.bin too, but names no SentencePiece model in it. A
  * file that can't be read is claimed if the folder has no other tokenizer, so that loading reports
  * it. */
-static bool holds(const char *folder) {
+static lq_status holds(const char *folder, bool *found, lq_error *error) {
+    *found = folder_has(folder, FORK_ARGUMENTS_FILE);
+    if (!*found) return LQ_OK;
     arena memory = {0};
     const json *arguments = NULL;
-    bool found = folder_has(folder, FORK_ARGUMENTS_FILE) &&
-                 (read_arguments(&memory, folder, &arguments, NULL) == LQ_OK
-                      ? json_get(arguments, "spm_model_file") != NULL
-                      : !published_source.holds(folder));
+    lq_status status = read_arguments(&memory, folder, &arguments, error);
+    *found = status == LQ_OK && json_get(arguments, "spm_model_file");
     arena_free(&memory);
-    return found;
+    if (status == LQ_OK || status == LQ_ERROR_MEMORY) return status;
+    bool has_other = false;
+    TRY(published_source.holds(folder, &has_other, error));
+    *found = !has_other;
+    return LQ_OK;
 }
 
 const tokenizer_source albert_fork_source = {holds, load};

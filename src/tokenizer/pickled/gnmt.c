@@ -186,25 +186,26 @@ lq_status gnmt_save(arena *memory, const char *path, const char *folder, lq_erro
     return status;
 }
 
-static bool is_pytorch_file(const char *path) {
+static lq_status check_for_pytorch(const char *path, bool *found, lq_error *error) {
     span contents;
-    if (!path_is_file(path) || file_map(path, &contents, NULL) != LQ_OK) return false;
-    bool found =
-        span_starts_with(contents, SPAN("PK\3\4")) || span_starts_with(contents, SPAN("\x80"));
+    lq_status status = file_map(path, &contents, error);
+    *found = span_starts_with(contents, SPAN("PK\3\4")) || span_starts_with(contents, SPAN("\x80"));
     file_unmap(contents);
-    return found;
+    return status == LQ_ERROR_MEMORY ? status : LQ_OK;
 }
 
 /* A PyTorch file that can't be read is claimed, so that loading reports it. */
-static bool holds(const char *path) {
-    if (path_is_folder(path)) return folder_has(path, GNMT_TOKENIZER_FILE);
-    if (!is_pytorch_file(path)) return false;
+static lq_status holds(const char *path, bool *found, lq_error *error) {
+    *found = folder_has(path, GNMT_TOKENIZER_FILE);
+    if (!path_is_file(path)) return LQ_OK;
+    TRY(check_for_pytorch(path, found, error));
+    if (!*found) return LQ_OK;
     arena memory = {0};
     const json *saved = NULL;
-    bool found = pickled_entry(path, "tokenizer", &memory, &saved, NULL) != LQ_OK ||
-                 json_get(saved, "idx2tok");
+    lq_status status = pickled_entry(path, "tokenizer", &memory, &saved, error);
+    *found = status != LQ_OK || json_get(saved, "idx2tok");
     arena_free(&memory);
-    return found;
+    return status == LQ_ERROR_MEMORY ? status : LQ_OK;
 }
 
 const tokenizer_source gnmt_source = {holds, load};

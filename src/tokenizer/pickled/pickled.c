@@ -13,7 +13,8 @@ lq_status pickled_entry(const char *path, const char *key, arena *memory, const 
 
 lq_status pickled_save(const char *path, const char *prefix_dir, const char *folder, bool *saved,
                        lq_error *error) {
-    const tokenizer_source *source = tokenizer_source_of(path);
+    const tokenizer_source *source = NULL;
+    TRY(tokenizer_source_of(path, &source, error));
     *saved = source == &gnmt_source || source == &albert_fork_source;
     if (!*saved) return LQ_OK;
     arena memory = {0};
