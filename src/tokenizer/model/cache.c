@@ -1,6 +1,12 @@
 #include "tokenizer/model/cache.h"
 
-enum { OWN_BITS = 17, WORTH_A_TABLE = 4096 /* unkept words */, ROUND = 128, USUAL_WORD = 7 };
+enum {
+    OWN_BITS = 17,
+    WORTH_A_TABLE = 4096 /* unkept words */,
+    ROUND = 128,
+    USUAL_WORD = 7,
+    MOST_COPIED = 2 * SPILL_STEP
+};
 
 typedef struct word_list {
     const char *text;
@@ -113,12 +119,13 @@ static inline const probe *copy_hits(const probe *next, const probe *last, const
     for (; next < last && __builtin_expect(holds_key(next->slot, next->key), true); next++) {
         const word_slot *slot = next->slot;
         size_t count = slot->count;
-        if (__builtin_expect(count <= INLINE_IDS, true))
+        if (__builtin_expect(count <= INLINE_IDS, true)) {
             memcpy(end, (const char *)slot + sizeof(word_key), sizeof *slot - sizeof(word_key));
-        else if (count <= SPILL_COPY)
-            memcpy(end, spill + slot->ids[0], SPILL_COPY * sizeof *end);
-        else
-            break;
+        } else {
+            if (count > MOST_COPIED) break;
+            for (size_t i = 0; i < count; i += SPILL_STEP)
+                memcpy(end + i, spill + slot->ids[0] + i, SPILL_STEP * sizeof *end);
+        }
         end += count;
     }
     out->count = (size_t)(end - out->items);
@@ -144,7 +151,7 @@ static lq_status encode_list(word_cache *cache, word_list list, id_list *out, lq
             __builtin_prefetch(probes[i].slot);
         }
         for (size_t i = 0; i < count; i++) {
-            if (!array_reserve(out, out->count + (count - i) * SPILL_COPY))
+            if (!array_reserve(out, out->count + (count - i) * MOST_COPIED))
                 return fail_memory(error);
             i = (size_t)(copy_hits(probes + i, probes + count, known->spill, out) - probes);
             if (i == count) break;

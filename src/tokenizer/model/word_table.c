@@ -98,7 +98,7 @@ static bool claim_room(word_table *table, table_claim *claim, size_t spilt) {
     }
     if (claim->spill_at + spilt <= claim->spill_end) return true;
     size_t amount = max_size(spilt, SPILL_AT_ONCE);
-    size_t start = promise(&table->spill_promised, amount + SPILL_COPY, table->spill_size);
+    size_t start = promise(&table->spill_promised, amount, table->spill_size);
     if (start == NOT_FOUND) return false;
     claim->spill_at = start;
     claim->spill_end = start + amount;
@@ -109,6 +109,7 @@ bool word_table_add(word_table *table, table_claim *claim, word_key key, span wo
                     const int32_t *ids, size_t count) {
     size_t text_size = word.size > SHORT_WORD ? word.size : 0;
     size_t spilt = count > INLINE_IDS || text_size ? count + divide_up(text_size, sizeof *ids) : 0;
+    spilt = round_up(spilt, SPILL_STEP);
     if (!claim_room(table, claim, spilt)) return false;
     size_t home = home_slot(key, table->shift);
     for (size_t at = home; at < home + LONGEST_PROBE; at++) {
@@ -133,7 +134,7 @@ bool word_table_add(word_table *table, table_claim *claim, word_key key, span wo
 
 void word_table_release(word_table *table, table_claim *claim) {
     if (claim->slots) table->promised -= claim->slots;
-    size_t end = claim->spill_end + SPILL_COPY;
+    size_t end = claim->spill_end;
     if (claim->spill_end)
         atomic_compare_exchange_strong(&table->spill_promised, &end, claim->spill_at);
     *claim = (table_claim){0};

@@ -12,7 +12,7 @@ enum {
     SHORT_WORD = 15,    /* up to here, a word's key is its own bytes and size */
     LONGEST_WORD = 255, /* a longer one is never kept */
     INLINE_IDS = 3,
-    SPILL_COPY = 16 /* this many ids may be read from any place in `spill` */
+    SPILL_STEP = 8 /* a word's room in `spill` is a multiple of this, all of which may be read */
 };
 
 typedef struct word_key {
