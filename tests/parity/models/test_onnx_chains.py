@@ -77,7 +77,8 @@ def test_the_gnmt_chain(consumer, tmp_path):
         found.tofile(results / f"in_{i}_0.bin")
     options = ["--result-dir", results, "--reference", prepared / "test_de.txt"]
     bleu = json.loads(data("gnmt", "expected", "bleu.json").read_text())["multi30k-test.graph30"]
-    assert run("evaluate", model, *options).stdout == f"BLEU score: {round(bleu, 2)}\n"
+    printed = run("evaluate", model, *options, cwd=tmp_path).stdout
+    assert printed == f"BLEU score: {round(bleu, 2)}\n"
 
 
 @CONSUMERS
