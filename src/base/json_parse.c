@@ -141,7 +141,6 @@ static lq_status run_yajl(parser *p, span text, const json **root, lq_error *err
     static const yajl_callbacks callbacks = {on_null,   on_bool,   NULL,      NULL,
                                              on_number, on_string, on_object, on_key,
                                              on_end,    on_array,  on_end};
-    if (setjmp(p->out_of_memory)) return fail_memory(error);
     yajl_alloc_funcs allocator = {yajl_allocate, yajl_reallocate, yajl_release, p};
     yajl_handle yajl = yajl_alloc(&callbacks, &allocator, p);
     yajl_config(yajl, yajl_dont_validate_strings, 1);
@@ -158,9 +157,15 @@ static lq_status run_yajl(parser *p, span text, const json **root, lq_error *err
     return fail_at(text, offset, colon == NOT_FOUND ? cause : span_after(cause, colon + 2), error);
 }
 
+/* Apart from the work, so that the jump has no local variable to clobber. */
+static lq_status run_guarded(parser *p, span text, const json **root, lq_error *error) {
+    if (setjmp(p->out_of_memory)) return fail_memory(error);
+    return run_yajl(p, text, root, error);
+}
+
 static lq_status parse_standard(arena *memory, span text, const json **root, lq_error *error) {
     parser p = {.memory = memory, .key = SPAN("")};
-    lq_status status = run_yajl(&p, text, root, error);
+    lq_status status = run_guarded(&p, text, root, error);
     arena_free(&p.yajl_memory);
     array_free(&p.pending);
     return status;
