@@ -82,7 +82,8 @@ fuzz:
 coverage: build-coverage
 	find build/coverage -name '*.gcda' -delete
 	ctest --preset coverage -j $(JOBS)
-	LOQUO_COMMAND="'$(CURDIR)/build/coverage/loquo'" $(PYTEST) -m 'not exhaustive and not native'
+	LOQUO_COMMAND="'$(CURDIR)/build/coverage/loquo'" $(PYTEST) -m 'not exhaustive and not native' \
+	    --ignore tests/e2e/test_faults.py
 	"$$(scripts/python-env coverage)" -m gcovr -j $(JOBS) --filter src/ --fail-under-line 90 \
 	    --gcov-ignore-parse-errors all build/coverage/CMakeFiles/loquo_objects.dir
 

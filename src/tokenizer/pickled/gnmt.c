@@ -7,6 +7,9 @@
 #include "base/size.h"
 #include "tokenizer/moses/moses.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 enum { SAVED_VERSION = 1 };
 enum { PAD, UNKNOWN, BOS, EOS };
 
@@ -186,20 +189,18 @@ lq_status gnmt_save(arena *memory, const char *path, const char *folder, lq_erro
     return status;
 }
 
-static lq_status check_for_pytorch(const char *path, bool *found, lq_error *error) {
-    span contents;
-    lq_status status = file_map(path, &contents, error);
-    *found = span_starts_with(contents, SPAN("PK\3\4")) || span_starts_with(contents, SPAN("\x80"));
-    file_unmap(contents);
-    return status == LQ_ERROR_MEMORY ? status : LQ_OK;
+static bool is_pytorch_file(const char *path) {
+    char start[4] = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    bool has_start = file >= 0 && read(file, start, sizeof start) > 0;
+    if (file >= 0) close(file);
+    return has_start && (memcmp(start, "PK\3\4", sizeof start) == 0 || start[0] == '\x80');
 }
 
 /* A PyTorch file that can't be read is claimed, so that loading reports it. */
 static lq_status holds(const char *path, bool *found, lq_error *error) {
     *found = folder_has(path, GNMT_TOKENIZER_FILE);
-    if (!path_is_file(path)) return LQ_OK;
-    TRY(check_for_pytorch(path, found, error));
-    if (!*found) return LQ_OK;
+    if (!path_is_file(path) || !is_pytorch_file(path)) return LQ_OK;
     arena memory = {0};
     const json *saved = NULL;
     lq_status status = pickled_entry(path, "tokenizer", &memory, &saved, error);
