@@ -8,6 +8,7 @@ import collections
 import gzip
 import os
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -21,6 +22,7 @@ from tiny import MODELS
 
 FAULTY = Path(COMMAND[-1]).with_name("loquo_faulty")
 SAMPLE = 12
+ESSENTIAL = re.compile(r"out/(input_ids|0/|loquo_export.json)")
 CHAT = "{% for m in messages %}{{ m.content | upper ~ [loop.index] | tojson }}{% endfor %}"
 
 # Each runs in a folder beside `given`. An earlier output is in its way, where it has `out`.
@@ -97,8 +99,11 @@ def check_outcome(result, before, after, clean, whole, lasts):
     assert result.returncode == 1 and result.stderr.count("loquo: ") == 1
     assert any(cause in last_line for cause in ("memory", "no space", "thread"))
     assert clean.stdout.startswith(result.stdout)
-    # If renaming keeps failing, the earlier output may stay in the hidden folder.
-    assert after in (before, whole) or (lasts and not after)
+    # If renaming keeps failing, a folder can't be put back. Its essential entry is then missing.
+    cut_short = lasts and all(
+        name.startswith("out/") and not ESSENTIAL.match(name) for name in after
+    )
+    assert after in (before, whole) or cut_short
 
 
 def check_faults(job, given, choose):
