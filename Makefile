@@ -101,6 +101,7 @@ bench:
 	python3 -m bench.chart
 
 bench-%: all
+	@scripts/system-packages bench
 	"$$(scripts/python-env $(BENCH_ENV_$*))" -m bench.$* $(BENCH_OPTIONS)
 
 bench-binding: all wheel-env

@@ -46,7 +46,8 @@ static bool free_something(lq_scheduler *self, const lq_job *job) {
 static lq_status reserve_lanes(lq_scheduler *self, lq_job *job, bool *fits, lq_error *error) {
     lane *first = NULL;
     *fits = true;
-    for (lane *stream = job->lanes; stream < job->lanes + job->lane_count && *fits; stream++) {
+    for (size_t i = 0; i < job->lane_count && *fits; i++) {
+        lane *stream = &job->lanes[i];
         if (stream->parked) continue;
         // After an eviction, the first lane is given the source, and the others share it.
         if (!stream->state)
