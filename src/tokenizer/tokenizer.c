@@ -102,6 +102,7 @@ const char *tokenizer_folder(const lq_tokenizer *tokenizer) {
 bool tokenizer_is_special(const lq_tokenizer *tokenizer, int32_t id) {
     span text = vocabulary_token(&tokenizer->added.ids, id);
     if (text.data && added_find(&tokenizer->added, text)->skippable) return true;
+    if (tokenizer->join) return false; // a slow class skips only the tokens that it names
     piece_type type = piece_type_of(tokenizer, id);
     return type == PIECE_CONTROL || type == PIECE_UNKNOWN;
 }
