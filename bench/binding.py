@@ -16,17 +16,14 @@ TOKENIZER = "openai-community/gpt2"
 NEW_TOKENS = 32
 
 
-def command_seconds(lines: list[str], *arguments: object) -> float:
-    """What the rows add to a run of the command, which leaves out its loading."""
-
-    def seconds(rows: list[str]) -> float:
-        with tempfile.TemporaryDirectory() as scratch:
-            source = Path(scratch, "rows.jsonl")
-            source.write_text("".join(json.dumps({"text": row}) + "\n" for row in rows))
-            files = ["--input", source, "--output", Path(scratch, "out"), "--json"]
-            return timed(lambda: common.run(common.LOQUO, *arguments, *files))
-
-    return seconds(lines) - seconds([])
+def run_command(lines: list[str], *arguments: object) -> tuple[float, dict[str, float]]:
+    """The seconds of a whole run of the command, and its --stats."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source, stats = Path(scratch, "rows.jsonl"), Path(scratch, "stats")
+        source.write_text("".join(json.dumps({"text": row}) + "\n" for row in lines))
+        files = ["--input", source, "--output", "/dev/null", "--json", "--stats", stats]
+        seconds = timed(lambda: common.run(common.LOQUO, *arguments, *files))
+        return seconds, json.loads(stats.read_text())
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -39,7 +36,8 @@ def tokenizing(lines: list[str], threads: int) -> tuple[float, float]:
     tokenizer = loquo.AutoTokenizer.from_pretrained(TOKENIZER)
     tokenizer.threads = threads
     python = timed(lambda: tokenizer(lines))
-    command = command_seconds(lines, "tokenize", TOKENIZER, "--threads", threads)
+    job = ["tokenize", TOKENIZER, "--threads", threads]
+    command = run_command(lines, *job)[0] - run_command(lines[:1], *job)[0]
     megabytes = sum(len(line.encode()) for line in lines) / 1e6
     return megabytes / command, megabytes / python
 
@@ -48,8 +46,8 @@ def generating(lines: list[str], threads: int) -> tuple[float, float]:
     generator = loquo.pipeline("text-generation", GENERATOR, threads=threads, ignore_eos=True)
     python = timed(lambda: generator(lines, max_new_tokens=NEW_TOKENS))
     options = ["--threads", threads, "--max-new-tokens", NEW_TOKENS, "--ignore-eos"]
-    command = command_seconds(lines, "generate", GENERATOR, *options)
-    return len(lines) * NEW_TOKENS / command, len(lines) * NEW_TOKENS / python
+    _, stats = run_command(lines, "generate", GENERATOR, *options)
+    return stats["tokens_per_second"], len(lines) * NEW_TOKENS / python
 
 
 def main() -> None:
