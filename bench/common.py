@@ -152,6 +152,8 @@ def publish(
     print(text)
     if options.no_write or options.only:
         return
+    if options.rounds == 1:
+        text += "\n\nThese are single runs, from `--rounds 1`, rather than medians."
     begin, end = f"<!-- {name} -->", f"<!-- /{name} -->"
     before, found, rest = page.read_text().partition(begin)
     _, closed, after = rest.partition(end)
