@@ -31,8 +31,8 @@ static token_grid *begin_tokens(frame *f, side which, extent length) {
 }
 
 static void take_mask(frame *f, const char *name, token_grid *tokens) {
-    tokens->occupied =
-        compare(f->c, "Greater", grid_input(f, name, &tokens->slots), integer(f->c, 0));
+    wire mask = grid_input(f, name, &tokens->slots);
+    tokens->occupied = compare(f->c, "Greater", mask, integer(f->c, 0));
 }
 
 static extent width_of_result(const frame *f, function wanted) {
