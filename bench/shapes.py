@@ -34,8 +34,9 @@ def write_llama_1b(folder: Path) -> None:
         small, head_dim=64, initializer_range=0.02, **LLAMA_1B
     )
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype="bfloat16")
-    model.save_pretrained(folder)
+    # Drawn in bf16, one weight in a few hundred would be exactly 0, unlike a trained model's.
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype="float32")
+    model.bfloat16().save_pretrained(folder)
     for file in small.glob("tokenizer*.json"):
         shutil.copyfile(file, folder / file.name)
 

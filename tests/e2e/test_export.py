@@ -48,9 +48,10 @@ def test_json_lists_every_file(tmp_path):
 
 
 @pytest.mark.cross
-@pytest.mark.parametrize("model", [MODELS / "glm4", GNMT])
-def test_the_bytes_are_the_same_each_time_and_on_either_cpu_family(model, tmp_path):
-    options = ["--math", "fp16", *fixed(6, 2)]
+@pytest.mark.parametrize("shapes", [fixed(6, 2), []], ids=["fixed", "default"])
+@pytest.mark.parametrize("model", [MODELS / "glm4", MODELS / "t5", MODELS / "roberta", GNMT])
+def test_the_bytes_are_the_same_each_time_and_on_either_cpu_family(model, shapes, tmp_path):
+    options = ["--math", "fp16", *shapes]
     export(model, tmp_path / "first", *options)
     run("export", model, "--onnx-dir", tmp_path / "second", *options, command=NATIVE)
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
