@@ -61,10 +61,12 @@ def test_whole_documents(name):
     path = locate(name)
     theirs = reference(path)
     for text in documents():
-        ids = theirs.encode([text])
+        size = 4000 if name == "byt5" else len(text)  # its reference decodes in quadratic time
+        texts = [text[at : at + size] for at in range(0, len(text), size)]
+        ids = theirs.encode(texts)
         for kernels in (None, "portable"):
-            same([text], encode(path, [text], env={"LOQUO_KERNELS": kernels}), ids)
-        same([text], decode(path, ids), theirs.decode(ids))
+            same(texts, encode(path, texts, env={"LOQUO_KERNELS": kernels}), ids)
+        same(texts, decode(path, ids), theirs.decode(ids))
     compare(path, theirs, documents(70_000))
     compare_awkward(path, theirs, 4000)
 
