@@ -22,6 +22,10 @@ enum {
     NEIGHBOURS = 4,              /* that a worker helps; the caller helps them all */
 };
 
+/* The flag shares a word with the count, so whoever changes one sees the other. Two words would
+ * need a load to wait for the store before it, which qemu does not do for Arm on x86. */
+#define CALLER_SLEEPS (UINT64_C(1) << 63)
+
 /* One thread's share of a loop. A cache line can take a quarter of a microsecond to change cores,
  * so all that a worker needs to begin lies in one. */
 typedef struct seat {
@@ -34,9 +38,8 @@ typedef struct seat {
  * system has put aside holds nobody up. A seat's other fields are read only after a successful
  * claim, while the loop can't end. */
 struct pool {
-    alignas(2 * CACHE_LINE) atomic_size_t finished; /* tasks, of all loops so far */
-    atomic_bool caller_sleeps;
-    alignas(2 * CACHE_LINE) size_t started;
+    alignas(2 * CACHE_LINE) _Atomic uint64_t finished; /* tasks so far, and CALLER_SLEEPS */
+    alignas(2 * CACHE_LINE) uint64_t started;
     size_t caller_wariness;
     alignas(2 * CACHE_LINE) atomic_size_t sleepers;
     atomic_bool closing;
@@ -121,9 +124,8 @@ static void work_through(pool *workers, size_t owner, size_t thread) {
         done++;
         left = rest;
     }
-    if (!done) return;
-    atomic_fetch_add(&workers->finished, done);
-    if (atomic_load(&workers->caller_sleeps)) wake_all(workers, &workers->done);
+    if (done && atomic_fetch_add(&workers->finished, done) & CALLER_SLEEPS)
+        wake_all(workers, &workers->done);
 }
 
 static void sleep_until_needed(pool *workers, size_t thread) {
@@ -201,14 +203,14 @@ size_t pool_threads(const pool *workers) {
 }
 
 static bool all_finished(pool *workers) {
-    return atomic_load(&workers->finished) == workers->started;
+    return (atomic_load(&workers->finished) & ~CALLER_SLEEPS) == workers->started;
 }
 
 static void sleep_until_finished(pool *workers) {
     pthread_mutex_lock(&workers->lock);
-    atomic_store(&workers->caller_sleeps, true);
+    atomic_fetch_or(&workers->finished, CALLER_SLEEPS);
     while (!all_finished(workers)) pthread_cond_wait(&workers->done, &workers->lock);
-    atomic_store(&workers->caller_sleeps, false);
+    atomic_fetch_and(&workers->finished, ~CALLER_SLEEPS);
     pthread_mutex_unlock(&workers->lock);
 }
 

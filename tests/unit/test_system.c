@@ -98,6 +98,38 @@ TEST(a_pool_runs_each_task_once_and_rounds_to_nearest) {
     }
 }
 
+typedef struct dawdling {
+    useconds_t delay;
+    atomic_bool worker_began;
+    int runs[2];
+} dawdling;
+
+/* The caller's task waits for the worker's to begin, and so has to wait for its end too. */
+static void dawdle(void *context, size_t index, size_t thread) {
+    dawdling *loop = context;
+    if (thread) loop->worker_began = true;
+    for (int turn = 0; !loop->worker_began && turn < 100; turn++) usleep(10);
+    if (thread) usleep(loop->delay);
+    loop->runs[index]++;
+}
+
+/* The delays run from well before the caller goes to sleep to well after. */
+TEST(a_pool_wakes_its_caller_whenever_a_worker_finishes) {
+    enum { LOOPS = 200, LOST_WAKEUP_SECONDS = 120 };
+    pool *workers = NULL;
+    assert_ok(pool_open(2, &workers, &error));
+    dawdling loop = {0};
+    alarm(LOST_WAKEUP_SECONDS);
+    for (useconds_t turn = 0; turn < LOOPS; turn++) {
+        loop.delay = turn * turn / 8;
+        loop.worker_began = false;
+        pool_run(workers, 2, dawdle, &loop);
+        assert_int_equal(loop.runs[0] + loop.runs[1], 2 * (turn + 1));
+    }
+    alarm(0);
+    pool_close(workers);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_message_is_one_line_of_valid_text),
@@ -105,6 +137,7 @@ int main(void) {
         cmocka_unit_test(names_from_files_stay_inside_their_folder),
         cmocka_unit_test(text_files_are_read_as_editors_save_them),
         cmocka_unit_test(a_pool_runs_each_task_once_and_rounds_to_nearest),
+        cmocka_unit_test(a_pool_wakes_its_caller_whenever_a_worker_finishes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
