@@ -6,6 +6,12 @@
 
 enum { CLIP_MERGES = 49152 - 256 - 2, BYT5_SPECIALS = 3 };
 
+/* Python matches this one without regard to case. So a long s is an s, and U+0345, a mark that
+ * folds to a letter, is neither and is dropped. */
+#define SLOW_CLIP_PATTERN                                                 \
+    "<\\|[s\u017F]tartoftext\\|>|<\\|endoftext\\|>|'\u017F|" CONTRACTIONS \
+    "|\\p{L}+|\\p{N}|[^\\s\\p{L}\\p{N}\u0345]+"
+
 static lq_status load_merges(folder *source, size_t most, lq_error *error) {
     const char *vocab = NULL;
     const char *merges = NULL;
@@ -102,9 +108,11 @@ lq_status clip_load(folder *source, lq_error *error) {
             "{\"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [{\"type\": \"NFC\"},"
             " {\"type\": \"Replace\", \"pattern\": {\"Regex\": \"\\\\s+\"}, \"content\": \" \"},"
             " {\"type\": \"Lowercase\"}]}}"));
-    if (source->is_slow) { // its pattern ignores case, and so takes a long s for an s
+    if (source->is_slow) {
+        words->ignore_merges = true; // for the two special tokens, which lowering may have made
+        words->whole_ending = SPAN("oftext|>");
         splitter stage = {SPLIT_PATTERN, SPLIT_REMOVED, .invert = true};
-        TRY(pattern_from_regex(&stage.sought, SPAN("'\u017F|" CLIP_PATTERN), error));
+        TRY(pattern_from_regex(&stage.sought, SPAN(SLOW_CLIP_PATTERN), error));
         TRY(push_splitter(tokenizer, stage, error));
     } else {
         TRY(push_word_rules(tokenizer, word_rules_for(SPAN(CLIP_PATTERN)), SPLIT_REMOVED, error));

@@ -50,7 +50,9 @@ static lq_status check_spelling(word_cache *cache, lq_error *error) {
 
 static lq_status find_unmerged(word_cache *cache, span word, int32_t *id, lq_error *error) {
     *id = NO_TOKEN;
-    if (!cache->words->ignore_merges || word.size > MAX_TOKEN_SIZE) return LQ_OK;
+    if (!cache->words->ignore_merges || word.size > MAX_TOKEN_SIZE ||
+        !span_ends_with(word, cache->words->whole_ending))
+        return LQ_OK;
     *id = model_find(cache->words, word, &cache->scratch.spelling);
     return check_spelling(cache, error);
 }

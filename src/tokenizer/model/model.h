@@ -46,7 +46,8 @@ typedef struct model {
     bool sums_in_float;
     double score_before_space; /* where the sum starts if the text begins with a space */
     ARRAY(merge) merges;       /* BPE; of two for one pair, the later counts */
-    bool ignore_merges;        /* a word that is a token stays whole */
+    bool ignore_merges;        /* a word that is a token stays whole, */
+    span whole_ending;         /* if it ends with this */
     vocabulary symbols;        /* subword-nmt merges these rather than tokens, */
     span separator;            /* and then looks up each piece but the last with this after it */
 

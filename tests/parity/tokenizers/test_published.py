@@ -101,6 +101,16 @@ def test_slow_classes(name, tmp_path):
     compare_awkward(source, theirs, 400, any_character=False)
 
 
+@pytest.mark.parametrize("name", quick(SLOW, "clip"))
+def test_slow_classes_on_whatever_has_another_case(name, tmp_path):
+    theirs = Transformers(locate(name), use_fast=False)
+    cased = [c for c in map(chr, range(0x2000)) if len({c, c.lower(), c.upper(), c.casefold()}) > 1]
+    texts = [f"a{c}b .{c}. '{c} {c}" for c in cased]
+    texts += [f"a {token.upper()}. {token.replace('s', 'ſ')}" for token in sorted(theirs.added)]
+    source = factory(tmp_path, locate(name), use_fast=False)
+    same(texts, encode(source, texts), theirs.encode(texts))
+
+
 SETTINGS = [
     ("bert-base-cased", {"do_lower_case": True, "strip_accents": False}),
     ("bert-base-uncased", {"tokenize_chinese_chars": False, "padding_side": "left"}),
