@@ -5,14 +5,14 @@
 const kernels avx512_kernels = GENERIC_KERNELS;
 
 /* Inputs are paired as the weights are: the instruction takes a word's high half first. */
-static void pair_as_bf16(const float *row, const float *factors, size_t depth, void *prepared) {
-    (void)factors;
+static void pair_as_bf16(const preparation *work) {
+    const preparation job = *work;
     const words order = _mm512_set_epi32(14, 15, 12, 13, 10, 11, 8, 9, 6, 7, 4, 5, 2, 3, 0, 1);
-    FOR_EACH_VECTOR(i, depth) {
+    FOR_EACH_VECTOR(i, job.depth) {
         words rounded =
-            words_shift_right(vec_round_to_bf16(vec_load_some(row + i, depth - i, 0)), 16);
+            words_shift_right(vec_round_to_bf16(vec_load_some(job.row + i, job.depth - i, 0)), 16);
         __m256i pairs = _mm512_cvtepi32_epi16(_mm512_permutexvar_epi32(order, rounded));
-        _mm256_storeu_si256((__m256i *)((uint16_t *)prepared + i), pairs);
+        _mm256_storeu_si256((__m256i *)((uint16_t *)job.prepared + i), pairs);
     }
 }
 

@@ -13,6 +13,7 @@ static void borrow_dot_products(kernels *set, const kernels *lender) {
         set->formats[format].multiply = lender->formats[format].multiply;
         set->formats[format].multiply_expanded = lender->formats[format].multiply_expanded;
         set->formats[format].spin = lender->formats[format].spin;
+        set->formats[format].short_sum = lender->formats[format].short_sum;
     }
 }
 

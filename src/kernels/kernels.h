@@ -1,8 +1,8 @@
 /* The arithmetic of a forward pass, as one table of functions for each instruction set.
  *
- * Every set gives the same bits. The kernels in generic/ are written once, over a vector of LANES
- * floats that each header in vector/ implements; the portable one defines what each operation
- * means. Kernels keep no state, allocate nothing and can't fail. */
+ * Every set gives the same bits, for the same `short_sum`. The kernels in generic/ are written
+ * once, over a vector of LANES floats that each header in vector/ implements; the portable one
+ * defines what each operation means. Kernels keep no state, allocate nothing and can't fail. */
 #pragma once
 
 #include "base/machine.h"
@@ -27,15 +27,23 @@ typedef struct product {
     size_t next_bytes;
 } product;
 
+/* A row of input for a matmul. Only the integer formats heed the last two fields. */
+typedef struct preparation {
+    const float *row;
+    size_t depth;
+    void *prepared;
+    const float *factors; /* that the row is first multiplied by; may be NULL */
+    size_t short_sum;     /* the multiplier's */
+} preparation;
+
 /* The matmul of one panel format, with the packer and the form of input that go with it. */
 typedef struct multiplier {
     /* Stores one vector of columns. `tile` is [k][LANES], filled to panel_depth(depth), which is at
      * most DEPTH_STEP; it is overwritten. `panel` points at the tile's first k, or for bf16 at a
      * plain block. */
     void (*pack)(float *tile, size_t depth, size_t vector, void *panel);
-    /* Converts a row of input; NULL if it stays as it is. An integer format first multiplies it by
-     * `factors`, unless that is NULL. */
-    void (*prepare)(const float *row, const float *factors, size_t depth, void *prepared);
+    /* Converts a row of input; NULL if it stays as it is. */
+    void (*prepare)(const preparation *work);
     /* The size of the first `depth` values of a prepared row. */
     size_t (*input_bytes)(size_t depth);
     void (*multiply)(const product *work);
@@ -46,6 +54,8 @@ typedef struct multiplier {
      * groups. */
     void (*expand)(const void *panel, size_t depth, void *expanded);
     void (*multiply_expanded)(const product *work);
+    /* How many products it adds up in 16 bits: 0, 4 or 8. Inputs are made small enough for that. */
+    size_t short_sum;
 } multiplier;
 
 typedef enum activation {
@@ -96,6 +106,8 @@ typedef struct rotation {
 
 typedef struct kernels {
     multiplier formats[PANEL_FORMATS];
+    size_t streamed_rows; /* the most for which a product reads its panel only once */
+    size_t shallow_depth; /* the best for a product of somewhat more */
 
     /* Makes a block of bf16, as `pack` leaves it, compact. False if it has to spill. */
     bool (*compact)(const void *block, size_t depth, compact_header *header);

@@ -48,15 +48,29 @@ static void time_trial(const char *name, trial run, size_t size) {
     puts("");
 }
 
-static void compare_sets(const char *name, trial run, size_t size, float *expected) {
-    static float got[SIZE];
-    memset(expected, 0x55, sizeof got);
-    run(&twin, size, expected);
+static void run_afresh(trial run, const kernels *set, size_t size, float *out) {
+    memset(out, 0x55, SIZE * sizeof *out);
+    run(set, size, out);
+}
+
+/* The portable set, leaving room for the short sums of another. Its own sums can't overflow. */
+static kernels twin_of(const kernels *set) {
+    kernels alike = twin;
+    for (panel_format format = 0; format < PANEL_FORMATS; format++)
+        alike.formats[format].short_sum = set->formats[format].short_sum;
+    return alike;
+}
+
+/* Leaves what the portable set gives in `plain`. */
+static void compare_sets(const char *name, trial run, size_t size, float *plain) {
+    static float got[SIZE], expected[SIZE];
+    run_afresh(run, &twin, size, plain);
     for (isa each = ISA_PORTABLE + 1; each < ISA_COUNT; each++) {
         if (!isa_available(each)) continue;
         kernels set = kernels_for(each);
-        memset(got, 0x55, sizeof got);
-        run(&set, size, got);
+        kernels alike = twin_of(&set);
+        run_afresh(run, &alike, size, expected);
+        run_afresh(run, &set, size, got);
         for (size_t i = 0; i < SIZE; i++) {
             if (float_bits(got[i]) != float_bits(expected[i]) &&
                 !(isnan(got[i]) && isnan(expected[i])))
@@ -224,7 +238,8 @@ static void multiply_packed(const kernels *set, size_t rows, float *out) {
     static float prepared[SIZE], expanded[PANEL * (MOST_DEPTH + DEPTH_STEP)];
     const multiplier *kernel = &set->formats[shape.format];
     for (size_t row = 0; kernel->prepare && row < rows; row++)
-        kernel->prepare(first + row * STRIDE, NULL, shape.depth, prepared + row * STRIDE);
+        kernel->prepare(&(preparation){first + row * STRIDE, shape.depth, prepared + row * STRIDE,
+                                       NULL, kernel->short_sum});
     for (size_t k = 0, end; k < shape.depth; k = end) {
         end = k < shape.pause ? min_size(shape.pause, shape.depth) : shape.depth;
         product work = {(const char *)(kernel->prepare ? prepared : first) + kernel->input_bytes(k),
@@ -314,6 +329,41 @@ TEST(products_are_as_accurate_as_their_formats) {
     }
 }
 
+/* The noise of inputs is 1.8 times as large for sums of four, and 2.6 times for sums of eight. */
+TEST(room_for_short_sums_costs_little_accuracy) {
+    static const struct {
+        panel_format format;
+        size_t short_sum;
+        double bound;
+    } cases[] = {{PANEL_INT8, 4, 0.015}, {PANEL_INT6, 8, 0.033}, {PANEL_INT4, 8, 0.099}};
+    static float got[SIZE];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        kernels coarse = twin;
+        coarse.formats[cases[i].format].short_sum = cases[i].short_sum;
+        set_shape(cases[i].format, 320, PANEL);
+        try_multiply(&coarse, MOST_ROWS, got);
+        assert_close(relative_error(got, MOST_ROWS), 0, cases[i].bound);
+    }
+}
+
+/* Mixing turns one value into a block of equal sizes, so that every weight and input is as large as
+ * it can be. Each pair of places gives another pattern of signs. */
+TEST(short_sums_never_overflow) {
+    static float got[SIZE];
+    for (panel_format format = PANEL_INT8; format < PANEL_FORMATS; format++) {
+        for (size_t place = 0; place < MIX_BLOCK; place += MOST_ROWS / 2) {
+            set_shape(format, MIX_BLOCK, PANEL);
+            memset(first, 0, sizeof first);
+            memset(shape.weights, 0, sizeof shape.weights);
+            for (size_t k = 0; k < MIX_BLOCK; k++) shape.weights[k * MIX_BLOCK + k] = 1;
+            for (size_t row = 0; row < MOST_ROWS; row++)
+                first[row * STRIDE + (place + row / 2) % MIX_BLOCK] = row % 2 ? -1 : 1;
+            compare_sets(format_names[format], try_multiply, MOST_ROWS, got);
+            assert_close(relative_error(got, MOST_ROWS), 0, 0.02);
+        }
+    }
+}
+
 TEST(a_product_keeps_nan_and_zeros) {
     static float got[SIZE];
     for (panel_format format = 0; format < PANEL_FORMATS; format++) {
@@ -364,6 +414,8 @@ int main(int count, char **arguments) {
         cmocka_unit_test(nan_stays_nan),
         cmocka_unit_test(a_product_is_the_same_in_every_set_and_however_it_is_cut),
         cmocka_unit_test(products_are_as_accurate_as_their_formats),
+        cmocka_unit_test(room_for_short_sums_costs_little_accuracy),
+        cmocka_unit_test(short_sums_never_overflow),
         cmocka_unit_test(a_product_keeps_nan_and_zeros),
         cmocka_unit_test(compact_bf16_loses_nothing),
     };

@@ -1,13 +1,12 @@
 #include "backends/cpu/linear.h"
 
 enum {
-    STREAMED_ROWS = 6,  /* up to here, a panel is read only once */
-    EXPANDED_ROWS = 24, /* from here on, it pays to decode it first */
-    FEW_ROWS = 64,      /* up to here, the weights in use should fit the first cache */
+    READS_TO_EXPAND = 4, /* of a panel, from which it pays to decode it first */
+    SLICE_ROWS = 6,
+    FEW_ROWS = 64, /* up to here, the weights in use should fit the first cache */
     OWN_ROWS =
         64, /* for each thread, from which sharing out rows moves less than sharing weights */
     MOST_ROWS = 256,
-    SHALLOW = 512,
     MOST_DEPTH = 1024,
     EXPANDED_BYTES = sizeof(float) * MOST_DEPTH * PANEL,
 };
@@ -49,7 +48,8 @@ size_t linear_prepared_stride(const kernels *set, const matrix *weights) {
 
 void linear_prepare(const kernels *set, const matrix *weights, const float *row, char *prepared) {
     size_t depth = weights->source->columns;
-    set->formats[weights->format].prepare(row, weights->balance, depth, prepared);
+    const multiplier *kernel = &set->formats[weights->format];
+    kernel->prepare(&(preparation){row, depth, prepared, weights->balance, kernel->short_sum});
     if (!weights->center) return;
     float start = set->dot(row, weights->center, depth);
     memcpy(prepared + linear_prepared_stride(set, weights) - sizeof start, &start, sizeof start);
@@ -68,17 +68,17 @@ static blocking choose_blocking(const kernels *set, size_t threads, const linear
     if (job->rows / threads >= OWN_ROWS) blocks = round_up(blocks, threads);
     blocking plan = {set, job, threads, .rows = divide_up(job->rows, blocks)};
     plan.depth = job_depth(job);
-    if (job->rows > STREAMED_ROWS)
-        plan.depth = even_depth(plan.depth, job->rows <= FEW_ROWS ? SHALLOW : MOST_DEPTH);
+    if (job->rows > set->streamed_rows)
+        plan.depth =
+            even_depth(plan.depth, job->rows <= FEW_ROWS ? set->shallow_depth : MOST_DEPTH);
     for (size_t i = 0; i < job->part_count; i++)
         plan.panels += matrix_panels(job->parts[i].main.weights);
     size_t tasks = plan.panels * divide_up(job->rows, plan.rows);
     plan.whole = tasks / threads;
     plan.left_over = tasks % threads;
     plan.places = plan.whole + (plan.left_over > 0);
-    plan.slices = plan.left_over
-                      ? min_size(threads / plan.left_over, divide_up(plan.rows, STREAMED_ROWS))
-                      : 1;
+    plan.slices =
+        plan.left_over ? min_size(threads / plan.left_over, divide_up(plan.rows, SLICE_ROWS)) : 1;
     return plan;
 }
 
@@ -126,7 +126,7 @@ static void multiply_panel(const blocking *plan, const task *work, const matrix 
     const linear_job *job = plan->job;
     const multiplier *kernel = &plan->set->formats[weights->format];
     const char *input = job->input + work->first_row * job->input_stride;
-    bool expands = kernel->expand && work->rows >= EXPANDED_ROWS;
+    bool expands = kernel->expand && work->rows >= READS_TO_EXPAND * plan->set->streamed_rows;
     block.input_stride = job->input_stride;
     block.rows = work->rows;
     if (weights->center) block.start = input + job->input_stride - sizeof(float);

@@ -38,7 +38,9 @@ static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
 
 /* Whether one prepared input serves both. */
 static inline bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b) {
-    return set->formats[a->format].prepare == set->formats[b->format].prepare &&
+    const multiplier *first = &set->formats[a->format];
+    const multiplier *second = &set->formats[b->format];
+    return first->prepare == second->prepare && first->short_sum == second->short_sum &&
            a->center == b->center && a->balance == b->balance;
 }
 

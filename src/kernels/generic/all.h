@@ -35,11 +35,14 @@ DEFINE_MULTIPLY(multiply_bf16, PANEL_BF16, false)
 DEFINE_MULTIPLY(multiply_int8, PANEL_INT8, false)
 DEFINE_MULTIPLY(multiply_int6, PANEL_INT6, false)
 DEFINE_MULTIPLY(multiply_int4, PANEL_INT4, false)
+DEFINE_MULTIPLY(multiply_coarse_int8, PANEL_INT4, true)
 DEFINE_EXPAND(expand_int6, PANEL_INT6)
 DEFINE_EXPAND(expand_int4, PANEL_INT4)
 DEFINE_PACK(pack_int8, PANEL_INT8)
 DEFINE_PACK(pack_int6, PANEL_INT6)
 DEFINE_PACK(pack_int4, PANEL_INT4)
+
+#define MULTIPLY_EXPANDED (SHORT_SUM(PANEL_INT4) ? multiply_coarse_int8 : multiply_int8)
 
 #define GENERIC_KERNELS                                                                       \
     {                                                                                         \
@@ -55,12 +58,15 @@ DEFINE_PACK(pack_int4, PANEL_INT4)
                                         multiply_bf16, spin_multiply_adds, widen_panel,       \
                                         multiply_f32},                                        \
                 [PANEL_INT8] = {pack_int8, quantize_row, integer_input_bytes, multiply_int8,  \
-                                spin_dot_products},                                           \
+                                spin_dot_products, NULL, NULL, SHORT_SUM(PANEL_INT8)},        \
                 [PANEL_INT6] = {pack_int6, quantize_row, integer_input_bytes, multiply_int6,  \
-                                spin_dot_products, expand_int6, multiply_int8},               \
+                                spin_dot_products, expand_int6, MULTIPLY_EXPANDED,            \
+                                SHORT_SUM(PANEL_INT6)},                                       \
                 [PANEL_INT4] = {pack_int4, quantize_row, integer_input_bytes, multiply_int4,  \
-                                spin_dot_products, expand_int4, multiply_int8},               \
+                                spin_dot_products, expand_int4, MULTIPLY_EXPANDED,            \
+                                SHORT_SUM(PANEL_INT4)},                                       \
             },                                                                                \
+        .streamed_rows = TILE_SUMS / PANEL_VECTORS, .shallow_depth = SHALLOW_DEPTH,           \
         .compact = compact_block, .widen_f16 = widen_f16_run, .widen_bf16 = widen_bf16_run,   \
         .narrow_f16 = narrow_f16_run, .transpose = transpose, .combine = combine,             \
         .scale = scale_row, .dot = dot, .normalize = normalize, .rotate = rotate,             \

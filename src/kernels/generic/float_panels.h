@@ -26,14 +26,15 @@ INLINE void load_pairs(tile_shape shape, const tile *t, compact_reader *compact,
 }
 
 /* One k, or both of a pair. */
-INLINE void accumulate(tile_shape shape, const tile *t, compact_reader *compact, size_t k,
-                       int count, vec sums[TILE_ROWS][PANEL_VECTORS]) {
+INLINE void accumulate(tile_shape shape, const tile *t, const input_rows *rows,
+                       compact_reader *compact, size_t k, int count,
+                       vec sums[TILE_ROWS][PANEL_VECTORS]) {
     words pairs[PANEL_VECTORS] = {0};
     if (panel_is_bf16(shape.format)) load_pairs(shape, t, compact, k, pairs);
 #ifdef HAS_BF16_DOT
     if (shape.format == PANEL_BF16_ROUNDED) {
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            words inputs = splat_word(t->input + r * t->input_stride + k * sizeof(uint16_t));
+            words inputs = splat_word(input_row(rows, r));
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
                 vec_dot_bf16(sums[r][v], pairs[v], inputs);
         }
@@ -45,7 +46,7 @@ INLINE void accumulate(tile_shape shape, const tile *t, compact_reader *compact,
         UNROLL for (size_t v = 0; v < shape.vectors; v++) weights[v] =
             load_weights(shape.format, t, pairs, second, v);
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            vec input = vec_splat(((const float *)(t->input + r * t->input_stride))[k + second]);
+            vec input = vec_splat(((const float *)input_row(rows, r))[second]);
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
                 vec_fma(input, weights[v], sums[r][v]);
         }
@@ -60,13 +61,16 @@ INLINE void multiply_float_tile(tile_shape shape, tile t) {
     }
     compact_reader compact = {t.panel};
     if (shape.format == PANEL_BF16_ROUNDED) t.depth = panel_depth(shape.format, t.depth);
+    const size_t input_size = shape.format == PANEL_BF16_ROUNDED ? sizeof(uint16_t) : sizeof(float);
+    input_rows rows = tile_inputs(shape, &t);
     size_t k = 0;
     for (; k + 2 <= t.depth; k += 2, t.panel += 2 * t.panel_stride) {
-        prefetch_round(shape, &t);
-        accumulate(shape, &t, &compact, k, 2, sums);
+        prefetch_rounds(shape, 1, &t);
+        accumulate(shape, &t, &rows, &compact, k, 2, sums);
+        advance_inputs(shape, &rows, 2 * input_size);
     }
     if (shape.format != PANEL_BF16_ROUNDED && k < t.depth)
-        accumulate(shape, &t, &compact, k, 1, sums);
+        accumulate(shape, &t, &rows, &compact, k, 1, sums);
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++)
             vec_store(tile_output(&t, r, v), sums[r][v]);
@@ -99,10 +103,11 @@ static size_t float_input_bytes(size_t depth) {
 
 /* Products of two bf16 values are exact, so rounded floats in the same order give the bits of an
  * instruction for bf16, except that it flushes subnormal numbers. */
-static void round_to_bf16(const float *row, const float *factors, size_t depth, void *prepared) {
-    (void)factors;
-    FOR_EACH_VECTOR(i, depth) {
-        vec rounded = vec_from_bits(vec_round_to_bf16(vec_load_some(row + i, depth - i, 0)));
-        vec_store_some((float *)prepared + i, depth - i, rounded);
+static void round_to_bf16(const preparation *work) {
+    const preparation job = *work;
+    FOR_EACH_VECTOR(i, job.depth) {
+        vec rounded =
+            vec_from_bits(vec_round_to_bf16(vec_load_some(job.row + i, job.depth - i, 0)));
+        vec_store_some((float *)job.prepared + i, job.depth - i, rounded);
     }
 }

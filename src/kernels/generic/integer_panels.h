@@ -1,54 +1,105 @@
-/* The matmul over panels of integers. A group's sums are exact, so their order is free. The tile's
- * registers hold those; the floats that they are merged into stay in the output. */
+/* The matmul over panels of integers. A group's sums are exact, so their order is free. The tile
+ * holds those; the floats that they are merged into stay in the output. */
 #pragma once
 
 #include "kernels/generic/quantize.h"
 #include "kernels/generic/tiling.h"
 
-INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, words sums[TILE_ROWS][PANEL_VECTORS]) {
-    UNROLL for (size_t quad = 0; quad < UNIT_DEPTH / 4; quad++) {
-        prefetch_round(shape, t);
+enum { UNIT_QUADS = UNIT_DEPTH / 4 };
+
+#ifdef HAS_SHORT_SUMS
+
+/* Longer sums are faster and need coarser inputs, which hardly matters beside coarse weights. */
+#define SHORT_SUM(format) ((format) == PANEL_INT8 ? 4 : 8)
+
+enum { QUADS_AT_ONCE = UNIT_QUADS };
+
+/* That many quads of one row, times one vector of columns. */
+INLINE words dot_row(panel_format format, words sums, const words *weights, const char *input) {
+    const size_t quads = SHORT_SUM(format) / 2;
+    UNROLL for (size_t first = 0; first < UNIT_QUADS; first += quads) {
+        words shorts = words_short_dot(weights[first], splat_word(input + 4 * first));
+        UNROLL for (size_t i = first + 1; i < first + quads; i++) shorts =
+            words_add_shorts(shorts, words_short_dot(weights[i], splat_word(input + 4 * i)));
+        sums = words_widen_into(sums, shorts);
+    }
+    return sums;
+}
+
+/* A unit's weights take half the registers, so the sums stay in memory. */
+INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, const input_rows *rows,
+                     words sums[TILE_ROWS][PANEL_VECTORS]) {
+    prefetch_rounds(shape, UNIT_QUADS, t);
+    UNROLL for (size_t v = 0; v < shape.vectors; v++) {
+        words weights[UNIT_QUADS];
+        UNROLL for (size_t quad = 0; quad < UNIT_QUADS; quad++) weights[quad] =
+            settled(load_quad(bits, t->panel + (t->vector + v) * unit_bytes(bits), quad));
+        UNROLL for (size_t r = 0; r < shape.rows; r++) {
+            sums[r][v] = dot_row(shape.format, sums[r][v], weights, input_row(rows, r));
+            __asm__("" : "+m"(sums[r][v]));
+        }
+    }
+}
+
+#else
+
+#define SHORT_SUM(format) 0
+
+enum { QUADS_AT_ONCE = 1 };
+
+INLINE words dot_row(panel_format format, words sums, const words *weights, const char *input) {
+    (void)format;
+    return words_dot(sums, *weights, splat_word(input));
+}
+
+INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, const input_rows *rows,
+                     words sums[TILE_ROWS][PANEL_VECTORS]) {
+    UNROLL for (size_t quad = 0; quad < UNIT_QUADS; quad++) {
+        prefetch_rounds(shape, 1, t);
         words weights[PANEL_VECTORS];
         UNROLL for (size_t v = 0; v < shape.vectors; v++) weights[v] =
             load_quad(bits, t->panel + (t->vector + v) * unit_bytes(bits), quad);
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            words inputs = splat_word(t->input + r * t->input_stride + 4 * quad);
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
-                words_dot(sums[r][v], weights[v], inputs);
+                dot_row(shape.format, sums[r][v], &weights[v], input_row(rows, r) + 4 * quad);
         }
     }
-    t->input += UNIT_DEPTH;
-    t->panel += PANEL_VECTORS * unit_bytes(bits);
 }
 
+#endif
+
 INLINE void multiply_integer_tile(tile_shape shape, tile t) {
-    const size_t bits = panel_bits(shape.format);
+    const size_t bits = shape.expanded ? 8 : panel_bits(shape.format);
     if (!t.resume) {
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             UNROLL for (size_t v = 0; v < shape.vectors; v++)
                 vec_store(tile_output(&t, r, v), tile_start(&t, r));
         }
     }
+    input_rows rows = tile_inputs(shape, &t);
     for (size_t k = 0; k < t.depth;) {
-        const char *headers = t.input;
+        const input_rows headers = rows;
         const char *scales = t.panel;
-        t.input += sizeof(input_scale);
+        advance_inputs(shape, &rows, sizeof(input_scale));
         t.panel += PANEL * sizeof(uint16_t);
         words sums[TILE_ROWS][PANEL_VECTORS];
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            words offset = splat_word(headers + r * t.input_stride + offsetof(input_scale, offset));
+            words offset = splat_word(input_row(&headers, r) + offsetof(input_scale, offset));
             UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
                 words_and(offset, words_splat(BIASED_DOT ? UINT32_MAX : 0));
         }
         size_t end = min_size(t.depth, k + DEPTH_STEP);
-        do dot_unit(shape, bits, &t, sums);
-        while ((k += UNIT_DEPTH) < end);
+        do {
+            dot_unit(shape, bits, &t, &rows, sums);
+            advance_inputs(shape, &rows, UNIT_DEPTH);
+            t.panel += PANEL_VECTORS * unit_bytes(bits);
+        } while ((k += UNIT_DEPTH) < end);
 
         vec weight_scales[PANEL_VECTORS];
         UNROLL for (size_t v = 0; v < shape.vectors; v++) weight_scales[v] = vec_from_bf16(
             words_load(scales + (t.vector + v) / 2 * sizeof(words)), (int)((t.vector + v) % 2));
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            vec scale = vec_from_bits(splat_word(headers + r * t.input_stride));
+            vec scale = vec_from_bits(splat_word(input_row(&headers, r)));
             UNROLL for (size_t v = 0; v < shape.vectors; v++) {
                 float *output = tile_output(&t, r, v);
                 vec sum = vec_multiply(vec_from_integers(sums[r][v]), weight_scales[v]);

@@ -1,8 +1,7 @@
 /* Loops that do nothing but multiply and add, or read, to find the machine's limits. */
 #pragma once
 
-#include "kernels/generic/math.h"
-#include "kernels/generic/tiling.h"
+#include "kernels/generic/integer_panels.h"
 
 INLINE void keep_alive(vec result) {
     volatile float sink = vec_sum(result);
@@ -33,16 +32,17 @@ static double spin_dot_products(size_t rounds) {
     words sums[TILE_SUMS];
     UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_bits(unknown_lanes());
     words total = vec_bits(unknown_lanes());
-    uint32_t inputs[TILE_SUMS] = {0};
+    const words weights[UNIT_QUADS] = {total, total, total, total};
+    char inputs[TILE_SUMS][UNIT_DEPTH] = {0};
     for (size_t round = 0; round < rounds; round++) {
         // Where a product takes several instructions, constant inputs would let them be hoisted.
-        if (!BIASED_DOT) __asm__ volatile("" : "+m"(inputs));
+        if (QUADS_AT_ONCE > 1 || !BIASED_DOT) __asm__ volatile("" : "+m"(inputs));
         UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] =
-            words_dot(sums[i], total, words_splat(inputs[i]));
+            dot_row(PANEL_INT8, sums[i], weights, inputs[i]);
     }
     UNROLL for (size_t i = 0; i < TILE_SUMS; i++) total = words_add(total, sums[i]);
     keep_alive(vec_from_integers(total));
-    return 8.0 * LANES * TILE_SUMS * (double)rounds;
+    return 8.0 * QUADS_AT_ONCE * LANES * TILE_SUMS * (double)rounds;
 }
 
 static void read_memory(const void *memory, size_t bytes) {

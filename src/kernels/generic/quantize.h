@@ -14,8 +14,29 @@ static size_t integer_input_bytes(size_t depth) {
     return panel_depth(PANEL_INT8, depth) + divide_up(depth, DEPTH_STEP) * sizeof(input_scale);
 }
 
+/* A short sum takes the first two values of k, or the last two, from neighbouring quads. Weights
+ * reach 255, so it fits if neither its positive nor its negative inputs add up to more than 128.
+ * Gives those totals, in even and odd lanes. */
+INLINE vec short_totals(vec x, size_t short_sum) {
+    x = vec_multiply(x, vec_lane_signs(1));
+    vec totals = vec_subtract(vec_max(x, vec_splat(0)), vec_min(vec_exchange(x, 1), vec_splat(0)));
+    totals = vec_add(totals, vec_exchange(totals, 4));
+    return short_sum == 8 ? vec_add(totals, vec_exchange(totals, 8)) : totals;
+}
+
+INLINE vec block_peaks(const vec *block, size_t short_sum) {
+    if (short_sum)
+        return vec_max(
+            vec_max(short_totals(block[0], short_sum), short_totals(block[1], short_sum)),
+            vec_max(short_totals(block[2], short_sum), short_totals(block[3], short_sum)));
+    vec most = vec_max(vec_max(block[0], block[1]), vec_max(block[2], block[3]));
+    vec least = vec_min(vec_min(block[0], block[1]), vec_min(block[2], block[3]));
+    return vec_max(most, vec_negate(least));
+}
+
 /* Returns where the next group goes. */
-INLINE char *quantize_group(size_t blocks, const float *row, const float *factors, char *prepared) {
+INLINE char *quantize_group(size_t blocks, const float *row, const float *factors, size_t short_sum,
+                            char *prepared) {
     enum { BLOCK_VECTORS = MIX_BLOCK / LANES };
     vec mixed[2 * BLOCK_VECTORS];
     vec peaks = vec_splat(0);
@@ -23,13 +44,12 @@ INLINE char *quantize_group(size_t blocks, const float *row, const float *factor
     UNROLL for (size_t b = 0; b < blocks; b++) {
         vec *block = mixed + b * BLOCK_VECTORS;
         mix_row(row + b * MIX_BLOCK, factors ? factors + b * MIX_BLOCK : NULL, block);
-        vec most = vec_max(vec_max(block[0], block[1]), vec_max(block[2], block[3]));
-        vec least = vec_min(vec_min(block[0], block[1]), vec_min(block[2], block[3]));
-        peaks = vec_max(vec_max(most, vec_negate(least)), peaks);
+        peaks = vec_max(block_peaks(block, short_sum), peaks);
         poison = vec_fma(block[0], vec_splat(0), poison); // every input reaches every value
     }
     vec peak = vec_max(vec_splat(vec_largest(peaks)), vec_splat(0x1p-100F));
-    vec factor = vec_divide(vec_splat(127), peak);
+    float top = short_sum ? 128 - 0.5F * (float)short_sum : 127; // each input may round up
+    vec factor = vec_divide(vec_splat(top), peak);
     vec total = vec_splat(0);
     char *bytes = prepared + sizeof(input_scale);
     UNROLL for (size_t v = 0; v < blocks * BLOCK_VECTORS; v++, bytes += LANES) {
@@ -37,17 +57,22 @@ INLINE char *quantize_group(size_t blocks, const float *row, const float *factor
         words_store_bytes(bytes, vec_bits(rounded));
         total = vec_add(total, vec_subtract(rounded, vec_splat(ROUNDER)));
     }
-    float scale = vec_first(vec_fma(peak, vec_splat(1.0F / 127), poison));
+    float scale = vec_first(vec_fma(peak, vec_splat(1 / top), poison));
     int32_t offset = isnan(scale) ? 0 : -128 * (int32_t)vec_sum(total);
     memcpy(prepared + offsetof(input_scale, scale), &scale, sizeof scale);
     memcpy(prepared + offsetof(input_scale, offset), &offset, sizeof offset);
     return bytes;
 }
 
-static void quantize_row(const float *row, const float *factors, size_t depth, void *prepared) {
+static void quantize_row(const preparation *work) {
+    const float *row = work->row;
+    const float *factors = work->factors;
+    const size_t depth = work->depth;
+    const size_t short_sum = work->short_sum;
+    char *prepared = work->prepared;
     size_t k = 0;
     for (; k + DEPTH_STEP <= depth; k += DEPTH_STEP)
-        prepared = quantize_group(2, row + k, factors ? factors + k : NULL, prepared);
+        prepared = quantize_group(2, row + k, factors ? factors + k : NULL, short_sum, prepared);
     if (k == depth) return;
     float rest[DEPTH_STEP];
     UNROLL for (size_t i = 0; i < DEPTH_STEP; i += LANES) {
@@ -57,9 +82,9 @@ static void quantize_row(const float *row, const float *factors, size_t depth, v
         vec_store(rest + i, x);
     }
     if (depth - k > MIX_BLOCK)
-        quantize_group(2, rest, NULL, prepared);
+        quantize_group(2, rest, NULL, short_sum, prepared);
     else
-        quantize_group(1, rest, NULL, prepared);
+        quantize_group(1, rest, NULL, short_sum, prepared);
 }
 
 /* The code nearest to a weight that has been divided by its scale, less the code of zero. */

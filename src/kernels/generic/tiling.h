@@ -2,7 +2,10 @@
  * each input across the columns. So a sum's chain is the same in a tile of any shape. */
 #pragma once
 
-enum { STREAM_AHEAD = 4096 }; /* bytes, when memory is read just once */
+enum {
+    STREAM_AHEAD = 4096,          /* bytes, when memory is read just once */
+    MOST_ROUNDS = UNIT_DEPTH / 4, /* that are prefetched at a time */
+};
 
 typedef struct tile {
     const char *input;
@@ -24,7 +27,7 @@ typedef struct tile {
 /* What a tile's code is specialised for. */
 typedef struct tile_shape {
     panel_format format;
-    bool expanded; /* bf16 that is not compact */
+    bool expanded; /* to plain bf16, or to 8 bits */
     bool alone;    /* no other tile shares the prefetching */
     size_t rows;
     size_t vectors;
@@ -37,13 +40,14 @@ INLINE size_t round_depth(panel_format format) {
     return panel_is_integer(format) ? 4 : 2;
 }
 
-/* A lone tile fetches as much as it reads in a round; the others, two lines at most. */
-INLINE void prefetch_round(tile_shape shape, tile *t) {
-    size_t bytes = round_depth(shape.format) * PANEL * panel_bits(shape.format) / 8;
-    size_t lines = shape.alone ? bytes / CACHE_LINE : 2;
+/* A tile fetches as much as it reads, except that two lines do for one round of a shared panel. */
+INLINE void prefetch_rounds(tile_shape shape, size_t rounds, tile *t) {
+    size_t weights = rounds * round_depth(shape.format) * shape.vectors * LANES;
+    size_t lines =
+        shape.alone || rounds > 1 ? weights * panel_bits(shape.format) / 8 / CACHE_LINE : 2;
     UNROLL for (size_t line = 0; line < lines; line++)
         __builtin_prefetch(t->prefetch + line * CACHE_LINE, 0, 2);
-    t->prefetch += t->prefetch_step;
+    t->prefetch += rounds * t->prefetch_step;
     if (shape.alone && t->prefetch == t->prefetch_end) t->prefetch = t->prefetch_next;
 }
 
@@ -54,7 +58,7 @@ INLINE void stream_ahead(size_t bytes, size_t rounds, tile *t) {
     if (bytes <= STREAM_AHEAD) return;
     t->prefetch_next = t->prefetch;
     t->prefetch = t->panel + STREAM_AHEAD;
-    t->prefetch_end = t->prefetch + round_up(bytes - STREAM_AHEAD, t->prefetch_step);
+    t->prefetch_end = t->prefetch + round_up(bytes - STREAM_AHEAD, MOST_ROUNDS * t->prefetch_step);
 }
 
 /* The most vectors that a tile of this height has registers for: 4, 2 or 1. */
@@ -109,6 +113,33 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
         }
         row += rows;
     }
+}
+
+/* A tile's rows of input, as two pointers and a stride. Left to itself, GCC keeps a pointer for
+ * each row, and reloads most of them from the stack in every round. */
+typedef struct input_rows {
+    const char *upper;
+    const char *lower;
+    size_t stride;
+} input_rows;
+
+enum { UPPER_ROWS = 3 };
+
+INLINE input_rows tile_inputs(tile_shape shape, const tile *t) {
+    size_t lower = shape.rows > UPPER_ROWS ? UPPER_ROWS * t->input_stride : 0;
+    return (input_rows){t->input, t->input + lower, t->input_stride};
+}
+
+INLINE const char *input_row(const input_rows *inputs, size_t row) {
+    return row < UPPER_ROWS ? inputs->upper + row * inputs->stride
+                            : inputs->lower + (row - UPPER_ROWS) * inputs->stride;
+}
+
+INLINE void advance_inputs(tile_shape shape, input_rows *inputs, size_t bytes) {
+    inputs->upper += bytes;
+    inputs->lower += bytes;
+    if (shape.rows > UPPER_ROWS)
+        __asm__("" : "+r"(inputs->upper), "+r"(inputs->lower), "+r"(inputs->stride));
 }
 
 INLINE float *tile_output(const tile *t, size_t row, size_t vector) {

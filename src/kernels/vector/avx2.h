@@ -5,7 +5,7 @@
 
 #include <immintrin.h>
 
-enum { TILE_ROWS = 6, TILE_SUMS = 6 };
+enum { TILE_ROWS = 6, TILE_SUMS = 6, SHALLOW_DEPTH = DEPTH_STEP };
 
 typedef struct vec {
     __m256 low, high;
@@ -152,17 +152,28 @@ INLINE words words_look_up(words a, const uint8_t table[16]) {
     return (words){_mm256_shuffle_epi8(entries, a.low), _mm256_shuffle_epi8(entries, a.high)};
 }
 
-enum { BIASED_DOT = false };
+/* The only multiply for bytes gives 16 bits, and widening them costs another. So several quads are
+ * added up first. */
+#define HAS_SHORT_SUMS
 
-/* Biased weights would saturate the 16-bit sums, so their signs move to the inputs. */
-INLINE __m256i dot_half(__m256i sums, __m256i biased, __m256i inputs) {
-    __m256i weights = _mm256_xor_si256(biased, _mm256_set1_epi8(-128));
-    __m256i pairs =
-        _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights));
-    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+enum { BIASED_DOT = true };
+
+INLINE words words_short_dot(words weights, words inputs) {
+    return WORDS_BY_HALVES(_mm256_maddubs_epi16, weights, inputs);
 }
 
-INLINE words words_dot(words sums, words weights, words inputs) {
-    return (words){dot_half(sums.low, weights.low, inputs.low),
-                   dot_half(sums.high, weights.high, inputs.high)};
+/* Without the empty assembly, GCC regroups the additions of a whole tile, and spills them. */
+INLINE words settled(words a) {
+    __asm__("" : "+x"(a.low), "+x"(a.high));
+    return a;
+}
+
+INLINE words words_add_shorts(words a, words b) {
+    return settled(WORDS_BY_HALVES(_mm256_add_epi16, a, b));
+}
+
+/* Adds both halves of each word to its sum. */
+INLINE words words_widen_into(words sums, words shorts) {
+    words ones = words_splat(0x00010001);
+    return settled(words_add(sums, WORDS_BY_HALVES(_mm256_madd_epi16, shorts, ones)));
 }

@@ -5,7 +5,7 @@
 
 #include <immintrin.h>
 
-enum { TILE_ROWS = 6, TILE_SUMS = 24 };
+enum { TILE_ROWS = 6, TILE_SUMS = 24, SHALLOW_DEPTH = 4 * DEPTH_STEP };
 
 typedef __m512 vec;
 

@@ -5,7 +5,7 @@
 
 #include <arm_neon.h>
 
-enum { TILE_ROWS = 6, TILE_SUMS = 6 };
+enum { TILE_ROWS = 6, TILE_SUMS = 6, SHALLOW_DEPTH = DEPTH_STEP };
 
 typedef struct vec {
     float32x4_t part[4];

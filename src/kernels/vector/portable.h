@@ -4,7 +4,7 @@
 #include "kernels/vector/common.h"
 
 /* A matmul tile has up to TILE_ROWS rows, and TILE_SUMS vectors of sums in registers. */
-enum { TILE_ROWS = 1, TILE_SUMS = 1 };
+enum { TILE_ROWS = 1, TILE_SUMS = 4, SHALLOW_DEPTH = 4 * DEPTH_STEP };
 
 typedef struct vec {
     float lane[LANES];
