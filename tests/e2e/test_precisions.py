@@ -91,3 +91,18 @@ def test_one_nan_gives_an_error(name, precision, tmp_path):
     tiny.write_tensors(folder / "model.safetensors", tensors)
     options = ["--precision", precision, "--max-new-tokens", 2]
     fails("generate", folder, *options, stdin=[{"input_ids": [3, 4, 5]}], saying="NaN")
+
+
+def test_the_size_of_the_weights_includes_blocks_that_stay_at_16_bits(tmp_path):
+    """A pruned matrix has too wide a range to be kept in 12 bits. One of zeros has none."""
+    folder = tiny.checkpoint("llama", tmp_path)
+    tensors = tiny.read_tensors(folder / "model.safetensors")
+    brief = ["--prompt-tokens", 2, "--new-tokens", 1, "--runs", 1, "--no-limits"]
+
+    def weight_bytes(zero_every):
+        tensors["model.layers.0.mlp.up_proj.weight"].flat[::zero_every] = 0
+        tiny.write_tensors(folder / "model.safetensors", tensors)
+        return rows("bench", folder, "--precision", "bf16", *brief)[0]["weight_bytes"]
+
+    pruned, blank = weight_bytes(2), weight_bytes(1)
+    assert pruned - blank >= tensors["model.layers.0.mlp.up_proj.weight"].size * 4 / 8

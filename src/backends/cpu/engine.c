@@ -97,7 +97,7 @@ static lq_status read_vectors(cpu_engine *model, lq_error *error) {
 }
 
 static lq_status pack_matrices(cpu_engine *model, lq_precision precision, size_t threads,
-                               lq_error *error) {
+                               size_t *spilled, lq_error *error) {
     size_t bytes = packed_bytes(model);
     size_t available = machine_free_memory();
     size_t spill = 0; // seldom touched, so it takes only addresses
@@ -120,7 +120,7 @@ static lq_status pack_matrices(cpu_engine *model, lq_precision precision, size_t
                                           &model->memory, error);
     if (status == LQ_OK)
         status = matrices_pack(&model->set, workers, model->matrices, model->network->weights.count,
-                               place, error);
+                               place, spilled, error);
     pool_close(workers);
     return status;
 }
@@ -133,7 +133,9 @@ static lq_status load(cpu_engine *model, lq_precision precision, size_t threads,
     model->set = kernels_for(chosen);
     TRY(lay_out(model, precision, error));
     TRY(measure(model, info, error));
-    TRY(pack_matrices(model, precision, threads, error));
+    size_t spilled = 0;
+    TRY(pack_matrices(model, precision, threads, &spilled, error));
+    info->weight_bytes += spilled;
     TRY(read_vectors(model, error));
     for (function wanted = 0; wanted < FUNCTIONS; wanted++) {
         if (!graph_has(model->network, wanted)) continue;

@@ -125,7 +125,7 @@ static void pack_share(void *context, size_t index, size_t thread) {
 }
 
 lq_status matrices_pack(const kernels *set, pool *workers, const matrix *all, size_t count,
-                        char *spill, lq_error *error) {
+                        char *spill, size_t *spilled, lq_error *error) {
     packing job = {set, all, .packed = calloc(count, sizeof *job.packed), .spill = spill};
     bool fits = job.packed != NULL;
     for (size_t i = 0; i < count && fits; i++) {
@@ -136,6 +136,7 @@ lq_status matrices_pack(const kernels *set, pool *workers, const matrix *all, si
             fits = array_push(&job.shares, (share){i, first, min_size(panels, first + step)});
     }
     if (fits) pool_run(workers, job.shares.count, pack_share, &job);
+    *spilled = job.spilled;
     array_free(&job.shares);
     free(job.packed);
     return fits ? LQ_OK : fail_memory(error);

@@ -38,16 +38,16 @@ static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
 
 /* Whether one prepared input serves both. */
 static inline bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b) {
-    const multiplier *first = &set->formats[a->format];
-    const multiplier *second = &set->formats[b->format];
-    return first->prepare == second->prepare && first->short_sum == second->short_sum &&
+    const multiplier *of_a = &set->formats[a->format];
+    const multiplier *of_b = &set->formats[b->format];
+    return of_a->prepare == of_b->prepare && of_a->short_sum == of_b->short_sum &&
            a->center == b->center && a->balance == b->balance;
 }
 
 /* Fills each matrix's data from its source, and gives back the file's pages as it goes. `spill` has
- * room for the matrix_most_spill of them all. */
+ * room for the matrix_most_spill of them all, and `*spilled` receives how much of it was used. */
 lq_status matrices_pack(const kernels *set, pool *workers, const matrix *all, size_t count,
-                        char *spill, lq_error *error);
+                        char *spill, size_t *spilled, lq_error *error);
 
 /* weight_read_row for part of a row, at the speed of the kernels. */
 void read_weights(const kernels *set, const weight *view, size_t row, size_t first, size_t count,
