@@ -2,6 +2,9 @@
 
 #include "bulk/ranks.h"
 
+#include "base/file.h"
+
+#include <stdio.h>
 #include <unistd.h>
 
 struct input_settings input_settings = {.reader = LQ_ROWS_OPTIONS_INIT};
@@ -95,4 +98,31 @@ lq_status input_open(invocation *call, lq_rows **rows, lq_error *error) {
         return fail(error, LQ_ERROR_ARGUMENT, "no rows: give TEXT, --input FILE or --data-dir DIR");
     if (call->text_count) return open_texts(call, rows, error);
     return lq_rows_open(file ? file : folder ? folder : "-", &input_settings.reader, rows, error);
+}
+
+lq_status input_spool(const invocation *call, lq_error *error) {
+    const char *path = input_settings.path;
+    bool is_stdin = path ? strcmp(path, "-") == 0 : !input_named(call) && !isatty(STDIN_FILENO);
+    if (!is_stdin && (!path || !path_exists(path) || path_is_file(path) || path_is_folder(path)))
+        return LQ_OK;
+    FILE *in = is_stdin ? stdin : fopen(path, "rb");
+    if (!in) return fail_errno(error, path);
+    FILE *copy = tmpfile();
+    char block[1 << 16];
+    for (size_t size = 0; copy && (size = fread(block, 1, sizeof block, in)) > 0;)
+        if (fwrite(block, 1, size, copy) < size) break;
+    bool copied = copy && feof(in) && fflush(copy) == 0 && dup2(fileno(copy), STDIN_FILENO) >= 0 &&
+                  lseek(STDIN_FILENO, 0, SEEK_SET) == 0;
+    lq_status status = copied ? LQ_OK : fail_errno(error, "copying the input to read it twice");
+    if (copy) fclose(copy);
+    if (!is_stdin) fclose(in);
+    input_settings.path = "-";
+    return status;
+}
+
+lq_status input_reopen(invocation *call, lq_rows **rows, lq_error *error) {
+    lq_rows_close(*rows);
+    if (input_settings.path && strcmp(input_settings.path, "-") == 0)
+        lseek(STDIN_FILENO, 0, SEEK_SET);
+    return input_open(call, rows, error);
 }

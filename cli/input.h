@@ -22,6 +22,11 @@ bool input_named(const invocation *call);
  * loading a model, so that a slip is reported at once. Only the first rank gets any. The caller
  * closes `*rows`. */
 lq_status input_open(invocation *call, lq_rows **rows, lq_error *error);
+/* For a job that reads its rows twice: if they come from a pipe, copies them to a temporary file.
+ * Call it before input_open. */
+lq_status input_spool(const invocation *call, lq_error *error);
+/* Closes `*rows`, and opens them again at their start. */
+lq_status input_reopen(invocation *call, lq_rows **rows, lq_error *error);
 
 /* --labels */
 extern const option_group label_options;

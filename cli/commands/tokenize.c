@@ -7,12 +7,8 @@
 #include "runner.h"
 #include "tokenizers.h"
 
-#include "base/file.h"
 #include "base/machine.h"
 #include "base/number.h"
-
-#include <stdio.h>
-#include <unistd.h>
 
 enum { WINDOW = 8192 };
 
@@ -251,28 +247,6 @@ static bool pads_to_longest(void) {
     return settings.encode.padding == LQ_PADDING_LONGEST && !settings.count;
 }
 
-/* The longest row takes a pass of its own, so a pipe is first copied to a file. */
-static lq_status spool_pipe(const invocation *call, lq_error *error) {
-    const char *path = input_settings.path;
-    bool is_stdin = path ? strcmp(path, "-") == 0 : !input_named(call) && !isatty(STDIN_FILENO);
-    if (!is_stdin && (!path || !path_exists(path) || path_is_file(path) || path_is_folder(path)))
-        return LQ_OK;
-    FILE *in = is_stdin ? stdin : fopen(path, "rb");
-    if (!in) return fail_errno(error, path);
-    FILE *copy = tmpfile();
-    char block[1 << 16];
-    for (size_t size = 0; copy && (size = fread(block, 1, sizeof block, in)) > 0;)
-        if (fwrite(block, 1, size, copy) < size) break;
-    bool copied = copy && feof(in) && fflush(copy) == 0 && dup2(fileno(copy), STDIN_FILENO) >= 0 &&
-                  lseek(STDIN_FILENO, 0, SEEK_SET) == 0;
-    lq_status status =
-        copied ? LQ_OK : fail_errno(error, "copying the input for --padding longest");
-    if (copy) fclose(copy);
-    if (!is_stdin) fclose(in);
-    input_settings.path = "-";
-    return status;
-}
-
 /* A bad row is passed over here, and reported in its turn. */
 static lq_status measure_row(lane *each, const lq_row *row, size_t *longest, lq_error *error) {
     arena memory = {0};
@@ -309,11 +283,7 @@ static lq_status settle_widths(invocation *call, lq_rows **rows, tokenizing *job
         job->lanes[i].options.padding = LQ_PADDING_MAX_LENGTH;
         job->lanes[i].options.max_length = longest[i] - crop_start;
     }
-    lq_rows_close(*rows);
-    *rows = NULL;
-    if (input_settings.path && strcmp(input_settings.path, "-") == 0)
-        lseek(STDIN_FILENO, 0, SEEK_SET);
-    return input_open(call, rows, error);
+    return input_reopen(call, rows, error);
 }
 
 static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factory_info *list,
@@ -342,7 +312,7 @@ static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factor
 static lq_status run(invocation *call, lq_error *error) {
     if (pads_to_longest() && ranks_count() > 1)
         return fail(error, LQ_ERROR_ARGUMENT, "across ranks, pad with --padding max_length");
-    if (pads_to_longest()) TRY(spool_pipe(call, error));
+    if (pads_to_longest()) TRY(input_spool(call, error));
     lq_rows *rows = NULL;
     tokenizers opened = {0};
     lq_status status = input_open(call, &rows, error);
