@@ -55,7 +55,8 @@ const char *task_name(lq_task task) {
     return task_names[task];
 }
 
-lq_status model_device(invocation *call, const char **device, lq_error *error) {
+/* Gives "cuda:1" or the like, or NULL if no device was named. */
+static lq_status model_device(invocation *call, const char **device, lq_error *error) {
     const char *named = *device = model_settings.model.device;
     if (device_id == LQ_UNSET) return LQ_OK;
     if (!named) return fail(error, LQ_ERROR_ARGUMENT, "--device-id needs --device: cuda or cann");

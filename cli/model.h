@@ -12,8 +12,6 @@ extern struct model_settings {
     lq_scheduler_options scheduler;
 } model_settings;
 
-/* Gives "cuda:1" or the like, or NULL if no device was named. */
-lq_status model_device(invocation *call, const char **device, lq_error *error);
 /* Locates MODEL and --tokenizer-path, and gives the options to open them with. */
 lq_status model_locate(invocation *call, const char **path, lq_model_options *options,
                        lq_error *error);

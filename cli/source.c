@@ -23,8 +23,8 @@ const option_group source_options = {
     },
 };
 
-lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,
-                        const char **path, lq_error *error) {
+static lq_status source_locate(invocation *call, const char *name, const char *revision,
+                               unsigned parts, const char **path, lq_error *error) {
     *path = name;
     if (!path_exists(name)) {
         if (errno != ENOENT || !hub_is_name(name)) return fail_errno(error, name);

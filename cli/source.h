@@ -14,10 +14,8 @@ extern struct source_settings {
     bool refresh; /* ask the hub for its latest files, even if the cache has some */
 } source_settings;
 
-/* `name` is a path, or else a hub name. The result lives in `call->memory`. */
-lq_status source_locate(invocation *call, const char *name, const char *revision, unsigned parts,
-                        const char **path, lq_error *error);
-/* Locates MODEL, at --revision. */
+/* Locates MODEL, which is a path or else a hub name, at --revision. The path lives in
+ * `call->memory`. */
 lq_status locate_model(invocation *call, unsigned parts, const char **path, lq_error *error);
 /* Locates --tokenizer-path if it was given, and otherwise MODEL's tokenizer. */
 lq_status locate_tokenizer(invocation *call, const char **path, lq_error *error);

@@ -4,7 +4,7 @@ static void give_up(cursor *in) {
     *in = (cursor){SPAN(""), true};
 }
 
-uint64_t take_varint(cursor *in) {
+static uint64_t take_varint(cursor *in) {
     uint64_t value = 0;
     for (size_t shift = 0; shift < 64; shift += 7) {
         uint64_t byte = take_number(in, 1);

@@ -21,8 +21,6 @@ typedef struct proto_field {
 /* Takes the next field. False at the message's end, and where it is cut short or malformed, which
  * sets the cursor's `overrun`. */
 bool proto_next(cursor *message, proto_field *field);
-/* Takes one item of a packed list of integers. */
-uint64_t take_varint(cursor *in);
 
 static inline float proto_float(const proto_field *field) {
     float value = 0;

@@ -91,7 +91,7 @@ static lq_status read_fields(cursor message, scored_piece *pieces, piece_file *f
     return file->unknown_id >= 0 ? LQ_OK : fail(error, LQ_ERROR_FORMAT, "it has no unknown piece");
 }
 
-lq_status piece_file_parse(arena *memory, span bytes, piece_file *file, lq_error *error) {
+static lq_status piece_file_parse(arena *memory, span bytes, piece_file *file, lq_error *error) {
     size_t count = 0;
     bool has_normalizer = false;
     cursor message = {bytes};

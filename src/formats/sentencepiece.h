@@ -36,7 +36,5 @@ typedef struct piece_file {
     bool remove_extra_whitespaces;
 } piece_file;
 
-/* The result refers to `bytes`. Settings that loquo does not run are refused by name. */
-lq_status piece_file_parse(arena *memory, span bytes, piece_file *file, lq_error *error);
-/* The same for a file, which is read into the arena and named in errors. */
+/* Reads the file into the arena. Settings that loquo does not run are refused by name. */
 lq_status piece_file_load(arena *memory, const char *path, piece_file *file, lq_error *error);

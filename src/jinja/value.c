@@ -9,7 +9,7 @@ value value_undefined(jinja *run, value_kind owner, span name) {
     return (value){VALUE_UNDEFINED, .name = kept, .owner = owner};
 }
 
-value value_pair(jinja *run, value first, value second) {
+static value value_pair(jinja *run, value first, value second) {
     value *items = jinja_new(run, value, 2);
     items[0] = first;
     items[1] = second;

@@ -121,7 +121,6 @@ static inline bool value_is_given(value subject) {
 
 /* `owner` lacks the attribute `name`; with VALUE_ABSENT, no variable has that name. */
 value value_undefined(jinja *run, value_kind owner, span name);
-value value_pair(jinja *run, value first, value second);
 /* Borrows the strings. */
 value value_from_json(jinja *run, const json *source);
 void value_append(jinja *run, value_list *list, value item);

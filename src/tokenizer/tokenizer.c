@@ -234,7 +234,3 @@ void tokenizer_wrap(lq_tokenizer *tokenizer, const tokenizer_wrapper *wrapper, v
     tokenizer->wrapper = wrapper;
     tokenizer->wrapper_state = state;
 }
-
-void *tokenizer_wrapper_state(const lq_tokenizer *tokenizer, const tokenizer_wrapper *wrapper) {
-    return tokenizer->wrapper == wrapper ? tokenizer->wrapper_state : NULL;
-}

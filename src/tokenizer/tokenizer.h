@@ -137,5 +137,3 @@ typedef struct tokenizer_wrapper {
 
 /* A tokenizer has at most one wrapper, which is borrowed. */
 void tokenizer_wrap(lq_tokenizer *tokenizer, const tokenizer_wrapper *wrapper, void *state);
-/* The state if this is the tokenizer's wrapper, otherwise NULL. */
-void *tokenizer_wrapper_state(const lq_tokenizer *tokenizer, const tokenizer_wrapper *wrapper);
