@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 LOQUO = ROOT / "build" / "loquo"
 PERFORMANCE_PAGE = ROOT / "docs" / "performance.md"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loquo-dev" / "bench"
+# The limit that `loquo bench` reports for each precision's arithmetic.
+PEAKS = {"exact": "f32_flops", "bf16": "bf16_flops", "int8": "int8_ops", "int4": "int8_ops"}
 
 # No peer may report to its maker. Set on import, so that it precedes the peers' own imports.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
@@ -57,7 +59,9 @@ def log_of(*command: object) -> str:
 
 
 def test_data(*parts: str) -> Path:
-    path = Path(os.environ.get("LOQUO_TEST_DATA") or ROOT.parent / "shared" / "data", *parts)
+    path = Path(
+        os.environ.get("LOQUO_TEST_DATA") or ROOT.parent / "shared" / "data", *parts
+    ).resolve()
     if not path.exists():
         sys.exit(f"LOQUO_TEST_DATA has no {Path(*parts)}")
     return path

@@ -4,6 +4,7 @@ Heats choose each cell's two fastest peers, and are kept in the cache. Those two
 """
 
 import json
+import math
 import re
 import statistics
 import sys
@@ -16,7 +17,6 @@ from pathlib import Path
 from bench import common, decoder_peers, llama_cpp, shapes
 
 GGUF_KINDS = {"exact": "F16", "bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
-PEAKS = {"exact": "f32_flops", "bf16": "bf16_flops", "int8": "int8_ops", "int4": "int8_ops"}
 PERPLEXITY_TOLERANCES = {"exact": 0.005, "bf16": 0.02, "int8": 0.03, "int4": 0.5}
 CLOSE = 0.8  # of the best peer's rate in the heat, for the second to go on
 
@@ -36,6 +36,10 @@ class Work:
 
     def bound_by_memory(self) -> bool:
         return self.phase == "decode" and self.size.rows == 1
+
+    def rounds(self, usual: int) -> int:
+        """A long prompt takes up to a minute that is not measured."""
+        return math.ceil(usual / 3) if self.size.prompt > 512 else usual
 
 
 WORKS = [
@@ -148,7 +152,7 @@ def race(
         if work.bound_by_memory():
             shares.append(figures["decode_share_of_bandwidth"])
         else:
-            relative = figures["f32_flops"] / figures[PEAKS[precision]]
+            relative = figures["f32_flops"] / figures[common.PEAKS[precision]]
             shares.append(figures[f"{work.phase}_share_of_f32_peak"] * relative)
         return {name: figures[f"{work.phase}_tokens_per_second"]}
 
@@ -158,8 +162,10 @@ def race(
     contenders: dict[str, Callable[[], common.Rates]] = {"loquo": ours}
     for peer in finalists(peers, shape, precision, work, options.threads):
         contenders[peer.name] = partial(theirs, peer.open())
-    rates = common.race(contenders, options.rounds)[name]
-    limit = "bandwidth" if work.bound_by_memory() else f"{PEAKS[precision].split('_')[0]} peak"
+    rates = common.race(contenders, work.rounds(options.rounds))[name]
+    limit = (
+        "bandwidth" if work.bound_by_memory() else f"{common.PEAKS[precision].split('_')[0]} peak"
+    )
     share = f"{statistics.median(shares):.0%} of {limit}"
     return common.Cell(name, precision, rates.pop("loquo"), rates, share)
 
@@ -173,7 +179,10 @@ def main() -> None:
         for precision in GGUF_KINDS
         if re.search(options.only, f"{shape}, {work.name} {precision}")
     ]
-    note = f"Tokens a second on {common.machine(options.threads)}."
+    note = (
+        f"Tokens a second on {common.machine(options.threads)}. Runs of each contender: "
+        f"{options.rounds}, but {WORKS[-1].rounds(options.rounds)} after 2,048 tokens."
+    )
     common.publish(options, "decoders", f"{common.cell_table(cells)}\n\n{note}")
 
 

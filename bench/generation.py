@@ -74,15 +74,16 @@ def speculation(options: Namespace) -> str:
 
 
 def start_up(options: Namespace) -> str:
-    def seconds(*command: object) -> float:
+    def seconds(command: Callable[[], object]) -> float:
         start = time.perf_counter()
-        common.run(*command)
+        command()
         return time.perf_counter() - start
 
     folder = shapes.folder_of("1B")
     ours = [common.LOQUO, "generate", folder, "Hello", "--max-new-tokens", 1]
+    ours += ["--threads", options.threads]
     commands = {
-        f"loquo `{precision}`": [*ours, "--threads", options.threads, "--precision", precision]
+        f"loquo `{precision}`": partial(common.run, *ours, "--precision", precision)
         for precision in ["exact", "bf16", "int8", "int4"]
     }
     sizes = ["-t", options.threads, "-c", 256, "-npp", 1, "-ntg", 1, "-npl", 1]
@@ -90,8 +91,10 @@ def start_up(options: Namespace) -> str:
         if build:
             model = llama_cpp.gguf(folder, "1B", "BF16")
             name = " ".join([build.name, "BF16", *flags])
-            commands[name] = [build.programs / "llama-batched-bench", "-m", model, *sizes, *flags]
-    runs = [[seconds(*each) for each in commands.values()] for _ in range(options.rounds + 1)]
+            commands[name] = partial(
+                build.log_of, "llama-batched-bench", "-m", model, *sizes, *flags
+            )
+    runs = [[seconds(each) for each in commands.values()] for _ in range(options.rounds + 1)]
     medians = (f"{statistics.median(times):.2f}" for times in zip(*runs[1:], strict=True))
     return common.table(["Runtime", "Seconds"], zip(commands, medians, strict=True))
 

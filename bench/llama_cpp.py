@@ -4,9 +4,11 @@ LLAMA_CPP and IK_LLAMA_CPP name the folders of their programs. The first lies in
 whose converter writes the GGUF files for both.
 """
 
+import contextlib
 import os
 import re
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +20,16 @@ class Build:
     name: str
     programs: Path
 
+    def log_of(self, program: str, *options: object) -> str:
+        """The fork leaves a log file wherever it runs."""
+        path = self.programs.resolve() / program
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            return common.log_of(path, *options)
+
     def perplexity(self, model: Path, text: Path, windows: int, flags: str = "") -> float:
         """Over the second half of each of the first windows of 512 tokens."""
         options = ["-m", model, "-f", text, "-c", 512, "--chunks", windows, *flags.split()]
-        log = common.log_of(self.programs / "llama-perplexity", *options)
+        log = self.log_of("llama-perplexity", *options)
         return float(re.findall(r"Final estimate:.* = ([\d.]+) \+/-", log)[-1])
 
     def rates(
@@ -30,7 +38,7 @@ class Build:
         """Tokens a second, in prefill and in decode."""
         sizes = ["-npl", rows, "-npp", prompt, "-ntg", new, "-c", rows * (prompt + new) + 256]
         options = ["-m", model, "-t", threads, "-tb", threads, *sizes, *flags.split()]
-        log = common.log_of(self.programs / "llama-batched-bench", *options)
+        log = self.log_of("llama-batched-bench", *options)
         cells = re.findall(r"^\| +\d.*", log, re.MULTILINE)[-1].split("|")
         return {"prefill": float(cells[6]), "decode": float(cells[8])}
 

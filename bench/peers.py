@@ -31,7 +31,6 @@ from torch import Tensor
 Network = Callable[..., Sequence[Tensor]]
 Ids = Sequence[int]
 
-PEAKS = {"exact": "f32_flops", "bf16": "bf16_flops", "int8": "int8_ops"}
 IN_THE_RACE = 0.7  # of the best rate in the heat
 PACKAGES = ["onnxruntime", "openvino", "ctranslate2", "torch"]
 
@@ -198,7 +197,7 @@ def measure(work: Work, precision: str, options: Namespace) -> tuple[common.Cell
 
     def our_rate() -> common.Rates:
         (figures,) = loquo(work, "bench", precision, *threads, "--runs", work.runs)
-        peaks.append(figures[PEAKS[precision]])
+        peaks.append(figures[common.PEAKS[precision]])
         return {work.name: figures["rows_per_second"]}
 
     def their_rate(name: str) -> common.Rates:
@@ -223,7 +222,7 @@ def measure(work: Work, precision: str, options: Namespace) -> tuple[common.Cell
     ]
     ours = rates.pop("loquo")
     share = work.flops(exact) / len(work.rows) * ours / max(peaks)
-    peak = PEAKS[precision].partition("_")[0]
+    peak = common.PEAKS[precision].partition("_")[0]
     return common.Cell(work.name, precision, ours, rates, f"{share:.0%} of {peak} peak"), lines
 
 

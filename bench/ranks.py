@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import os
 import re
 import statistics
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -13,7 +11,6 @@ from pathlib import Path
 
 from bench import common
 
-TEST_DATA = Path(os.environ.get("LOQUO_TEST_DATA") or common.ROOT.parent / "shared" / "data")
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
 MPIRUN += ["--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"]
@@ -88,10 +85,7 @@ def measure(job: Job, sentences: list[str], rounds: int) -> list[str]:
 
 def main() -> None:
     options = common.parser(__doc__).parse_args()
-    text = TEST_DATA / "newstest2014" / "newstest2014.en"
-    if not text.exists():
-        sys.exit(f"{text} is missing: set LOQUO_TEST_DATA")
-    with text.open() as lines:
+    with common.test_data("newstest2014", "newstest2014.en").open() as lines:
         sentences = list(lines)
     jobs = [job for job in JOBS if re.search(options.only, job.name)]
     table = common.table(COLUMNS, (measure(job, sentences, options.rounds) for job in jobs))

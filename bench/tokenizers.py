@@ -21,7 +21,6 @@ from bench import common
 from bench.tokenizer_contenders import CONTENDERS, Files, Loaded
 
 PAGE = common.ROOT / "docs" / "tokenizer-performance.md"
-DATA = Path(os.environ.get("LOQUO_TEST_DATA") or common.ROOT.parent / "shared" / "data")
 TEXTS = {
     "English": "en-pride-and-prejudice.txt",
     "Wikitext": "wikitext2-test.txt",
@@ -30,6 +29,7 @@ TEXTS = {
     "Code": None,
 }
 DOCUMENT_SIZE = 4096
+OUR_TURNS = 4  # in a round: a pass on two threads is so short that three runs have no steady median
 SPACES = r"\s+(?!\S)|\s+"
 CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
 GPT2_PATTERN = CONTRACTIONS + r"| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|" + SPACES
@@ -45,7 +45,7 @@ def write_missing_files(folder: Path) -> None:
     import tokenizers as hf
 
     folder.mkdir(parents=True, exist_ok=True)
-    source = DATA / "tokenizers"
+    source = common.test_data("tokenizers")
     bert = hf.BertWordPieceTokenizer(str(source / "bert-base-uncased" / "vocab.txt"))
     bert.save(str(folder / "bert.json"))
     files = (str(source / "qwen2.5" / name) for name in ("vocab.json", "merges.txt"))
@@ -63,7 +63,7 @@ def write_missing_files(folder: Path) -> None:
 
 
 def subjects() -> dict[str, Files]:
-    made, source = common.CACHE / "tokenizers", DATA / "tokenizers"
+    made, source = common.CACHE / "tokenizers", common.test_data("tokenizers")
     if not (made / "qwen.json").exists():
         write_missing_files(made)
     return {
@@ -81,7 +81,7 @@ def subjects() -> dict[str, Files]:
 def documents(name: str) -> list[str]:
     """The text in documents of about 4 KB, cut at line ends."""
     if file := TEXTS[name]:
-        data = (DATA / "text" / file).read_bytes()
+        data = common.test_data("text", file).read_bytes()
     else:
         sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
         data = b"".join(path.read_bytes() for path in sources)[:1_500_000]
@@ -144,8 +144,9 @@ def measure(
     loaders: dict[str, Loader], files: Files, text: str, options: argparse.Namespace
 ) -> dict[str, Run]:
     """The medians of the contenders that give the reference's ids. They take turns."""
-    entries = [(name, load, 1) for name, load in loaders.items()]
-    entries.append(("threads", loaders["loquo"], options.threads))
+    entries = [(name, load, 1) for name, load in loaders.items() if name != "loquo"]
+    ours = [("loquo", loaders["loquo"], 1), ("threads", loaders["loquo"], options.threads)]
+    entries += ours * OUR_TURNS
     runs: dict[str, list[Run]] = {name: [] for name, _, _ in entries}
     for _ in range(options.rounds):
         for name, load, threads in entries:
@@ -213,8 +214,6 @@ def loading_table(results: dict[str, dict[str, dict[str, Run]]]) -> str:
 
 def main() -> None:
     options = common.parser(__doc__).parse_args()
-    if not DATA.is_dir():
-        sys.exit(f"{DATA} is missing: LOQUO_TEST_DATA names the folder of texts and tokenizers")
     loaders = {contender.__name__: contender() for contender in CONTENDERS}
     results: dict[str, dict[str, dict[str, Run]]] = {}
     for subject, files in subjects().items():
@@ -227,7 +226,7 @@ def main() -> None:
         "again": speed_table(results, lambda run: run.again),
         "loading": loading_table(results),
         "machine": f"{common.machine(options.threads)} for the gain from threads, otherwise one. "
-        f"Runs of each contender: {options.rounds}.",
+        f"Runs of each peer: {options.rounds}; of loquo: {options.rounds * OUR_TURNS}.",
     }
     for name, section in sections.items():
         common.publish(options, name, section, PAGE)
