@@ -79,7 +79,8 @@ def test_an_offset_that_all_words_share_costs_no_accuracy(precision, tmp_path):
         given = [{"input_ids": list(range(3, 60))}]
         return rows("score", folder, "--precision", precision, stdin=given)[0]["logprobs"]
 
-    np.testing.assert_allclose(logprobs(16), logprobs(0), atol=0.02)
+    for offset in (16, -64):
+        np.testing.assert_allclose(logprobs(offset), logprobs(0), atol=0.02)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

@@ -4,8 +4,8 @@ enum { SAMPLED_ROWS = 256 };
 
 /* For each input channel, over a sample of a matrix's rows. */
 typedef struct channel_moments {
-    float *means;
-    float *squares; /* about the center, if the matrix has one */
+    float *means;   /* NULL unless they are the matrix's center */
+    float *squares; /* about the center, if there is one */
     float *row;     /* scratch */
 } channel_moments;
 
@@ -15,26 +15,32 @@ typedef struct survey {
     channel_moments *moments; /* blank for a matrix that needs none */
 } survey;
 
+/* The mean of the sampled rows, or of their squares about `center`, which may be NULL. */
+static void average_rows(const kernels *set, const weight *view, bool squared, const float *center,
+                         float *row, float *mean) {
+    size_t count = min_size(view->rows, SAMPLED_ROWS);
+    for (size_t i = 0; i < count; i++) {
+        read_weights(set, view, i * view->rows / count, 0, view->columns, row);
+        for (size_t k = 0; center && k < view->columns; k++) row[k] -= center[k];
+        set->combine(&(combination){1,
+                                    view->columns,
+                                    {row},
+                                    .factor = {squared ? row : NULL},
+                                    .addend = {mean},
+                                    .output = mean});
+    }
+    set->scale(mean, view->columns, 1 / (float)count, mean);
+}
+
+/* Two passes, since a large mean would cancel most digits of the squares. */
 static void survey_matrix(void *context, size_t index, size_t thread) {
     (void)thread;
     const survey *job = context;
     channel_moments found = job->moments[index];
     if (!found.row) return;
     const weight *view = job->matrices[index].source;
-    size_t count = min_size(view->rows, SAMPLED_ROWS);
-    for (size_t i = 0; i < count; i++) {
-        read_weights(job->set, view, i * view->rows / count, 0, view->columns, found.row);
-        combination sum = {
-            1, view->columns, {found.row}, .addend = {found.means}, .output = found.means};
-        job->set->combine(&sum);
-        sum.factor.data = found.row;
-        sum.addend.data = sum.output = found.squares;
-        job->set->combine(&sum);
-    }
-    job->set->scale(found.means, view->columns, 1 / (float)count, found.means);
-    job->set->scale(found.squares, view->columns, 1 / (float)count, found.squares);
-    for (size_t k = 0; job->matrices[index].center && k < view->columns; k++)
-        found.squares[k] = fmaxf(0, found.squares[k] - found.means[k] * found.means[k]);
+    if (found.means) average_rows(job->set, view, false, NULL, found.row, found.means);
+    average_rows(job->set, view, true, found.means, found.row, found.squares);
     weight_release_rows(view, 0, view->rows);
 }
 
@@ -103,12 +109,11 @@ static bool condition(const graph *network, survey *job, pool *workers, matrix *
             !(i == head ? rounds(packed) : panel_is_integer(packed->format)))
             continue;
         size_t depth = packed->source->columns;
-        *moments =
-            (channel_moments){arena_new(i == head ? memory : scratch, float, depth),
-                              arena_new(scratch, float, depth), arena_new(scratch, float, depth)};
-        if (!moments->means || !moments->squares || !moments->row) return false;
+        moments->squares = arena_new(scratch, float, depth);
+        moments->row = arena_new(scratch, float, depth);
         // Embeddings share a large mean, which would use up the bits that tell words apart.
-        if (i == head) packed->center = moments->means;
+        if (i == head) packed->center = moments->means = arena_new(memory, float, depth);
+        if (!moments->squares || !moments->row || (i == head && !moments->means)) return false;
     }
     pool_run(workers, network->weights.count, survey_matrix, job);
     for (value i = 1; i < network->nodes.count; i++) {
