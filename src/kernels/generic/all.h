@@ -42,7 +42,8 @@ DEFINE_PACK(pack_int8, PANEL_INT8)
 DEFINE_PACK(pack_int6, PANEL_INT6)
 DEFINE_PACK(pack_int4, PANEL_INT4)
 
-#define MULTIPLY_EXPANDED (SHORT_SUM(PANEL_INT4) ? multiply_coarse_int8 : multiply_int8)
+#define MULTIPLY_EXPANDED \
+    (SHORT_SUM(PANEL_INT4) == SHORT_SUM(PANEL_INT8) ? multiply_int8 : multiply_coarse_int8)
 
 #define GENERIC_KERNELS                                                                       \
     {                                                                                         \
