@@ -106,8 +106,8 @@ TEST(activations_and_exp_are_accurate) {
             twin.combine(&(combination){1, 1, {&x}, .activate = kind, .output = &y});
             assert_close(y, activated(kind, x), 3e-7 * fmin(1, fabsf(x)) + 3e-7 * fabsf(y));
         }
-        if (fabsf(x) < 87)
-            assert_close(twin.exponentiate(&x, 1, 0, 1, NULL), exp(x), 2e-7 * exp(x));
+        double power = exp((double)x);
+        if (fabsf(x) < 87) assert_close(twin.exponentiate(&x, 1, 0, 1, NULL), power, 2e-7 * power);
     }
 }
 

@@ -56,7 +56,8 @@ TEST(angles_match_transformers_out_to_position_131072) {
         lq_rotary_table(rotary, positions, COUNT_OF(positions), 0, table);
         for (size_t i = 0; i < COUNT_OF(positions) * info->width; i++) {
             float frequency = (float)json_number(&frequencies->items[i % frequencies->count]);
-            assert_near(table[i], (float)positions[i / info->width] * frequency, 1e-6);
+            size_t row = i / info->width;
+            assert_near(table[i], (float)positions[row] * frequency, 1e-6);
         }
         lq_rotary_close(rotary);
     }
