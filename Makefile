@@ -55,7 +55,8 @@ test: build-release
 
 test-sanitize: build-sanitize
 	ctest --preset sanitize -j $(JOBS)
-	LOQUO_COMMAND="'$(CURDIR)/build/sanitize/loquo'" $(PYTEST) -m 'not exhaustive and not native'
+	LOQUO_COMMAND="'$(CURDIR)/build/sanitize/loquo'" $(PYTEST) $(SANITIZE_OPTIONS) \
+	    -m 'not exhaustive and not native'
 
 test-threads: configure-threads
 	cmake --build --preset threads -j $(JOBS)

@@ -1,3 +1,4 @@
+import collections
 import os
 
 import pytest
@@ -10,3 +11,20 @@ os.environ.setdefault("UBSAN_OPTIONS", "exitcode=99:print_stacktrace=1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thin", action="store_true", help="run one in seven cases of each sweep")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Seven shares no factor with the length of a sweep's lists, so each value gets a turn."""
+    seen = collections.Counter()
+
+    def is_kept(item):
+        seen[item.function] += 1
+        return not item.get_closest_marker("sweep") or seen[item.function] % 7 == 1
+
+    if config.getoption("thin"):
+        items[:] = filter(is_kept, items)

@@ -36,6 +36,7 @@ def output(case, job, *options, count=40, **how):
 
 @each_job
 @pytest.mark.parametrize("precision", ["exact", "bf16", "int8", "int4"])
+@pytest.mark.sweep
 def test_batch_threads_and_chunks_change_nothing(case, job, precision):
     job = [*job, "--precision", precision]
     wanted = output(case, job, "--batch-size", 1, "--threads", 1)
@@ -45,6 +46,7 @@ def test_batch_threads_and_chunks_change_nothing(case, job, precision):
 
 @pytest.mark.cross
 @each_job
+@pytest.mark.sweep
 def test_kernel_sets_and_cpu_families_change_nothing(case, job):
     count = 3 if EMULATED else 12
     wanted = output(case, job, count=count, command=NATIVE)
@@ -53,6 +55,7 @@ def test_kernel_sets_and_cpu_families_change_nothing(case, job):
 
 
 @pytest.mark.parametrize(("task", "length"), [("sst2", 128), ("mrpc", 48)])
+@pytest.mark.sweep
 def test_the_forks_own_logits(task, length):
     wanted = np.load(data("albert-fork", "expected", f"{task}-seq{length}.npz"))["logits"]
     options = ["--data-dir", data("glue", task), "--task", task, "--max_seq_length", length]

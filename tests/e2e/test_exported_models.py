@@ -39,6 +39,7 @@ def check(case, folder, longest=None):
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("shapes", ["dynamic", "fixed"])
+@pytest.mark.sweep
 def test_matches_transformers_without_the_checkpoint(case, shapes, tmp_path):
     checkpoint, out = tiny.checkpoint(case, tmp_path), tmp_path / "out"
     longest = exports.LONGEST_FIXED.get(case) if shapes == "fixed" else None
@@ -71,6 +72,7 @@ def ragged(count, longest, seed=0):
         ("t5", fixed(52, 4), "200KB"),
     ],
 )
+@pytest.mark.sweep
 def test_rows_may_join_leave_be_chunked_and_be_evicted(case, shape, cache, tmp_path):
     checkpoint, out = tiny.checkpoint(case, tmp_path), tmp_path / "out"
     export(checkpoint, out, *shape)
@@ -110,6 +112,7 @@ def test_a_failed_verification_writes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("batch", [1, 7])
+@pytest.mark.sweep
 def test_gnmt_searches_greedily_in_its_graph(batch, tmp_path):
     expected = json.loads((FIXTURES / "gnmt" / "expected.json").read_text())
     export(GNMT, tmp_path, *fixed(20, batch), "--verify")

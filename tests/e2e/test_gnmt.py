@@ -58,6 +58,7 @@ def scored(beams, *options, given=SOURCES, **how):
 
 @pytest.mark.parametrize("precision", ["exact", "bf16", "int8", "int4"])
 @pytest.mark.parametrize("beams", [1, 5])
+@pytest.mark.sweep
 def test_batch_threads_chunks_and_eviction_change_nothing(beams, precision):
     wanted = scored(beams, "--precision", precision, "--batch-size", 1, "--threads", 1)
     for options in [

@@ -37,6 +37,7 @@ def assert_same_bits(folder, given, *job):
 @pytest.mark.parametrize("choice", [["--greedy"], ["--temperature", 0.3, "--seed", 1]])
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("case", ["gpt2", "gpt_bigcode", "llama", "t5"])
+@pytest.mark.sweep
 def test_batches_threads_reuse_and_guesses_change_nothing(case, precision, choice, tmp_path):
     job = ["--precision", precision, "--max-new-tokens", 30, "--ignore-eos", *choice]
     assert_same_bits(tiny.checkpoint(case, tmp_path), repetitive_rows(30, 70), *job)
@@ -44,6 +45,7 @@ def test_batches_threads_reuse_and_guesses_change_nothing(case, precision, choic
 
 @pytest.mark.parametrize("precision", ["exact", "int8"])
 @pytest.mark.parametrize("window", [None, 5, 600])
+@pytest.mark.sweep
 def test_attention_over_several_spans_of_keys(window, precision, tmp_path):
     """The longest row crosses from its second span of 512 keys to its third while it decodes."""
     folder = tiny.checkpoint(

@@ -231,6 +231,7 @@ def test_a_packed_document_scores_as_it_does_alone(case, out, tmp_path):
         ("stsb", ["--task", "sts-b"], 32),
     ],
 )
+@pytest.mark.sweep
 def test_the_albert_forks_tree(folder, task, length, out):
     wanted = np.load(data("albert-fork", "expected", f"{folder}-seq{length}.npz"))
     count = len(wanted["label"])

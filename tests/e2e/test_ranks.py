@@ -46,6 +46,7 @@ def last_rank(launcher):
         *(pytest.param(command, [1, 2, 3], marks=pytest.mark.exhaustive) for command in JOBS),
     ],
 )
+@pytest.mark.sweep
 def test_any_number_of_ranks_gives_the_same_bytes(tmp_path, command, counts):
     job = Job(command, tmp_path, 20_000 if command in ("tokenize", "prepare") else 600)
     job.run()

@@ -53,6 +53,7 @@ each_job = pytest.mark.parametrize(
 
 
 @each_job
+@pytest.mark.sweep
 def test_batch_threads_and_chunks_change_nothing(case, job, folder_of):
     folder = folder_of(case)
     wanted = output(folder, job, *PLAINEST)
@@ -65,6 +66,7 @@ def test_batch_threads_and_chunks_change_nothing(case, job, folder_of):
 
 @pytest.mark.cross
 @each_job
+@pytest.mark.sweep
 def test_kernel_sets_and_cpu_families_change_nothing(case, job, folder_of):
     """Under qemu, the wanted output still comes from this machine's own build."""
     folder, rows = folder_of(case), ROWS[: 3 if EMULATED else 12]

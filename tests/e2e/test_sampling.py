@@ -24,6 +24,7 @@ def first_tokens(folder, *options, draws=DRAWS):
 
 
 @pytest.mark.parametrize("case", FIXTURE["cases"], ids=lambda case: str(case["settings"]))
+@pytest.mark.sweep
 def test_draws_follow_the_odds(case):
     drawn = Counter(first_tokens(tiny.MODELS / "llama", "--sample", *flags(case["settings"])))
     due = {int(token): DRAWS * chance for token, chance in case["odds"].items()}

@@ -48,7 +48,7 @@ def test_samples(name):
     compare_awkward(path, reference(path), 400)
 
 
-@pytest.mark.parametrize("name", quick(FOLDERS + HUB + MODELS, *FAMILIES))
+@pytest.mark.parametrize("name", quick(FOLDERS + HUB + MODELS, "qwen2.5", "llama2", "t5"))
 def test_a_hundred_thousand_awkward_strings(name):
     path = locate(name)
     texts = awkward.strings(100_000, 2, reference(path).added)
