@@ -126,7 +126,7 @@ def main() -> None:
     options = common.parser(__doc__).parse_args()
     for name, part in {"speculation": speculation, "start": start_up, "memory": memory}.items():
         if re.search(options.only, name):
-            common.publish(options, name, part(options))
+            common.publish(options, name, f"{part(options)}\n\n{common.machine(options.threads)}.")
 
 
 if __name__ == "__main__":
