@@ -128,7 +128,7 @@ CELL_COLUMNS = ["Work", "Precision", "loquo", "Best peer", "Its rate", "Ratio", 
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
