@@ -75,9 +75,11 @@ test-install: deb wheel-env
 	@scripts/system-packages install
 	build/wheel-env/bin/python -m pytest --quiet $(SELECTION) tests/install
 
+# Optimising would take longer than a brief run does.
+fuzz: CONFIGURE_OPTIONS = -DCMAKE_BUILD_TYPE=$(if $(filter 0,$(FUZZ_SECONDS)),Debug,Release)
 fuzz:
 	@scripts/system-packages fuzz python
-	$(MAKE) --no-print-directory build-fuzz
+	$(MAKE) --no-print-directory CONFIGURE_OPTIONS=$(CONFIGURE_OPTIONS) build-fuzz
 	python3 tests/fuzz/run.py --jobs $(JOBS) --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 coverage: build-coverage
@@ -122,4 +124,4 @@ build-%: configure-%
 
 configure-%:
 	@scripts/system-packages build
-	cmake --preset $* --log-level=WARNING >/dev/null
+	cmake --preset $* $(CONFIGURE_OPTIONS) --log-level=WARNING >/dev/null

@@ -46,11 +46,13 @@ def real(request):
     return folder, checkpoints.load(folder), tokenizer_file(folder)
 
 
-def test_64_greedy_tokens_of_20_prompts(real):
+@pytest.mark.parametrize("count", [5, pytest.param(20, marks=pytest.mark.exhaustive)])
+def test_64_greedy_tokens_of_each_prompt(real, count):
     folder, model, tokenizer = real
+    prompts = PROMPTS[:: -len(PROMPTS) // count]
     options = ["--greedy", "--ignore-eos", "--max-new-tokens", 64]
-    results = rows("generate", folder, *options, stdin=[{"text": text} for text in PROMPTS])
-    for text, result in zip(PROMPTS, results, strict=True):
+    results = rows("generate", folder, *options, stdin=[{"text": text} for text in prompts])
+    for text, result in zip(prompts, results, strict=True):
         assert len(result["ids"]) == 64
         assert_greedy(model, tokenizer.encode(text).ids, result, 1e-3)
         assert result["text"] == tokenizer.decode(result["ids"], skip_special_tokens=True)
