@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include "base/huge.h"
 #include "base/size.h"
 
 #include <stdalign.h>
@@ -7,13 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FIRST_BLOCK = 1 << 10, LARGEST_BLOCK = 1 << 20 };
-
 typedef struct arena_block {
     struct arena_block *older;
     size_t size;
     alignas(max_align_t) char bytes[];
 } arena_block;
+
+enum { FIRST_BLOCK = 1 << 10, LARGEST_BLOCK = HUGE_PAGE - sizeof(arena_block) };
 
 static void *take(arena *memory, size_t size, size_t alignment) {
     if (size > PTRDIFF_MAX / 2) return NULL;
@@ -22,7 +23,7 @@ static void *take(arena *memory, size_t size, size_t alignment) {
     if (!block || at + size > block->size) {
         size_t next = block ? min_size(2 * block->size, LARGEST_BLOCK) : FIRST_BLOCK;
         next = max_size(next, size);
-        block = malloc(sizeof *block + next);
+        block = (next < LARGEST_BLOCK ? malloc : huge_alloc)(sizeof *block + next);
         if (!block) return NULL;
         block->older = memory->blocks;
         block->size = next;

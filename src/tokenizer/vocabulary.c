@@ -1,7 +1,7 @@
 #include "tokenizer/vocabulary.h"
 
+#include "base/huge.h"
 #include "base/size.h"
-#include "tokenizer/huge.h"
 
 /* A slot keeps an entry's place in its low bits. The rest rule out most other tokens unread. */
 enum { PLACE_MASK = 2 * MAX_TOKEN_IDS - 1 };

@@ -2,10 +2,10 @@
  * that streams its weights would otherwise wait on the TLB. A zeroed region is empty. */
 #pragma once
 
+#include "base/huge.h"
+
 #include <stdbool.h>
 #include <stddef.h>
-
-enum { HUGE_PAGE = 2 << 20 };
 
 typedef struct region {
     char *data;

@@ -1,7 +1,7 @@
 /* Merging: again and again, the best pair of neighbours becomes one symbol. */
 #include "tokenizer/model/model.h"
 
-#include "tokenizer/huge.h"
+#include "base/huge.h"
 #include "tokenizer/scan/scan.h"
 
 enum { NO_RANK = MAX_MERGES, FEW_SYMBOLS = 64, AHEAD = 16 };

@@ -2,8 +2,8 @@
  * encoding of its own text. */
 #include "tokenizer/model/model.h"
 
+#include "base/huge.h"
 #include "base/utf8.h"
-#include "tokenizer/huge.h"
 
 enum { LEAST_BITS = 10, MOST_BITS = 19, SLOTS_PER_TOKEN = 5, MOST_TRIED = 1 << 15, AHEAD = 16 };
 

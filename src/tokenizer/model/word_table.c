@@ -1,6 +1,6 @@
 #include "tokenizer/model/word_table.h"
 
-#include "tokenizer/huge.h"
+#include "base/huge.h"
 
 #include <stdlib.h>
 

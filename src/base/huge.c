@@ -1,4 +1,4 @@
-#include "tokenizer/huge.h"
+#include "base/huge.h"
 
 #include "base/size.h"
 
@@ -6,14 +6,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE_SIZE = 2 << 20 };
+enum { CACHE_LINE = 64 };
 
 void *huge_alloc(size_t size) {
     if (size > SIZE_MAX / 4) return NULL;
-    size_t alignment = size >= HUGE_PAGE_SIZE / 4 ? HUGE_PAGE_SIZE : CACHE_LINE;
+    size_t alignment = size >= HUGE_PAGE / 4 ? HUGE_PAGE : CACHE_LINE;
     size = round_up(max_size(size, 1), alignment);
     void *memory = aligned_alloc(alignment, size);
-    if (memory && alignment == HUGE_PAGE_SIZE) madvise(memory, size, MADV_HUGEPAGE);
+    if (memory && alignment == HUGE_PAGE) madvise(memory, size, MADV_HUGEPAGE);
     return memory;
 }
 
