@@ -8,13 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { FIRST_BLOCK = 1 << 10, LARGEST_BLOCK = 4 * HUGE_PAGE };
+
 typedef struct arena_block {
     struct arena_block *older;
     size_t size;
     alignas(max_align_t) char bytes[];
 } arena_block;
-
-enum { FIRST_BLOCK = 1 << 10, LARGEST_BLOCK = HUGE_PAGE - sizeof(arena_block) };
 
 static void *take(arena *memory, size_t size, size_t alignment) {
     if (size > PTRDIFF_MAX / 2) return NULL;
@@ -23,8 +23,9 @@ static void *take(arena *memory, size_t size, size_t alignment) {
     if (!block || at + size > block->size) {
         size_t next = block ? min_size(2 * block->size, LARGEST_BLOCK) : FIRST_BLOCK;
         next = max_size(next, size);
-        block = (next < LARGEST_BLOCK ? malloc : huge_alloc)(sizeof *block + next);
+        block = malloc(sizeof *block + next);
         if (!block) return NULL;
+        huge_advise(block->bytes, next);
         block->older = memory->blocks;
         block->size = next;
         memory->blocks = block;

@@ -8,12 +8,18 @@
 
 enum { CACHE_LINE = 64 };
 
+void huge_advise(void *memory, size_t size) {
+    size_t lead = round_up((uintptr_t)memory, HUGE_PAGE) - (uintptr_t)memory;
+    if (size >= lead + HUGE_PAGE)
+        madvise((char *)memory + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 void *huge_alloc(size_t size) {
     if (size > SIZE_MAX / 4) return NULL;
     size_t alignment = size >= HUGE_PAGE / 4 ? HUGE_PAGE : CACHE_LINE;
     size = round_up(max_size(size, 1), alignment);
     void *memory = aligned_alloc(alignment, size);
-    if (memory && alignment == HUGE_PAGE) madvise(memory, size, MADV_HUGEPAGE);
+    if (memory) huge_advise(memory, size);
     return memory;
 }
 

@@ -6,7 +6,9 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
-/* As malloc, but aligned to a cache line at least. */
+/* Asks for the huge pages that lie wholly inside memory that is already allocated. */
+void huge_advise(void *memory, size_t size);
+/* As malloc, but aligned to a cache line at least. A large size is rounded up to huge pages. */
 void *huge_alloc(size_t size);
 /* The same, zeroed. */
 void *huge_zeroed(size_t size);

@@ -14,7 +14,7 @@ TEST(sizes_saturate) {
 }
 
 TEST(an_arena_gives_aligned_zeros_even_after_reuse) {
-    static char zeros[8 << 20];
+    static char zeros[32 << 20];
     arena memory = {0};
     for (int round = 0; round < 2; round++) {
         for (size_t size = 0; size < sizeof zeros; size = 3 * size + 1) {
