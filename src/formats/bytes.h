@@ -23,7 +23,7 @@ static inline span take_bytes(cursor *in, uint64_t size) {
 static inline uint64_t take_number(cursor *in, size_t size) {
     uint64_t value = 0;
     span bytes = take_bytes(in, size);
-    memcpy(&value, bytes.data, bytes.size);
+    if (bytes.size) memcpy(&value, bytes.data, size); // a constant size makes this one load
     return value;
 }
 
