@@ -160,7 +160,7 @@ def measure(name: str, scratch: Path, threads: int, rounds: int) -> list[list[st
     racing = {
         who: partial(exports_a_second, export, scratch / who) for who, export in exporters.items()
     }
-    rates = common.race(racing, 1)  # PyTorch takes too long to repeat, and the gap is wide
+    rates = common.race(racing, rounds)
     sessions = {who: open_graph(scratch / who, threads) for who in exporters}
     for feed in subject.works.values():
         ours, *theirs = (session.run(None, feed)[0] for session in sessions.values())
@@ -193,7 +193,7 @@ def main() -> None:
                 rows += measure(name, Path(scratch), options.threads, options.rounds)
     columns = ["Model", "Work", "loquo, ms", *(f"{peer}, ms" for peer in PEERS), "Speed ratio"]
     versions = f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}"
-    caption = f"{common.machine(options.threads)}; {versions}."
+    caption = f"{common.machine(options.threads)}; {versions}. Runs of each: {options.rounds}."
     common.publish(options, "export", f"{common.table(columns, rows)}\n\n{caption}", PAGE)
 
 
