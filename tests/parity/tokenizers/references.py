@@ -85,8 +85,12 @@ class SentencePiece:
         return self.model.encode(texts, num_threads=1)
 
     def decode(self, rows, skip=False):
-        kept = [[i for i in ids if not skip or not self.model.is_unknown(i)] for ids in rows]
+        # The library can't skip. transformers drops the ids first, which joins the bytes around.
+        kept = [[i for i in ids if not (skip and self.is_special(i))] for ids in rows]
         return [self.model.decode(ids) for ids in kept]
+
+    def is_special(self, token_id):
+        return self.model.is_unknown(token_id) or self.model.is_control(token_id)
 
 
 def locate(name):

@@ -55,6 +55,21 @@ def test_a_hundred_thousand_awkward_strings(name):
     same(texts, encode(path, texts), reference(path).encode(texts))
 
 
+@pytest.mark.parametrize("name", ["llama2", "mistral-v0.3"])
+def test_a_special_token_inside_a_character(name):
+    path = locate(f"{name}/tokenizer.model")
+    pieces = reference(path)
+    rows = []
+    for character in "é\ufe77\U0001f9a9":
+        ids = [pieces.model.piece_to_id(f"<0x{byte:02X}>") for byte in character.encode()]
+        for special in filter(pieces.is_special, range(12)):
+            rows += [[*ids[:at], special, *ids[at:]] for at in range(len(ids) + 1)]
+    same(rows, decode(path, rows), pieces.decode(rows))
+    skipped = reference(locate(name)).decode(rows, skip=True)
+    same(rows, decode(path, rows, "--skip-special-tokens"), skipped)
+    same(rows, pieces.decode(rows, skip=True), skipped)
+
+
 @exhaustive
 @pytest.mark.parametrize("name", FOLDERS + HUB + MODELS)
 def test_whole_documents(name):
