@@ -986,6 +986,17 @@ LQ_API void lq_rotary_apply(const lq_rotary *rotary, const float *table, size_t 
 LQ_API lq_status lq_rotary_slice(size_t length, size_t ring_size, size_t ulysses_size, size_t rank,
                                  int64_t *positions, lq_error *error);
 
+/* ---- Architectures --------------------------------------------------------------------------- */
+
+/* A kind of model that this build opens. */
+typedef struct lq_architecture {
+    const char *name; /* as a config's model_type */
+    unsigned tasks;   /* bit (1 << task) for each that a checkpoint with the right head can do */
+} lq_architecture;
+
+/* In no set order, and NULL past the last. What it gives is never freed. */
+LQ_API const lq_architecture *lq_get_architecture(size_t index);
+
 /* ---- The machine ----------------------------------------------------------------------------- */
 
 /* The CPU or a GPU. What does not apply is 0 or empty. */

@@ -14,7 +14,7 @@ from loquo.errors import (
 )
 from loquo.exporting import export
 from loquo.factory import Tokenizer
-from loquo.machine import devices, selftest
+from loquo.machine import architectures, devices, selftest
 from loquo.model import Model, Result
 from loquo.pipelines import pipeline
 from loquo.rotary import RotaryEmbedding
@@ -37,6 +37,7 @@ __all__ = [
     "RotaryEmbedding",
     "Tokenizer",
     "UnsupportedError",
+    "architectures",
     "devices",
     "export",
     "pipeline",

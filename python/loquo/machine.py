@@ -1,10 +1,22 @@
-"""Listing and checking the devices that models run on."""
+"""What this build opens, and the devices that it runs on."""
 
+import itertools
 import json
 from typing import Any
 
 from loquo._native import Options, call, choice, ffi, lib
+from loquo._requests import TASKS
 from loquo.model import PRECISIONS, Precision
+
+
+def architectures() -> dict[str, list[str]]:
+    """The tasks of each architecture that opens, by its model_type."""
+    listed = itertools.takewhile(bool, map(lib.lq_get_architecture, itertools.count()))
+    found = {ffi.string(known.name).decode(): known.tasks for known in listed}
+    return {
+        name: [task for task, bit in TASKS.items() if found[name] >> bit & 1]
+        for name in sorted(found)
+    }
 
 
 def devices() -> list[dict[str, str | int]]:

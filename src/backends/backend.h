@@ -87,6 +87,7 @@ typedef enum snapshot_kind {
     SNAPSHOT_DRAFT,  /* before drafted tokens; it lasts until the next rewind */
     SNAPSHOT_CHUNK,  /* before the latest chunk of the prompt */
     SNAPSHOT_BRANCH, /* where the prompt parted from an earlier one */
+    SNAPSHOT_TURN,   /* after a conversation's last message, before the answer's opening */
     SNAPSHOT_PROMPT, /* after the prompt */
     SNAPSHOT_KINDS
 } snapshot_kind;

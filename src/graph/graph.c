@@ -68,6 +68,12 @@ unsigned graph_heads(const graph *model) {
     return heads;
 }
 
+bool graph_is_recurrent(const graph *model) {
+    for (state_id id = 1; id < model->states.count; id++)
+        if (model->states.items[id].kind == STATE_RECURRENT) return true;
+    return false;
+}
+
 value_id graph_uncached(const graph *model, value_id x) {
     const graph_node *subject = &model->nodes.items[x];
     return subject->kind == OP_CACHE ? subject->inputs[0] : x;

@@ -195,6 +195,8 @@ lq_status graph_check_nodes(const graph *model, node_check *check, lq_error *err
 bool graph_has(const graph *model, head_kind head);
 /* Bit (1 << head) for each that it has. */
 unsigned graph_heads(const graph *model);
+/* Whether it has a STATE_RECURRENT. */
+bool graph_is_recurrent(const graph *model);
 /* The first node of this kind on this side, or none. */
 value_id graph_find(const graph *model, op_kind kind, token_side tokens);
 /* What an OP_CACHE node stores; any other value itself. */

@@ -82,4 +82,8 @@ static bool is_fork(builder *b) {
 }
 
 const architecture albert_architectures[] = {
-    {.name = "albert", .build = build_albert}, {"albert-fork", build_fork, is_fork}, {0}};
+    ENCODER("albert", build_albert),
+    {.listed = {.name = "albert-fork", .tasks = ENCODER_TASKS},
+     .build = build_fork,
+     .recognizes = is_fork},
+    {0}};

@@ -17,4 +17,4 @@ static void build(builder *b) {
     set_head(b, HEAD_CLASSES, x, ROWS_FIRST);
 }
 
-const architecture bert_architectures[] = {{.name = "bert", .build = build}, {0}};
+const architecture bert_architectures[] = {ENCODER("bert", build), {0}};

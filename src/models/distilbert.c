@@ -31,4 +31,4 @@ static void build(builder *b) {
     set_head(b, HEAD_CLASSES, x, ROWS_FIRST);
 }
 
-const architecture distilbert_architectures[] = {{.name = "distilbert", .build = build}, {0}};
+const architecture distilbert_architectures[] = {ENCODER("distilbert", build), {0}};

@@ -26,4 +26,4 @@ static void build_glm4(builder *b) {
 }
 
 const architecture glm_architectures[] = {
-    {.name = "glm", .build = build_glm}, {.name = "glm4", .build = build_glm4}, {0}};
+    DECODER("glm", build_glm), DECODER("glm4", build_glm4), {0}};

@@ -129,4 +129,7 @@ static bool recognizes(builder *b) {
            (json_is(type, JSON_STRING) && span_is(type->string, "gnmt"));
 }
 
-const architecture gnmt_architectures[] = {{"gnmt", build, recognizes}, {0}};
+const architecture gnmt_architectures[] = {{.listed = {.name = "gnmt", .tasks = TRANSLATOR_TASKS},
+                                            .build = build,
+                                            .recognizes = recognizes},
+                                           {0}};

@@ -105,4 +105,4 @@ static void build_big_code(builder *b) {
 }
 
 const architecture gpt2_architectures[] = {
-    {.name = "gpt2", .build = build_gpt2}, {.name = "gpt_bigcode", .build = build_big_code}, {0}};
+    DECODER("gpt2", build_gpt2), DECODER("gpt_bigcode", build_big_code), {0}};

@@ -15,4 +15,4 @@ static void build_mistral(builder *b) {
 }
 
 const architecture llama_architectures[] = {
-    {.name = "llama", .build = build_llama}, {.name = "mistral", .build = build_mistral}, {0}};
+    DECODER("llama", build_llama), DECODER("mistral", build_mistral), {0}};

@@ -23,4 +23,4 @@ static void build(builder *b) {
     llama_build(b, &model);
 }
 
-const architecture phi3_architectures[] = {{.name = "phi3", .build = build}, {0}};
+const architecture phi3_architectures[] = {DECODER("phi3", build), {0}};

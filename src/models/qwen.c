@@ -32,4 +32,4 @@ static void build_qwen3(builder *b) {
 }
 
 const architecture qwen_architectures[] = {
-    {.name = "qwen2", .build = build_qwen2}, {.name = "qwen3", .build = build_qwen3}, {0}};
+    DECODER("qwen2", build_qwen2), DECODER("qwen3", build_qwen3), {0}};

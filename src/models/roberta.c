@@ -35,6 +35,5 @@ static void build_xlm_roberta(builder *b) {
     build(b, 30522);
 }
 
-const architecture roberta_architectures[] = {{.name = "roberta", .build = build_roberta},
-                                              {.name = "xlm-roberta", .build = build_xlm_roberta},
-                                              {0}};
+const architecture roberta_architectures[] = {
+    ENCODER("roberta", build_roberta), ENCODER("xlm-roberta", build_xlm_roberta), {0}};

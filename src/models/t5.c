@@ -185,7 +185,9 @@ static void build_umt5(builder *b) {
     build(b, UMT5);
 }
 
-const architecture t5_architectures[] = {{.name = "t5", .build = build_t5},
-                                         {.name = "mt5", .build = build_mt5},
-                                         {.name = "umt5", .build = build_umt5},
+enum { T5_TASKS = TRANSLATOR_TASKS | 1 << LQ_TASK_EMBED };
+
+const architecture t5_architectures[] = {ARCHITECTURE("t5", T5_TASKS, build_t5),
+                                         ARCHITECTURE("mt5", T5_TASKS, build_mt5),
+                                         ARCHITECTURE("umt5", T5_TASKS, build_umt5),
                                          {0}};

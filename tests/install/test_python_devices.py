@@ -24,3 +24,8 @@ def test_selftest_refuses_what_it_lacks():
         loquo.selftest(filter="nothing")
     with pytest.raises(loquo.UnsupportedError, match="abacus"):
         loquo.selftest("abacus")
+
+
+def test_it_lists_the_commands_architectures():
+    listed = {row["architecture"]: sorted(row["tasks"]) for row in rows("models")}
+    assert {name: sorted(tasks) for name, tasks in loquo.architectures().items()} == listed

@@ -25,13 +25,24 @@ typedef struct builder {
     uint32_t layer; /* of the nodes that are being added */
 } builder;
 
+enum {
+    DECODER_TASKS = 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_SCORE,
+    ENCODER_TASKS = 1 << LQ_TASK_EMBED | 1 << LQ_TASK_CLASSIFY,
+    TRANSLATOR_TASKS = 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_TRANSLATE,
+};
+
 /* A file NAME.c in models/ defines `const architecture NAME_architectures[]`, ending in {0}. */
 typedef struct architecture {
-    const char *name; /* a config's model_type */
     void (*build)(builder *b);
+    lq_architecture listed;
     /* For a model that has no model_type of its own. These are asked first. */
     bool (*recognizes)(builder *b);
 } architecture;
+
+#define ARCHITECTURE(model_type, task_bits, function) \
+    { .listed = {.name = (model_type), .tasks = (task_bits)}, .build = (function) }
+#define DECODER(model_type, function) ARCHITECTURE(model_type, DECODER_TASKS, function)
+#define ENCODER(model_type, function) ARCHITECTURE(model_type, ENCODER_TASKS, function)
 
 /* A loop that ends early after a failure. */
 #define FOR_EACH_INDEX(b, i, count) for (size_t i = 0; (i) < (count) && (b)->status == LQ_OK; (i)++)

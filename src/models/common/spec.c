@@ -15,7 +15,7 @@ static const architecture *const families[] = {
 
 #define FOR_EACH_ARCHITECTURE(known)                               \
     for (size_t family = 0; family < COUNT_OF(families); family++) \
-        for (const architecture *(known) = families[family]; (known)->name; (known)++)
+        for (const architecture *(known) = families[family]; (known)->listed.name; (known)++)
 
 void *builder_alloc(builder *b, size_t count, size_t size) {
     if (b->status != LQ_OK) return NULL;
@@ -24,14 +24,11 @@ void *builder_alloc(builder *b, size_t count, size_t size) {
     return memory;
 }
 
-static lq_status refuse_architecture(span name, lq_error *error) {
-    buffer names = {0};
-    FOR_EACH_ARCHITECTURE(known) buffer_printf(&names, "%s%s", names.size ? ", " : "", known->name);
-    error_set(error, LQ_ERROR_UNSUPPORTED,
-              "unknown architecture \"%.*s\" in model_type; loquo knows %s", SPAN_ARGS(name),
-              buffer_string(&names));
-    buffer_free(&names);
-    return LQ_ERROR_UNSUPPORTED;
+const lq_architecture *lq_get_architecture(size_t index) {
+    FOR_EACH_ARCHITECTURE(known) {
+        if (index-- == 0) return &known->listed;
+    }
+    return NULL;
 }
 
 static lq_status read_model_type(builder *b, const architecture **found, lq_error *error) {
@@ -39,11 +36,13 @@ static lq_status read_model_type(builder *b, const architecture **found, lq_erro
     TRY(json_read_string(b->spec->source.config, "model_type", &name, error));
     if (!name.data) return fail(error, LQ_ERROR_FORMAT, "model_type is missing");
     FOR_EACH_ARCHITECTURE(known) {
-        if (known->recognizes || !span_is(name, known->name)) continue;
+        if (known->recognizes || !span_is(name, known->listed.name)) continue;
         *found = known;
         return LQ_OK;
     }
-    return refuse_architecture(name, error);
+    return fail(error, LQ_ERROR_UNSUPPORTED,
+                "unknown architecture \"%.*s\" in model_type; `loquo models` lists those that open",
+                SPAN_ARGS(name));
 }
 
 static lq_status choose_architecture(builder *b, const architecture **found, lq_error *error) {
@@ -60,7 +59,7 @@ static lq_status choose_architecture(builder *b, const architecture **found, lq_
 static lq_status describe(builder *b, lq_error *error) {
     const architecture *chosen = NULL;
     TRY(choose_architecture(b, &chosen, error));
-    b->spec->traits.architecture = chosen->name;
+    b->spec->traits.architecture = chosen->listed.name;
     chosen->build(b);
     // In transformers, this lets any decoder's tokens see those after them.
     if (graph_has(&b->spec->network, HEAD_LOGITS)) config_only_flag(b, "is_causal", true);
@@ -84,7 +83,7 @@ lq_status model_spec_open(const char *path, bool random_weights, model_spec *spe
 
 static bool is_recognized_by_tensors(span name) {
     FOR_EACH_ARCHITECTURE(known) {
-        if (known->recognizes && span_is(name, known->name)) return true;
+        if (known->recognizes && span_is(name, known->listed.name)) return true;
     }
     return false;
 }

@@ -163,6 +163,8 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     if (job_finished(job)) return LQ_OK;
 
     stream->prompt_length = stream->tokens.count;
+    for (size_t i = 0; i < stream->prompt_length; i++)
+        if (id_set_has(self->settings.end_ids, stream->tokens.items[i])) stream->turn_end = i + 1;
     stream->first_wanted = stream->tokens.count - 1;
     self->bounds = find_bounds(&self->settings, stream->tokens.count, limit);
     if (self->settings.max_new_tokens == 0) return generation_finish(job, LQ_FINISH_LENGTH, error);

@@ -23,7 +23,8 @@ void lane_drop_state(lq_job *job, lane *stream) {
     if (stream->state) sequences_of(job)->close(job->session, stream->state);
     stream->state = NULL;
     stream->tokens.count -= stream->drafts;
-    stream->fed = stream->drafts = stream->branch_point = stream->fork_point = 0;
+    stream->fed = stream->drafts = 0;
+    stream->branch_point = stream->turn_point = stream->fork_point = 0;
 }
 
 bool lane_continue(lq_job *job, lane *stream, int32_t id) {

@@ -12,12 +12,14 @@ typedef struct lane {
     id_list tokens;
     size_t first_wanted;  /* logits are wanted after this token, and after each later one */
     size_t prompt_length; /* for rotary embeddings: see rotary.h */
+    size_t turn_end;      /* just after the prompt's last end token, or 0 */
     bool idle;            /* it is not in use, as a beam that has ended */
     size_t drafts; /* how many of its last tokens are drafts; only a job's one lane has any */
     /* The scheduler's. It may drop a state to free cache, and feed the tokens anew. */
     sequence *state;
     size_t fed;
     size_t branch_point; /* if not 0, a chunk ends here, for SNAPSHOT_BRANCH */
+    size_t turn_point;   /* likewise, for SNAPSHOT_TURN */
     /* Without a state, it waits to fork this lane once that has fed their common tokens. */
     size_t leader;
     size_t fork_point; /* 0 until it is known */

@@ -128,6 +128,16 @@ static prefix_match find_match(const lq_scheduler *self, const lq_job *job, size
     return best;
 }
 
+/* Many templates drop an answer's opening and reasoning once the user speaks again, so the next
+ * prompt parts from this one just after its last message. A window has a page to spare for that,
+ * but a recurrent state needs a snapshot. One that it inherits is still the right one if nothing
+ * has been dropped since, as between calls of tools. */
+static size_t turn_point(const lq_scheduler *self, const lane *stream, const prefix_match *best) {
+    const lane *parent = best->parent;
+    bool inherits = parent && parent->turn_end && best->usable >= parent->prompt_length;
+    return graph_is_recurrent(&self->model->spec.network) && !inherits ? stream->turn_end : 0;
+}
+
 lq_status prefix_reuse(lq_scheduler *self, lq_job *job, bool *ready, lq_error *error) {
     *ready = true;
     if (job->lanes->state || job->lanes->idle || !reuses(self, job)) return LQ_OK;
@@ -139,6 +149,7 @@ lq_status prefix_reuse(lq_scheduler *self, lq_job *job, bool *ready, lq_error *e
     // What two rows share, a third is likely to. So this one stops there for a snapshot.
     if (best.passed >= best.usable + WORTH_A_STEP) stream->branch_point = best.passed;
     if (!*ready) return LQ_OK;
+    stream->turn_point = turn_point(self, stream, &best);
     if (stream->tokens.count >= WORTH_A_STEP) {
         job->listed = add_entry(self, stream, place);
         if (!job->listed) return fail_memory(error);
@@ -159,6 +170,7 @@ void prefix_snapshot(lq_scheduler *self, lq_job *job) {
     const lane *stream = job->lanes;
     if (!reuses(self, job) || !stream->fed || stream->fed > stream->prompt_length) return;
     snapshot_kind kind = stream->fed == stream->prompt_length  ? SNAPSHOT_PROMPT
+                         : stream->fed == stream->turn_point   ? SNAPSHOT_TURN
                          : stream->fed == stream->branch_point ? SNAPSHOT_BRANCH
                                                                : SNAPSHOT_CHUNK;
     self->sequences->snapshot(self->session, stream->state, kind);

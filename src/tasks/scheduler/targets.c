@@ -6,6 +6,7 @@
 static size_t longest_turn(const lq_job *job) {
     const lane *first = job_first_lane(job);
     size_t end = first->fed < first->branch_point ? first->branch_point : first->tokens.count;
+    if (first->fed < first->turn_point) end = min_size(end, first->turn_point);
     size_t count = min_size(end, forks_next(job)) - first->fed;
     return job->narrow_step ? min_size(count, job->narrow_step) : count;
 }
