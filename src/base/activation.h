@@ -8,5 +8,9 @@ typedef enum activation {
     ACTIVATION_GELU_TANH, /* the approximation */
     ACTIVATION_SILU,
     ACTIVATION_TANH,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_SOFTPLUS,
+    ACTIVATION_RELU_SQUARED,
+    ACTIVATION_QUICK_GELU, /* x · sigmoid(1.702 x) */
     ACTIVATIONS
 } activation;

@@ -1,6 +1,7 @@
 #include "formats/model_source.h"
 
 #include "base/file.h"
+#include "base/json_merge.h"
 #include "formats/foreign.h"
 
 lq_status model_source_locate(model_source *source, const char *path, lq_error *error) {
@@ -14,7 +15,12 @@ lq_status model_source_locate(model_source *source, const char *path, lq_error *
 lq_status model_source_read_config(model_source *source, lq_error *error) {
     if (!path_exists(source->config_path)) return LQ_OK;
     TRY(json_load(&source->memory, source->config_path, &source->config, error));
-    return json_expect(source->config, JSON_OBJECT, source->config_path, error);
+    TRY(json_expect(source->config, JSON_OBJECT, source->config_path, error));
+    // As in transformers, a larger model takes what it does not say from its text part.
+    const json *text = json_get(source->config, "text_config");
+    if (json_is(text, JSON_OBJECT))
+        source->config = json_merged(&source->memory, text, source->config);
+    return source->config ? LQ_OK : fail_memory(error);
 }
 
 lq_status model_source_open(model_source *source, const char *path, bool with_weights,

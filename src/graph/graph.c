@@ -74,6 +74,18 @@ bool graph_is_recurrent(const graph *model) {
     return false;
 }
 
+value_id graph_logits_layer(const graph *model) {
+    const graph_node *nodes = model->nodes.items;
+    value_id x = model->heads[HEAD_LOGITS].value;
+    while (nodes[x].kind == OP_AFFINE || nodes[x].kind == OP_ACTIVATE) x = nodes[x].inputs[0];
+    return nodes[x].kind == OP_LINEAR ? x : 0;
+}
+
+size_t graph_norm_size(const graph *model, const graph_node *norm) {
+    const weight *gain = &model->weights.items[norm->weights[0]];
+    return norm->norm.group ? norm->norm.group : gain->rows * gain->columns;
+}
+
 value_id graph_uncached(const graph *model, value_id x) {
     const graph_node *subject = &model->nodes.items[x];
     return subject->kind == OP_CACHE ? subject->inputs[0] : x;

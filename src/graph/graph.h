@@ -37,8 +37,10 @@ typedef enum op_kind {
     OP_NORM,   /* with gain weights[0] and bias weights[1], over each group as wide as the gain */
     OP_ACTIVATE,
     OP_ADD,
-    OP_MULTIPLY,
-    OP_AFFINE, /* inputs[0] · scale + offset, both scalars */
+    OP_MULTIPLY, /* inputs[1] may have one number for each row */
+    OP_AFFINE,   /* inputs[0] · scale + offset, both scalars */
+    OP_CLAMP,
+    OP_SLICE,  /* `width` channels of inputs[0] */
     OP_CONCAT, /* inputs[0] and inputs[1], side by side */
     OP_ROTATE, /* each head by a rotary embedding, at the token's position */
     OP_CACHE,  /* appends each row to a paged state, which only attention may read */
@@ -52,14 +54,32 @@ typedef enum op_kind {
      * hidden · weights[0]ᵀ + weights[1] is added. It starts from zero. On the target side, a
      * recurrent state holds the hidden row and then the cell. */
     OP_LSTM,
+    /* From the experts' logits to a route: the ids of the chosen experts in ascending order, as
+     * floats, and then their weights. See `routing`. */
+    OP_ROUTE,
+    /* Products with several matrices of the stack weights[0], side by side. inputs[1] is the route
+     * that chooses them; without one, each is taken in turn. inputs[0] is as wide as a matrix's
+     * input, or else has a part for each product. weights[1] has a row of biases for each matrix.
+     */
+    OP_GROUPED_LINEAR,
+    /* The parts of inputs[0] times the weights of the route inputs[1], each product rounded, and
+     * added in their order. */
+    OP_WEIGHTED_SUM,
+    /* A causal convolution of each channel over target tokens, and then an activation. weights[0]
+     * has a row for each tap, earliest first. A sum is one chain of multiply-adds in that order,
+     * from the bias weights[1] or else from 0. A recurrent state holds the earlier inputs. */
+    OP_CONVOLVE,
+    /* Target tokens' queries, keys, values, steps and rates: see `linear_attention`. */
+    OP_ATTEND_LINEAR,
     OPS
 } op_kind;
 
-enum { NODE_INPUTS = 3, NODE_WEIGHTS = 2 };
+enum { NODE_INPUTS = 5, NODE_WEIGHTS = 2 };
 
 typedef struct op_traits {
     const char *name;
     size_t inputs;
+    size_t optional_inputs; /* how many of those, from the last, it may lack */
     size_t least_weights, most_weights;
     bool multiplies;   /* weights[0] is the matrix of a matmul */
     bool reads_tokens; /* it reads a token input */
@@ -93,13 +113,45 @@ typedef struct attention {
     /* weights[1], if there is one, holds a sink for each head: one more score, with no value. */
 } attention;
 
+enum { MOST_EXPERTS = 4096, MOST_TAPS = 16 };
+
+/* An expert's score is the softmax or the sigmoid of its logit. Its rank is its logit under a
+ * softmax, and otherwise its score plus weights[0], if there is one. NaN ranks as -infinity, and
+ * ties go to the lowest id. Its weight is its score, normalized, times the scale, and then times
+ * weights[1], if there is one. */
+typedef struct routing {
+    size_t chosen;
+    bool sigmoid;
+    bool normalized; /* by the sum of the chosen scores in ascending id, from 1e-20 */
+    float scale;
+    /* If not 0, the experts form this many equal groups, which rank by the sum of their two best
+     * ranks. Only those in the best `kept_groups` can be chosen. */
+    size_t groups, kept_groups;
+} routing;
+
+/* Gated DeltaNet and Mamba-2. A recurrent state holds a matrix S for each value head, of key size ×
+ * value size, which starts from zero. Neighbouring heads may share a query and a key. Steps, rates
+ * and the weights have one number for each value head. For each token:
+ *
+ *   decay = exp(step · weights[0])
+ *   u = (value - (Sᵀ key) · decay) · rate, under the delta rule; otherwise value · rate
+ *   S = key ⊗ u + S · decay, of which the first product is not rounded
+ *   result = weights[1] · value + Sᵀ query, likewise; without weights[1], Sᵀ query
+ *
+ * Each element of a product with Sᵀ is one chain of multiply-adds from 0, in ascending order. The
+ * form that works in chunks of tokens would tie the bits to where the chunks end. */
+typedef struct linear_attention {
+    size_t key_size, value_size;
+    bool delta_rule;
+} linear_attention;
+
 typedef struct graph_node {
     op_kind kind;
     token_side tokens;
     size_t width;
     value_id inputs[NODE_INPUTS];
     weight_id weights[NODE_WEIGHTS];
-    state_id state;   /* that it writes: for OP_CACHE, and OP_LSTM on the target side */
+    state_id state;   /* that it writes, if any */
     uint32_t layer;   /* from 1 on each side; 0 outside the layers */
     const char *name; /* of its first weight, or else of its module; never NULL */
     union {
@@ -107,17 +159,25 @@ typedef struct graph_node {
         struct {
             float epsilon;
             bool centered; /* layer norm; otherwise RMS norm */
+            size_t group;  /* if not 0, groups are this wide, and the gain spans them all */
         } norm;
-        activation activate;
+        activation activate; /* OP_ACTIVATE and OP_CONVOLVE */
         struct {
             float scale, offset;
         } affine;
+        struct {
+            float lowest, highest; /* either may be infinite */
+        } clamp;
+        size_t first_channel; /* OP_SLICE */
+        size_t heads;         /* OP_CONCAT: if not 0, it joins this many pairs of heads */
         struct {
             rotary_id rotary;
             size_t head_size;
             size_t first_channel; /* of each head; those outside the rotary's width stand still */
         } rotate;
         attention attend;
+        routing route;
+        linear_attention attend_linear;
         bool reverse; /* OP_LSTM, on the source side: from the last token to the first */
     };
 } graph_node;
@@ -199,6 +259,10 @@ unsigned graph_heads(const graph *model);
 bool graph_is_recurrent(const graph *model);
 /* The first node of this kind on this side, or none. */
 value_id graph_find(const graph *model, op_kind kind, token_side tokens);
+/* The linear layer of HEAD_LOGITS, whose result may yet be scaled or capped; or none. */
+value_id graph_logits_layer(const graph *model);
+/* How many channels an OP_NORM normalizes together. */
+size_t graph_norm_size(const graph *model, const graph_node *norm);
 /* What an OP_CACHE node stores; any other value itself. */
 value_id graph_uncached(const graph *model, value_id x);
 /* Sets needed[i] for each node that the head computes, and clears it for the others. The logits

@@ -43,6 +43,7 @@ typedef struct rotary {
     const float *frequencies;      /* width / 2 of them, for regime 0 */
     const float *long_frequencies; /* LongRoPE's, for regime 1; otherwise NULL */
     rotary_settings settings;
+    const json *parameters; /* the object that they were read from, or NULL */
 } rotary;
 
 /* What an architecture knows, and what it assumes where its config is silent. */
@@ -53,6 +54,12 @@ typedef struct rotary_defaults {
     double partial; /* the share of each head that rotates */
     bool interleaved;
     size_t original_context; /* 0: `context` */
+    const char *parameters;  /* JSON that stands in for absent rope_parameters, or NULL */
+    const char *base_key;    /* if not NULL, the config's name for rope_theta */
+    const char *partial_key; /* likewise for partial_rotary_factor */
+    /* If not NULL, rope_parameters has a member for each layer type, of which this one is read.
+     * rope_scaling then applies to "full_attention" alone. */
+    const char *layer_type;
 } rotary_defaults;
 
 /* Reads the rotary settings of a transformers config, in their old or their new form. */

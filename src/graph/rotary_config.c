@@ -1,6 +1,7 @@
 /* The rotary settings of config.json, with transformers' defaults and order of precedence. */
 #include "graph/rotary.h"
 
+#include "base/json_merge.h"
 #include "base/size.h"
 
 static const struct {
@@ -11,6 +12,7 @@ static const struct {
     {"dynamic", ROTARY_DYNAMIC}, {"llama3", ROTARY_LLAMA3},
     {"yarn", ROTARY_YARN},       {"longrope", ROTARY_LONGROPE},
     {"su", ROTARY_LONGROPE},     {"proportional", ROTARY_PROPORTIONAL},
+    {"mrope", ROTARY_PLAIN}, // Qwen-VL's three position axes are equal for text
 };
 
 static lq_status read_kind(const json *scaling, rotary_kind *kind, lq_error *error) {
@@ -55,7 +57,9 @@ static lq_status require_number(const json *scaling, const char *key, double *va
 static lq_status read_width(const json *config, const json *scaling, rotary_defaults defaults,
                             rotary_settings *settings, lq_error *error) {
     double partial = defaults.partial;
-    TRY(json_read_number(config, "partial_rotary_factor", &partial, error));
+    TRY(json_read_number(config,
+                         defaults.partial_key ? defaults.partial_key : "partial_rotary_factor",
+                         &partial, error));
     TRY(json_read_number(scaling, "partial_rotary_factor", &partial, error));
     if (!(partial >= 0 && partial <= 1))
         return fail(error, LQ_ERROR_FORMAT, "partial_rotary_factor must be from 0 to 1, not %g",
@@ -145,7 +149,8 @@ static lq_status read_settings(arena *memory, const json *config, const json *sc
         (rotary_settings){.base = defaults.base, .factor = 1, .original_context = defaults.context};
     TRY(refuse_foreign_keys(scaling, error));
     TRY(read_kind(scaling, &settings->kind, error));
-    TRY(json_read_number(config, "rope_theta", &settings->base, error));
+    TRY(json_read_number(config, defaults.base_key ? defaults.base_key : "rope_theta",
+                         &settings->base, error));
     TRY(json_read_number(scaling, "rope_theta", &settings->base, error));
     TRY(read_width(config, scaling, defaults, settings, error));
 
@@ -191,17 +196,40 @@ static const float *new_frequencies(arena *memory, const rotary_settings *settin
     return frequencies;
 }
 
+static lq_status find_layer_parameters(arena *memory, const json *config, const char *layer_type,
+                                       const json *all, const json **found, lq_error *error) {
+    for (size_t i = 0; all && i < all->count; i++)
+        if (all->items[i].type != JSON_OBJECT && all->items[i].type != JSON_NULL)
+            return fail(error, LQ_ERROR_FORMAT,
+                        "rope_parameters must have an object for each layer type");
+    *found = json_get(all, layer_type);
+    const json *older = json_get(config, "rope_scaling");
+    if (!older || strcmp(layer_type, "full_attention") != 0) return LQ_OK;
+    TRY(json_expect(older, JSON_OBJECT, "rope_scaling", error));
+    *found = json_merged(memory, *found, older);
+    return *found ? LQ_OK : fail_memory(error);
+}
+
+static lq_status find_parameters(arena *memory, const json *config, rotary_defaults defaults,
+                                 const json **found, const char **key, lq_error *error) {
+    *found = json_get(config, *key = "rope_scaling");
+    if (defaults.layer_type || !*found || ((*found)->type == JSON_OBJECT && (*found)->count == 0))
+        *found = json_get(config, *key = "rope_parameters");
+    if (!*found && defaults.parameters)
+        TRY(json_parse(memory, span_from(defaults.parameters), found, error));
+    if (*found) TRY(json_expect(*found, JSON_OBJECT, *key, error));
+    if (!defaults.layer_type) return LQ_OK;
+    *key = defaults.layer_type;
+    return find_layer_parameters(memory, config, defaults.layer_type, *found, found, error);
+}
+
 lq_status rotary_from_config(arena *memory, const json *config, rotary_defaults defaults,
                              rotary *result, lq_error *error) {
-    const char *key = "rope_scaling";
-    const json *scaling = json_get(config, key);
-    if (!scaling || (scaling->type == JSON_OBJECT && scaling->count == 0)) {
-        key = "rope_parameters";
-        scaling = json_get(config, key);
-    }
-    if (scaling) TRY(json_expect(scaling, JSON_OBJECT, key, error));
-
-    rotary self = {.interleaved = defaults.interleaved, .attention_factor = 1};
+    const char *key = NULL;
+    const json *scaling = NULL;
+    TRY(find_parameters(memory, config, defaults, &scaling, &key, error));
+    rotary self = {
+        .interleaved = defaults.interleaved, .attention_factor = 1, .parameters = scaling};
     lq_status status = read_settings(memory, config, scaling, defaults, &self, error);
     TRY(scaling ? in_context(error, status, "%s", key) : status);
 

@@ -33,7 +33,8 @@ static lq_status verify_links(const graph *model, value_id x, lq_error *error) {
     bool attends = subject->kind == OP_ATTEND || subject->kind == OP_ATTEND_ADDITIVE;
     REQUIRE(subject->width, "it has no width");
     for (size_t i = 0; i < NODE_INPUTS; i++) {
-        REQUIRE((subject->inputs[i] != 0) == (i < op->inputs), "it has the wrong number of inputs");
+        REQUIRE(subject->inputs[i] ? i < op->inputs : i >= op->inputs - op->optional_inputs,
+                "it has the wrong number of inputs");
         REQUIRE(subject->inputs[i] < x, "an input comes after it");
         if (!subject->inputs[i]) continue;
         const graph_node *input = input_of(model, subject, i);
@@ -47,8 +48,13 @@ static lq_status verify_links(const graph *model, value_id x, lq_error *error) {
         REQUIRE(subject->weights[i] ? i < op->most_weights : i >= op->least_weights,
                 "it has the wrong number of weights");
     }
-    bool has_state =
-        subject->kind == OP_CACHE || (subject->kind == OP_LSTM && subject->tokens == SIDE_TARGET);
+    for (size_t i = 0; i < NODE_WEIGHTS; i++)
+        REQUIRE((weight_at(model, subject, i)->stack != 0) ==
+                    (subject->kind == OP_GROUPED_LINEAR && i == 0),
+                "a stack must be the matrices of a grouped linear layer, and only that");
+    bool has_state = subject->kind == OP_CACHE || subject->kind == OP_CONVOLVE ||
+                     subject->kind == OP_ATTEND_LINEAR ||
+                     (subject->kind == OP_LSTM && subject->tokens == SIDE_TARGET);
     REQUIRE(subject->state < model->states.count && (subject->state != 0) == has_state,
             "it lacks its state, or has one that it does not write");
     for (value_id i = 1; has_state && i < x; i++)
@@ -162,6 +168,76 @@ static lq_status agree(bool widths, lq_error *error) {
     return LQ_OK;
 }
 
+static lq_status verify_norm(const graph *model, const graph_node *subject, lq_error *error) {
+    size_t gains = size_of(weight_at(model, subject, 0));
+    return agree(input_of(model, subject, 0)->width == subject->width &&
+                     divides(graph_norm_size(model, subject), subject->width) &&
+                     (!subject->norm.group || gains == subject->width) &&
+                     fits_vector(model, subject, 1, gains),
+                 error);
+}
+
+static lq_status verify_route(const graph *model, const graph_node *subject, lq_error *error) {
+    const routing *options = &subject->route;
+    size_t experts = input_of(model, subject, 0)->width, eligible = experts;
+    REQUIRE(experts <= MOST_EXPERTS, "it has too many experts");
+    if (options->groups) {
+        REQUIRE(divides(options->groups, experts) && experts > options->groups &&
+                    options->kept_groups <= options->groups,
+                "its experts are not equal groups of two or more, of which it keeps some");
+        eligible = experts / options->groups * options->kept_groups;
+    }
+    REQUIRE(options->chosen <= eligible, "it chooses more experts than it has");
+    REQUIRE(options->sigmoid || !subject->weights[0], "only sigmoid scores take a bias");
+    return agree(subject->width == 2 * options->chosen && fits_vector(model, subject, 0, experts) &&
+                     fits_vector(model, subject, 1, experts),
+                 error);
+}
+
+static lq_status verify_grouped(const graph *model, const graph_node *subject, lq_error *error) {
+    const weight *matrices = weight_at(model, subject, 0);
+    const graph_node *route = input_of(model, subject, 1);
+    REQUIRE(!subject->inputs[1] ||
+                (route->kind == OP_ROUTE && input_of(model, route, 0)->width == matrices->stack),
+            "it has no route among its matrices");
+    size_t products = subject->inputs[1] ? route->route.chosen : matrices->stack;
+    size_t depth = input_of(model, subject, 0)->width;
+    return agree(subject->width == products * matrices->rows &&
+                     (depth == matrices->columns || depth == products * matrices->columns) &&
+                     fits_vector(model, subject, 1, matrices->stack * matrices->rows),
+                 error);
+}
+
+static lq_status verify_convolution(const graph *model, const graph_node *subject,
+                                    lq_error *error) {
+    const weight *taps = weight_at(model, subject, 0);
+    size_t width = subject->width;
+    REQUIRE(subject->tokens == SIDE_TARGET, "it must be of target tokens");
+    REQUIRE(taps->rows > 1 && taps->rows <= MOST_TAPS, "it has too few or too many taps");
+    REQUIRE((unsigned)subject->activate < ACTIVATIONS, "it names no activation");
+    TRY(agree(input_of(model, subject, 0)->width == width && taps->columns == width &&
+                  fits_vector(model, subject, 1, width),
+              error));
+    return verify_state(model, subject, STATE_RECURRENT, (taps->rows - 1) * width, error);
+}
+
+static lq_status verify_linear_attention(const graph *model, const graph_node *subject,
+                                         lq_error *error) {
+    const linear_attention *options = &subject->attend_linear;
+    size_t keys = input_of(model, subject, 1)->width;
+    size_t heads = input_of(model, subject, 3)->width;
+    REQUIRE(subject->tokens == SIDE_TARGET, "it must be of target tokens");
+    REQUIRE(divides(options->key_size, keys) && divides(keys / options->key_size, heads),
+            "its value heads are not shared evenly among whole key heads");
+    TRY(agree(input_of(model, subject, 0)->width == keys &&
+                  input_of(model, subject, 2)->width == subject->width &&
+                  input_of(model, subject, 4)->width == heads &&
+                  subject->width == heads * options->value_size &&
+                  fits_vector(model, subject, 0, heads) && fits_vector(model, subject, 1, heads),
+              error));
+    return verify_state(model, subject, STATE_RECURRENT, options->key_size * subject->width, error);
+}
+
 static lq_status verify_node(const graph *model, value_id x, lq_error *error) {
     const graph_node *subject = &model->nodes.items[x];
     TRY(verify_links(model, x, error));
@@ -177,17 +253,22 @@ static lq_status verify_node(const graph *model, value_id x, lq_error *error) {
         return agree(matrix->rows == width && matrix->columns == first &&
                          fits_vector(model, subject, 1, width),
                      error);
-    case OP_NORM:
-        return agree(first == width && divides(size_of(matrix), width) &&
-                         fits_vector(model, subject, 1, size_of(matrix)),
-                     error);
+    case OP_NORM: return verify_norm(model, subject, error);
     case OP_ACTIVATE:
         REQUIRE((unsigned)subject->activate < ACTIVATIONS, "it names no activation");
         return agree(first == width, error);
     case OP_AFFINE: return agree(first == width, error);
-    case OP_ADD:
-    case OP_MULTIPLY: return agree(first == width && second == width, error);
-    case OP_CONCAT: return agree(first + second == width, error);
+    case OP_CLAMP:
+        REQUIRE(subject->clamp.lowest <= subject->clamp.highest, "its bounds are not in order");
+        return agree(first == width, error);
+    case OP_SLICE: return agree(checked_add(subject->first_channel, width) <= first, error);
+    case OP_ADD: return agree(first == width && second == width, error);
+    case OP_MULTIPLY: return agree(first == width && (second == width || second == 1), error);
+    case OP_CONCAT:
+        REQUIRE(!subject->heads ||
+                    (divides(subject->heads, first) && divides(subject->heads, second)),
+                "it is not made of whole heads");
+        return agree(first + second == width, error);
     case OP_ROTATE:
         TRY(agree(first == width, error));
         return verify_rotation(model, subject, error);
@@ -197,6 +278,13 @@ static lq_status verify_node(const graph *model, value_id x, lq_error *error) {
     case OP_ATTEND: return verify_attention(model, subject, error);
     case OP_ATTEND_ADDITIVE: return verify_additive(model, subject, error);
     case OP_LSTM: return verify_lstm(model, subject, error);
+    case OP_ROUTE: return verify_route(model, subject, error);
+    case OP_GROUPED_LINEAR: return verify_grouped(model, subject, error);
+    case OP_WEIGHTED_SUM:
+        REQUIRE(input_of(model, subject, 1)->kind == OP_ROUTE, "it has no route");
+        return agree(first == second / 2 * width, error);
+    case OP_CONVOLVE: return verify_convolution(model, subject, error);
+    case OP_ATTEND_LINEAR: return verify_linear_attention(model, subject, error);
     case OP_NONE:
     case OPS: break;
     }

@@ -37,9 +37,28 @@ static weight starting_at(weight view, size_t row, size_t column) {
 }
 
 weight weight_from_stack(weight view, size_t index) {
+    if (view.members) return view.members[index];
+    if (!view.stack) return view;
     if (view.data) view.data += index * view.stack_stride * dtype_size(view.type);
-    view.origin.matrix = index;
-    view.stack = view.stack_stride = 0;
+    if (view.stack_period)
+        view.origin.row += index * view.stack_period;
+    else
+        view.origin.matrix = index;
+    view.stack = view.stack_stride = view.stack_period = 0;
+    return view;
+}
+
+weight weight_of_members(const weight *members, size_t count) {
+    weight all = members[0];
+    all.stack = count;
+    all.members = members;
+    return all;
+}
+
+weight weight_stacked(weight view, size_t count) {
+    view.rows = view.run = view.stack_period = view.rows / count;
+    view.stack = count;
+    view.stack_stride = view.rows * view.row_stride;
     return view;
 }
 
@@ -78,8 +97,8 @@ bool weight_same(const weight *a, const weight *b) {
            a->columns == b->columns && a->row_stride == b->row_stride &&
            a->column_stride == b->column_stride && a->run == b->run &&
            a->run_stride == b->run_stride && a->stack == b->stack &&
-           a->stack_stride == b->stack_stride && a->encoding.scales == b->encoding.scales &&
-           a->encoding.zeros == b->encoding.zeros;
+           a->stack_stride == b->stack_stride && a->members == b->members &&
+           a->encoding.scales == b->encoding.scales && a->encoding.zeros == b->encoding.zeros;
 }
 
 static bool has_comparable_rows(const weight *view) {
@@ -157,8 +176,11 @@ void weight_read(const weight *view, float *out) {
 
 void weight_release_rows(const weight *view, size_t first, size_t count) {
     if (!view->mapped || count == 0) return;
-    const char *begin = weight_row(view, first);
-    const char *end = weight_row(view, first + count - 1) +
-                      ((view->columns - 1) * view->column_stride + 1) * dtype_size(view->type);
-    file_release((span){begin, (size_t)(end - begin)});
+    for (size_t i = 0; i < weight_matrices(view); i++) {
+        weight one = weight_from_stack(*view, i);
+        const char *begin = weight_row(&one, first);
+        const char *end = weight_row(&one, first + count - 1) +
+                          ((one.columns - 1) * one.column_stride + 1) * dtype_size(one.type);
+        file_release((span){begin, (size_t)(end - begin)});
+    }
 }

@@ -46,17 +46,23 @@ typedef struct weight {
      * experts are. Slicing applies to them all. Take one with weight_from_stack to read it. */
     size_t stack;
     size_t stack_stride;
+    /* If not NULL, the stack is these matrices, each in a tensor of its own. They agree in shape
+     * and type, and must outlive the weight. It can't be sliced. */
+    const struct weight *members;
     weight_encoding encoding;
 
     /* Where it lies in its tensor: see weight_place. */
     tensor_place origin; /* of the first element */
     bool transposed;
-    size_t run_period; /* rows of the tensor from one run to the next */
+    size_t run_period;   /* rows of the tensor from one run to the next */
+    size_t stack_period; /* and from one matrix to the next, in a stack that is cut from one */
 } weight;
 
 /* A tensor of rank 2, one of a lower rank as one row, or one of rank 3 as a stack. */
 weight weight_of(const tensor *whole);
+/* Of a weight that is no stack, matrix 0 is the weight itself. */
 weight weight_from_stack(weight view, size_t index);
+weight weight_of_members(const weight *members, size_t count);
 weight weight_columns(weight view, size_t first, size_t count);
 
 /* Each takes a view whose rows are one run, as a tensor's are. */
@@ -64,6 +70,12 @@ weight weight_transposed(weight view);
 weight weight_rows(weight view, size_t first, size_t count);
 /* `run` rows out of every `period`, from `first` on: one part of a tensor fused head by head. */
 weight weight_interleaved(weight view, size_t first, size_t run, size_t period);
+/* A matrix as a stack of `count` equal runs of its rows, as for each head. */
+weight weight_stacked(weight view, size_t count);
+
+static inline size_t weight_matrices(const weight *view) {
+    return view->stack ? view->stack : 1;
+}
 
 /* Which element of the tensor this one is. That finds its scale, or its part of an adapter. */
 tensor_place weight_place(const weight *view, size_t row, size_t column);
@@ -82,8 +94,8 @@ static inline const char *weight_row(const weight *view, size_t row) {
 /* The values of one row. This defines every encoding: any other decoder must give its bits. */
 void weight_read_row(const weight *view, size_t row, float *out);
 
-/* The values of all of it, row after row. */
+/* The values of one matrix, row after row. */
 void weight_read(const weight *view, float *out);
 
-/* Gives back the file pages under some rows, once they have been read. */
+/* Gives back the file pages under some rows of each matrix, once they have been read. */
 void weight_release_rows(const weight *view, size_t first, size_t count);

@@ -95,6 +95,33 @@ typedef struct rotation {
     const float *sines;
 } rotation;
 
+/* One token's sums, for some channels. */
+typedef struct convolution {
+    size_t channels;
+    size_t taps;
+    const float *const *inputs; /* a row for each tap */
+    operand weights;            /* likewise */
+    const float *bias;          /* may be NULL */
+} convolution;
+
+/* With 128 keys, so many columns of a state take half of the L1 cache. */
+enum { STRIP = 2 * LANES };
+
+/* Some columns of one head of linear attention, over one or more tokens of a sequence. */
+typedef struct state_strip {
+    float *state;   /* [key_size][columns] */
+    size_t columns; /* STRIP, or at most LANES */
+    size_t key_size;
+    bool delta_rule;
+    size_t tokens;
+    operand queries, keys, values, steps, rates;
+    float log_decay;   /* for a step of 1 */
+    const float *skip; /* the share of its value that a result gains; may be NULL */
+    float *output;
+    size_t output_stride;
+    const char *next; /* a strip to prefetch */
+} state_strip;
+
 typedef struct kernels {
     multiplier formats[PANEL_FORMATS];
     size_t streamed_rows; /* the most for which a product reads its panel only once */
@@ -113,6 +140,11 @@ typedef struct kernels {
 
     void (*combine)(const combination *work);
     void (*scale)(const float *input, size_t count, float factor, float *output);
+    void (*affine)(const float *input, size_t count, float scale, float offset, float *output);
+    void (*clamp)(const float *input, size_t count, float lowest, float highest, float *output);
+    /* `count` parts, which lie side by side, times their weights. */
+    void (*weighted_sum)(const float *parts, const float *weights, size_t count, size_t width,
+                         float *output);
     float (*dot)(const float *a, const float *b, size_t count);
     void (*normalize)(const normalization *norm, const float *input, float *output);
     void (*rotate)(const rotation *turn, const float *input, float *output);
@@ -125,6 +157,8 @@ typedef struct kernels {
     float (*exponentiate)(const float *values, size_t count, float shift, float scale,
                           float *terms);
 
+    void (*convolve)(const convolution *work, float *output);
+    void (*attend_linearly)(const state_strip *work);
     /* One LSTM step. `gates` holds the input, forget, candidate and output gates, each `width`. */
     void (*lstm_cell)(const float *gates, size_t width, float *cell, float *hidden);
     /* Σ weight · tanh(query + key). */

@@ -29,7 +29,7 @@ static value_id project(builder *b, const gpt *model, value_id x, const char *na
 }
 
 /* The rows of a fused projection that give queries (0), keys (1) or values (2). */
-static weight fused_part(const gpt *model, weight fused, size_t part) {
+static weight attention_part(const gpt *model, weight fused, size_t part) {
     size_t head = model->head_size;
     if (model->big_code && !model->multi_query)
         return weight_interleaved(fused, part * head, head, 3 * head);
@@ -45,7 +45,8 @@ static value_id self_attention(builder *b, const gpt *model, value_id x, attenti
     if (b->status != LQ_OK) return 0;
     value_id parts[3];
     for (size_t i = 0; i < 3; i++)
-        parts[i] = op_linear(b, x, fused_part(model, fused, i), fused_part(model, biases, i));
+        parts[i] =
+            op_linear(b, x, attention_part(model, fused, i), attention_part(model, biases, i));
     value_id attended = cached_attention(b, parts[0], parts[1], parts[2], options, NO_WEIGHT);
     return project(b, model, attended, "attn.c_proj", model->width);
 }

@@ -1,19 +1,29 @@
 #include "backends/common/matrices.h"
 
-static void raise_precision(const graph *network, value_id x, matrix_role *roles) {
+static void set_role(const graph *network, value_id x, matrix_role role, matrix_role *roles) {
     const graph_node *subject = &network->nodes.items[x];
-    if (op_traits_of(subject->kind)->multiplies) roles[subject->weights[0]] = MATRIX_HIGH_PRECISION;
+    if (op_traits_of(subject->kind)->multiplies) roles[subject->weights[0]] = role;
+}
+
+static value_id before_activation(const graph_node *nodes, value_id x) {
+    while (nodes[x].kind == OP_ACTIVATE || nodes[x].kind == OP_CLAMP) x = nodes[x].inputs[0];
+    return x;
 }
 
 void matrix_roles(const graph *network, matrix_role *roles) {
     const graph_node *nodes = network->nodes.items;
     for (weight_id id = 0; id < network->weights.count; id++) roles[id] = MATRIX_NONE;
     for (value_id i = 1; i < network->nodes.count; i++)
-        if (op_traits_of(nodes[i].kind)->multiplies) roles[nodes[i].weights[0]] = MATRIX_ORDINARY;
-    raise_precision(network, network->heads[HEAD_LOGITS].value, roles);
-    for (value_id i = 1; i < network->nodes.count; i++)
-        if (nodes[i].kind == OP_ATTEND && nodes[nodes[i].inputs[2]].width < nodes[i].width)
-            raise_precision(network, graph_uncached(network, nodes[i].inputs[2]), roles);
+        set_role(network, i, MATRIX_ORDINARY, roles);
+    set_role(network, graph_logits_layer(network), MATRIX_HIGH_PRECISION, roles);
+    for (value_id i = 1; i < network->nodes.count; i++) {
+        const value_id *inputs = nodes[i].inputs;
+        if (nodes[i].kind == OP_ATTEND && nodes[inputs[2]].width < nodes[i].width)
+            set_role(network, graph_uncached(network, inputs[2]), MATRIX_HIGH_PRECISION, roles);
+        if (nodes[i].kind == OP_ROUTE) set_role(network, inputs[0], MATRIX_EXACT, roles);
+        for (size_t k = 3; nodes[i].kind == OP_ATTEND_LINEAR && k < NODE_INPUTS; k++)
+            set_role(network, before_activation(nodes, inputs[k]), MATRIX_EXACT, roles);
+    }
 }
 
 lq_status matrix_costs(const graph *network, const size_t *bytes, lq_model_info *info,
@@ -30,8 +40,9 @@ lq_status matrix_costs(const graph *network, const size_t *bytes, lq_model_info 
         const graph_node *subject = &network->nodes.items[i];
         if (!needed[i] || !op_traits_of(subject->kind)->multiplies) continue;
         const weight *view = &network->weights.items[subject->weights[0]];
-        size_t flops = 2 * view->rows * view->columns;
-        info->step_bytes += bytes[subject->weights[0]];
+        size_t products = view->stack ? subject->width / view->rows : 1;
+        size_t flops = 2 * products * view->rows * view->columns;
+        info->step_bytes += bytes[subject->weights[0]] / weight_matrices(view) * products;
         if (i > narrow_after)
             info->head_flops += flops;
         else

@@ -9,6 +9,9 @@ typedef enum matrix_role {
     /* Where an error does most harm for the bytes that avoid it: in the logits, where no later
      * layer averages it out, and in values that several heads share. */
     MATRIX_HIGH_PRECISION,
+    /* A small one that makes a choice, as a router does, or whose errors would add up in a
+     * recurrent state. It is never rounded. */
+    MATRIX_EXACT,
 } matrix_role;
 
 /* Fills in a role for each weight. */

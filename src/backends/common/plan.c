@@ -41,8 +41,8 @@ static value_id other_input(const planner *p, value_id user, value_id x) {
 static bool can_join(const planner *p, value_id x, value_id position) {
     const graph_node *joining = &p->nodes[x];
     const graph_node *first = &p->nodes[position];
-    if (!p->pending[x] || joining->kind != OP_LINEAR || joining->inputs[0] != first->inputs[0] ||
-        !same_rows(p, x, position))
+    if (!p->pending[x] || joining->kind != first->kind || joining->inputs[0] != first->inputs[0] ||
+        joining->inputs[1] != first->inputs[1] || !same_rows(p, x, position))
         return false;
     return !p->rules->share_input ||
            p->rules->share_input(p->rules->context, joining->weights[0], first->weights[0]);
@@ -63,14 +63,15 @@ static fusion fuse(planner *p, value_id linear, value_id position) {
     }
     next = sole_user(p, fused.result, OP_MULTIPLY, position);
     value_id other = next ? other_input(p, next, fused.result) : 0;
-    if (other && p->made->uses[other].count == 1 && can_join(p, other, position)) {
+    if (other && p->made->uses[other].count == 1 &&
+        p->nodes[other].width == p->nodes[linear].width && can_join(p, other, position)) {
         fused.factor = other;
         p->pending[other] = false;
         extend(p, &fused, next);
     }
     next = sole_user(p, fused.result, OP_ADD, position);
     other = next ? other_input(p, next, fused.result) : 0;
-    if (other && other < position) {
+    if (other && other < position && p->nodes[linear].kind == OP_LINEAR) {
         fused.addend = other;
         extend(p, &fused, next);
     }
@@ -97,6 +98,14 @@ static bool add_linear_steps(planner *p, value_id first) {
     return add_step(p, fused);
 }
 
+static bool add_grouped_step(planner *p, value_id x) {
+    return add_step(p, (step){.kind = STEP_GROUPED,
+                              .subject = p->nodes[x].inputs[0],
+                              .reader = p->nodes[x].weights[0],
+                              .parts = {fuse(p, x, x)},
+                              .part_count = 1});
+}
+
 static bool stores_own_keys(const planner *p, value_id x) {
     const graph_node *subject = &p->nodes[x];
     if (!p->rules->attention_stores || subject->kind != OP_ATTEND) return false;
@@ -112,6 +121,7 @@ static bool stores_own_keys(const planner *p, value_id x) {
 static bool add_steps(planner *p, value_id x) {
     op_kind kind = p->nodes[x].kind;
     if (kind == OP_LINEAR) return add_linear_steps(p, x);
+    if (kind == OP_GROUPED_LINEAR) return add_grouped_step(p, x);
     if (kind == OP_CACHE)
         return stores_own_keys(p, p->made->uses[x].first) ||
                add_step(p, (step){.kind = STEP_STORE, .subject = x});
@@ -177,6 +187,11 @@ step_operands step_operands_of(const graph *network, const step *planned) {
             found.reads[1 + i] = planned->parts[i].addend;
             found.writes[i] = planned->parts[i].result;
         }
+        break;
+    case STEP_GROUPED:
+        found.reads[0] = planned->subject;
+        found.reads[1] = nodes[planned->parts[0].main].inputs[1];
+        found.writes[0] = planned->parts[0].result;
         break;
     case STEP_ROWS:
     case STEP_MIX:

@@ -13,11 +13,12 @@ typedef enum step_kind {
     STEP_STORE,   /* `subject`, an OP_CACHE */
     STEP_PREPARE, /* converts `subject` for the linear step that follows */
     STEP_LINEAR,  /* `parts`, which all read `subject` */
+    STEP_GROUPED, /* the one of `parts`, an OP_GROUPED_LINEAR that reads `subject`; no addend */
     STEP_MIX,     /* `subject`, any other op that mixes rows */
     STEP_NARROW,  /* keeps only the rows whose result is wanted; a plan has one */
 } step_kind;
 
-/* result = activate(main) · factor + addend, where `main` and `factor` are OP_LINEAR. */
+/* result = activate(main) · factor + addend, where `main` and `factor` are linear layers. */
 typedef struct fusion {
     value_id main;
     activation activate;
@@ -30,7 +31,7 @@ typedef struct step {
     step_kind kind;
     value_id subject;
     rotary_id rotary;
-    weight_id reader; /* STEP_PREPARE and STEP_LINEAR: the first matrix to read `subject` */
+    weight_id reader; /* the first matrix to read `subject`, in a step that has one */
     bool stores;      /* an attention that first does the work of its two OP_CACHE nodes */
     fusion parts[STEP_MOST_PARTS];
     size_t part_count;

@@ -16,13 +16,22 @@ typedef struct survey {
     channel_moments *moments; /* blank for a matrix that needs none */
 } survey;
 
+/* A layer that gives each of its matrices a part of the input has no one balance. */
+static bool reads_whole_rows(const graph *network, const graph_node *subject) {
+    return (subject->kind == OP_LINEAR || subject->kind == OP_GROUPED_LINEAR) &&
+           network->weights.items[subject->weights[0]].columns ==
+               network->nodes.items[subject->inputs[0]].width;
+}
+
 /* The mean of the sampled rows, or of their squares about `center`, which may be NULL. */
 static void average_rows(const weight *view, bool squared, const float *center, float *row,
                          float *mean) {
-    size_t count = min_size(view->rows, SAMPLED_ROWS);
+    size_t rows = weight_matrices(view) * view->rows, count = min_size(rows, SAMPLED_ROWS);
     size_t depth = view->columns;
     for (size_t i = 0; i < count; i++) {
-        weight_read_row(view, i * view->rows / count, row);
+        size_t index = i * rows / count;
+        weight sampled = weight_from_stack(*view, index / view->rows);
+        weight_read_row(&sampled, index % view->rows, row);
         for (size_t k = 0; k < depth; k++) {
             float x = center ? row[k] - center[k] : row[k];
             mean[k] += squared ? x * x : x;
@@ -76,8 +85,8 @@ static bool balance_readers(const survey *job, value_id first, arena *memory) {
     if (!balance) return false;
     for (value_id i = first; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
-        if (nodes[i].kind != OP_LINEAR || nodes[i].inputs[0] != input || job->found[id].balance ||
-            job->rounding[id] != ROUNDING_INTEGER)
+        if (!reads_whole_rows(network, &nodes[i]) || nodes[i].inputs[0] != input ||
+            job->found[id].balance || job->rounding[id] != ROUNDING_INTEGER)
             continue;
         job->found[id].balance = balance;
         make_relative(job->moments[id].squares, depth);
@@ -95,12 +104,13 @@ static bool smooth(survey *job, pool *workers, arena *memory, arena *scratch) {
     const graph_node *nodes = network->nodes.items;
     job->moments = arena_new(scratch, channel_moments, network->weights.count);
     if (!job->moments) return false;
+    value_id logits = graph_logits_layer(network);
     for (value_id i = 1; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
         channel_moments *moments = &job->moments[id];
         // Embeddings share a large mean, which would use up the bits that tell words apart.
-        bool centers = i == network->heads[HEAD_LOGITS].value && job->rounding[id] != ROUNDING_NONE;
-        if (nodes[i].kind != OP_LINEAR || moments->row ||
+        bool centers = i == logits && job->rounding[id] != ROUNDING_NONE;
+        if (!reads_whole_rows(network, &nodes[i]) || moments->row ||
             (!centers && job->rounding[id] != ROUNDING_INTEGER))
             continue;
         size_t depth = network->weights.items[id].columns;
@@ -113,7 +123,7 @@ static bool smooth(survey *job, pool *workers, arena *memory, arena *scratch) {
     pool_run(workers, network->weights.count, survey_matrix, job);
     for (value_id i = 1; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
-        if (nodes[i].kind == OP_LINEAR && job->rounding[id] == ROUNDING_INTEGER &&
+        if (reads_whole_rows(network, &nodes[i]) && job->rounding[id] == ROUNDING_INTEGER &&
             !job->found[id].balance && !balance_readers(job, i, memory))
             return false;
     }

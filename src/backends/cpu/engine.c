@@ -9,7 +9,7 @@ _Static_assert((int)STEP_MOST_PARTS <= (int)LINEAR_MAX_PARTS, "a linear step is 
 
 static panel_format choose_format(const weight *view, lq_precision precision, matrix_role role) {
     // A matrix narrower than a vector, such as a classifier's last, would gain nothing.
-    if (precision == LQ_PRECISION_EXACT || view->rows < LANES)
+    if (precision == LQ_PRECISION_EXACT || view->rows < LANES || role == MATRIX_EXACT)
         return view->type == DTYPE_BF16  ? PANEL_BF16
                : view->type == DTYPE_F16 ? PANEL_F16
                                          : PANEL_F32;

@@ -5,7 +5,7 @@ enum {
     SLICE_ROWS = 6,
     FEW_ROWS = 64, /* up to here, the weights in use should fit the L1 cache */
     OWN_ROWS = 64, /* with this many for each thread, dividing rows moves less than panels */
-    MOST_ROWS = 256,
+    MOST_ROWS = LINEAR_MOST_ROWS,
     MOST_DEPTH = 1024,
     EXPANDED_BYTES = sizeof(float) * MOST_DEPTH * PANEL,
 };
@@ -31,6 +31,7 @@ typedef struct linear_task {
     size_t panel;
     size_t first_row;
     size_t rows;
+    size_t output_column; /* where the panel's results go */
 } linear_task;
 
 size_t linear_scratch_bytes(void) {
@@ -66,15 +67,17 @@ static size_t even_depth(size_t total, size_t most) {
     return round_up(divide_up(total, divide_up(total, most)), DEPTH_STEP);
 }
 
+static size_t product_depth(const kernels *set, const linear_job *job) {
+    if (job->rows <= set->streamed_rows) return job_depth(job);
+    return even_depth(job_depth(job), job->rows <= FEW_ROWS ? set->shallow_depth : MOST_DEPTH);
+}
+
 static linear_blocking choose_blocking(const kernels *set, size_t threads, const linear_job *job) {
     size_t blocks = divide_up(job->rows, MOST_ROWS);
     if (job->rows / threads >= OWN_ROWS) blocks = round_up(blocks, threads);
     linear_blocking blocking = {
         .set = set, .job = job, .threads = threads, .rows = divide_up(job->rows, blocks)};
-    blocking.depth = job_depth(job);
-    if (job->rows > set->streamed_rows)
-        blocking.depth =
-            even_depth(blocking.depth, job->rows <= FEW_ROWS ? set->shallow_depth : MOST_DEPTH);
+    blocking.depth = product_depth(set, job);
     for (size_t i = 0; i < job->part_count; i++)
         blocking.panels += matrix_panels(job->parts[i].main.weights);
     size_t tasks = blocking.panels * divide_up(job->rows, blocking.rows);
@@ -101,6 +104,7 @@ static linear_task task_at(const linear_blocking *blocking, size_t owner, size_t
     found.rows = min_size(blocking->rows, blocking->job->rows - found.first_row);
     for (; found.panel >= matrix_panels(found.part->main.weights); found.part++)
         found.panel -= matrix_panels(found.part->main.weights);
+    found.output_column = found.panel * PANEL;
     if (sliced) {
         size_t slice = owner % blocking->slices;
         size_t before = found.rows * slice / blocking->slices;
@@ -164,7 +168,7 @@ static void run_task(const linear_blocking *blocking, const linear_task *work, p
     const linear_part *part = work->part;
     size_t first = work->panel * PANEL;
     size_t columns = min_size(PANEL, part->main.weights->source->rows - first);
-    float *output = part->output + work->first_row * part->output_stride + first;
+    float *output = part->output + work->first_row * part->output_stride + work->output_column;
     combination last = {.rows = work->rows,
                         .columns = columns,
                         .input = {.data = output, .stride = part->output_stride},
@@ -215,4 +219,13 @@ void linear_run(const kernels *set, pool *workers, char *const *scratch, const l
              blocking.whole ? blocking.threads * blocking.places
                             : blocking.left_over * blocking.slices,
              run_place, &blocking);
+}
+
+void linear_run_panel(const kernels *set, panel_task task, char *scratch) {
+    const linear_job *job = task.job;
+    linear_blocking blocking = {.set = set, .job = job, .depth = product_depth(set, job)};
+    linear_task work = {.part = job->parts, .panel = task.panel, .rows = job->rows};
+    prefetch_range after = panel_prefetch(&blocking, job->parts->main.weights, 0, 0);
+    after.data = task.next;
+    run_task(&blocking, &work, after, scratch);
 }

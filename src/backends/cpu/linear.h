@@ -3,7 +3,7 @@
 
 #include "backends/cpu/matrix.h"
 
-enum { LINEAR_MAX_PARTS = 3 };
+enum { LINEAR_MAX_PARTS = 3, LINEAR_MOST_ROWS = 256 /* in one thread's task */ };
 
 typedef struct layer {
     const matrix *weights;
@@ -36,3 +36,12 @@ void linear_prepare(const kernels *set, const matrix *weights, const float *row,
 size_t linear_scratch_bytes(void);
 /* `scratch` has that many bytes for each thread. */
 void linear_run(const kernels *set, pool *workers, char *const *scratch, const linear_job *job);
+
+/* One task of a job that has one part, for a caller that shares out its own work. */
+typedef struct panel_task {
+    const linear_job *job; /* of at most LINEAR_MOST_ROWS rows; its output has only this panel */
+    size_t panel;
+    const char *next; /* the panel that the thread is likely to take next, or NULL */
+} panel_task;
+
+void linear_run_panel(const kernels *set, panel_task task, char *scratch);

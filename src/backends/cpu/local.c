@@ -3,14 +3,27 @@
 
 static void normalize_row(const pass *run, const graph_node *subject, const float *input,
                           float *output) {
-    const weight *gain = &run->model->network->weights.items[subject->weights[0]];
-    normalization norm = {.width = gain->rows * gain->columns,
+    normalization norm = {.width = graph_norm_size(run->model->network, subject),
                           .centered = subject->norm.centered,
                           .epsilon = subject->norm.epsilon,
                           .gain = run->model->vectors[subject->weights[0]],
                           .bias = run->model->vectors[subject->weights[1]]};
-    for (size_t i = 0; i < subject->width; i += norm.width)
+    for (size_t i = 0; i < subject->width; i += norm.width) {
         run->set->normalize(&norm, input + i, output + i);
+        norm.gain += subject->norm.group;
+        if (norm.bias) norm.bias += subject->norm.group;
+    }
+}
+
+static void concat_row(const pass *run, const graph_node *subject, const float *left,
+                       const float *right, float *output) {
+    size_t heads = max_size(subject->heads, 1);
+    size_t size = subject->width / heads, left_size = run->nodes[subject->inputs[0]].width / heads;
+    for (size_t head = 0; head < heads; head++, output += size) {
+        memcpy(output, left + head * left_size, left_size * sizeof *output);
+        memcpy(output + left_size, right + head * (size - left_size),
+               (size - left_size) * sizeof *output);
+    }
 }
 
 static void rotate_row(const pass *run, const graph_node *subject, size_t row, const float *input,
@@ -44,17 +57,27 @@ static void compute_row(const pass *run, value_id x, size_t row) {
     case OP_NORM: normalize_row(run, subject, input, output); return;
     case OP_ROTATE: rotate_row(run, subject, row, input, output); return;
     case OP_AFFINE:
-        for (size_t i = 0; i < width; i++)
-            output[i] = input[i] * subject->affine.scale + subject->affine.offset;
+        run->set->affine(input, width, subject->affine.scale, subject->affine.offset, output);
         return;
-    case OP_CONCAT: {
-        size_t first_width = run->nodes[subject->inputs[0]].width;
-        memcpy(output, input, first_width * sizeof *output);
-        memcpy(output + first_width, second, (width - first_width) * sizeof *output);
+    case OP_CLAMP:
+        run->set->clamp(input, width, subject->clamp.lowest, subject->clamp.highest, output);
+        return;
+    case OP_SLICE: memcpy(output, input + subject->first_channel, width * sizeof *output); return;
+    case OP_CONCAT: concat_row(run, subject, input, second, output); return;
+    case OP_ROUTE: route_row(run, subject, input, output); return;
+    case OP_WEIGHTED_SUM: {
+        size_t chosen = run->nodes[subject->inputs[1]].route.chosen;
+        run->set->weighted_sum(input, second + chosen, chosen, width, output);
         return;
     }
     case OP_ACTIVATE: plain.activate = subject->activate; break;
-    case OP_MULTIPLY: plain.factor.data = second; break;
+    case OP_MULTIPLY:
+        if (run->nodes[subject->inputs[1]].width < width) {
+            run->set->scale(input, width, *second, output);
+            return;
+        }
+        plain.factor.data = second;
+        break;
     case OP_ADD: plain.addend.data = second; break;
     case OP_NONE:
     case OP_LINEAR:
@@ -62,6 +85,9 @@ static void compute_row(const pass *run, value_id x, size_t row) {
     case OP_ATTEND:
     case OP_ATTEND_ADDITIVE:
     case OP_LSTM:
+    case OP_GROUPED_LINEAR:
+    case OP_CONVOLVE:
+    case OP_ATTEND_LINEAR:
     case OPS: return; // the planner gives these other kinds of step
     }
     run->set->combine(&plain);
@@ -91,6 +117,7 @@ static void run_row(const pass *run, const step *planned, size_t row) {
     case STEP_STORE: store_row(run, planned->subject, row); break;
     case STEP_PREPARE: prepare_row(run, planned, row); break;
     case STEP_LINEAR:
+    case STEP_GROUPED:
     case STEP_MIX:
     case STEP_NARROW: break;
     }
@@ -103,6 +130,7 @@ bool step_is_local(const step *planned) {
     case STEP_STORE:
     case STEP_PREPARE: return true;
     case STEP_LINEAR:
+    case STEP_GROUPED:
     case STEP_MIX:
     case STEP_NARROW: break;
     }

@@ -33,9 +33,7 @@ static int longest_first(const void *a, const void *b) {
 /* NULL on the source side, where nothing lasts. */
 static float *kept_state(const lstm_job *job, size_t index) {
     if (job->run->nodes[job->x].tokens == SIDE_SOURCE) return NULL;
-    const cached *kept = cache_of(job->run, job->x);
-    page_list pages = pages_of(job->run->pages, job->run->row_groups[index].state, kept);
-    return (float *)(page_address(pages, 0) + kept->place.offset);
+    return recurrent_state(job->run, job->x, job->run->row_groups[index].state);
 }
 
 static void prepare_hidden(const lstm_job *job, size_t index) {

@@ -52,7 +52,8 @@ static void smooth_tile(const matrix *packed, size_t k, size_t depth, float *til
 /* A share of one matrix, large enough that two threads seldom wait for the same new huge page. */
 typedef struct share {
     size_t matrix;
-    size_t first; /* panel */
+    size_t member; /* of its stack */
+    size_t first;  /* panel */
     size_t end;
     size_t spill_bytes;
     char *spill; /* where those go */
@@ -125,11 +126,18 @@ static char *spill_panel(const kernels *set, const matrix *packed, size_t panel,
     return spill;
 }
 
+/* The matrix that a share is of. It refers to `*source`. */
+static matrix matrix_of(const packing *job, const share *part, weight *source) {
+    matrix one = matrix_from_stack(&job->all[part->matrix], part->member);
+    *source = weight_from_stack(*one.source, part->member);
+    one.source = source;
+    return one;
+}
+
 /* A share of a matrix that is stored by columns lies in all of its pages. */
-static void release_share(packing *job, const share *part, bool is_last) {
-    const weight *view = job->all[part->matrix].source;
+static void release_share(const weight *view, const share *part, bool wholly) {
     size_t first = part->first * PANEL;
-    if (is_last)
+    if (wholly)
         weight_release_rows(view, 0, view->rows);
     else if (!stored_by_columns(view))
         weight_release_rows(view, first, min_size(part->end * PANEL, view->rows) - first);
@@ -139,12 +147,15 @@ static void pack_share(void *context, size_t index, size_t thread) {
     (void)thread;
     packing *job = context;
     share *part = &job->shares.items[index];
-    const matrix *packed = &job->all[part->matrix];
+    weight source;
+    matrix packed = matrix_of(job, part, &source);
     for (size_t panel = part->first; panel < part->end; panel++)
-        part->spill_bytes += pack_panel(job->set, packed, panel);
+        part->spill_bytes += pack_panel(job->set, &packed, panel);
+    const matrix *whole = &job->all[part->matrix];
     size_t count = part->end - part->first;
     size_t done = atomic_fetch_add(&job->packed[part->matrix], count) + count;
-    release_share(job, part, done == matrix_panels(packed));
+    release_share(done == matrix_all_panels(whole) ? whole->source : &source, part,
+                  done == matrix_all_panels(whole));
 }
 
 static void spill_share(void *context, size_t index, size_t thread) {
@@ -152,11 +163,12 @@ static void spill_share(void *context, size_t index, size_t thread) {
     packing *job = context;
     const share *part = &job->shares.items[index];
     if (!part->spill_bytes) return;
-    const matrix *packed = &job->all[part->matrix];
+    weight source;
+    matrix packed = matrix_of(job, part, &source);
     char *spill = part->spill;
     for (size_t panel = part->first; panel < part->end; panel++)
-        spill = spill_panel(job->set, packed, panel, spill);
-    release_share(job, part, stored_by_columns(packed->source));
+        spill = spill_panel(job->set, &packed, panel, spill);
+    release_share(&source, part, stored_by_columns(&source));
 }
 
 static bool list_shares(packing *job, size_t count) {
@@ -165,9 +177,14 @@ static bool list_shares(packing *job, size_t count) {
         if (!packed->source) continue;
         size_t panels = matrix_panels(packed);
         size_t step = divide_up(4 * HUGE_PAGE, panel_bytes(PANEL_BF16, packed->source->columns));
-        for (size_t first = 0; first < panels; first += step) {
-            share part = {.matrix = i, .first = first, .end = min_size(panels, first + step)};
-            if (!array_push(&job->shares, part)) return false;
+        for (size_t member = 0; member < weight_matrices(packed->source); member++) {
+            for (size_t first = 0; first < panels; first += step) {
+                share part = {.matrix = i,
+                              .member = member,
+                              .first = first,
+                              .end = min_size(panels, first + step)};
+                if (!array_push(&job->shares, part)) return false;
+            }
         }
     }
     return true;

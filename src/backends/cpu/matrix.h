@@ -8,7 +8,7 @@
 typedef struct matrix {
     const weight *source; /* NULL in a blank entry */
     panel_format format;
-    char *data; /* panel after panel */
+    char *data; /* panel after panel, and in a stack matrix after matrix */
     /* For each k, or NULL: see smoothing.h. The panels hold (weight - center) / balance. Inputs
      * are multiplied by the balance, and each output starts from input · center. */
     const float *center;
@@ -19,21 +19,34 @@ static inline size_t matrix_panels(const matrix *packed) {
     return divide_up(packed->source->rows, PANEL);
 }
 
+/* Those of every matrix in a stack. */
+static inline size_t matrix_all_panels(const matrix *packed) {
+    return packed->source ? weight_matrices(packed->source) * matrix_panels(packed) : 0;
+}
+
 static inline size_t matrix_bytes(const matrix *packed) {
-    return packed->source
-               ? matrix_panels(packed) * panel_bytes(packed->format, packed->source->columns)
-               : 0;
+    if (!packed->source) return 0;
+    return checked_multiply(matrix_all_panels(packed),
+                            panel_bytes(packed->format, packed->source->columns));
 }
 
 static inline size_t matrix_most_spill(const matrix *packed) {
     if (!packed->source || !panel_is_bf16(packed->format)) return 0;
-    return matrix_panels(packed) * plain_bf16_bytes(packed->source->columns) / 4;
+    return checked_multiply(matrix_all_panels(packed),
+                            plain_bf16_bytes(packed->source->columns) / 4);
 }
 
 /* Where a panel reaches depth k, a multiple of DEPTH_STEP. */
 static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
     return packed->data + panel * panel_bytes(packed->format, packed->source->columns) +
            panel_bytes(packed->format, k);
+}
+
+/* One matrix of a stack. Its source still tells only its shape. */
+static inline matrix matrix_from_stack(const matrix *packed, size_t index) {
+    matrix one = *packed;
+    one.data = matrix_at(packed, index * matrix_panels(packed), 0);
+    return one;
 }
 
 /* Whether one prepared input serves both. */

@@ -20,6 +20,10 @@ static needs find_needs(const pass *run) {
             found.prepared = max_size(
                 found.prepared,
                 rows * linear_prepared_stride(run->set, &run->model->matrices[planned->reader]));
+        if (planned->kind == STEP_GROUPED) {
+            found.scratch = max_size(found.scratch, grouped_scratch_bytes());
+            found.shared = max_size(found.shared, grouped_shared_bytes(run, planned, rows));
+        }
         if (planned->kind != STEP_MIX) continue;
         if (subject->kind == OP_ATTEND) {
             found.scratch =
@@ -34,19 +38,6 @@ static needs find_needs(const pass *run) {
         found.aligns |= subject->kind == OP_ATTEND_ADDITIVE;
     }
     return found;
-}
-
-/* Hands out parts of a region. Without one, it only adds up their sizes. */
-typedef struct bump_allocator {
-    char *memory;
-    size_t used;
-} bump_allocator;
-
-static void *bump(bump_allocator *from, size_t count, size_t size) {
-    char *part = from->memory ? from->memory + from->used : NULL;
-    // A vector that is read at the end of a row may reach a little past it.
-    from->used += round_up(count * size, CACHE_LINE) + CACHE_LINE;
-    return part;
 }
 
 static void lay_out_pass(pass *run, const needs *wants, bump_allocator *from) {

@@ -101,6 +101,25 @@ static inline void store_head(const pass *run, value_id x, size_t row, size_t he
         place->overflowed = true;
 }
 
+/* The row that a node keeps for a sequence. */
+static inline float *recurrent_state(const pass *run, value_id x, const sequence *owner) {
+    const cached *kept = cache_of(run, x);
+    return (float *)(page_address(pages_of(run->pages, owner, kept), 0) + kept->place.offset);
+}
+
+/* Hands out parts of a region. Without one, it only adds up their sizes. */
+typedef struct bump_allocator {
+    char *memory;
+    size_t used;
+} bump_allocator;
+
+static inline void *bump(bump_allocator *from, size_t count, size_t size) {
+    char *part = from->memory ? from->memory + from->used : NULL;
+    // A vector that is read at the end of a row may reach a little past it.
+    from->used += round_up(count * size, CACHE_LINE) + CACHE_LINE;
+    return part;
+}
+
 /* Finds `most_keys`, and lays out the pass in `memory`, which grows as needed. False if not. */
 bool pass_allocate(pass *run, region *memory);
 
@@ -109,10 +128,18 @@ bool step_is_local(const step *planned);
 /* Runs steps that are all local, each thread taking its rows through every one. */
 void run_local_steps(const pass *run, const step *steps, size_t count);
 
+void route_row(const pass *run, const graph_node *subject, const float *logits, float *route);
+
+void run_grouped(const pass *run, const step *planned);
+size_t grouped_scratch_bytes(void);
+size_t grouped_shared_bytes(const pass *run, const step *planned, size_t rows);
+
 /* The ops that mix rows, and the scratch that they need: for each thread, and shared. */
 void run_attention(const pass *run, value_id x, bool stores);
 void run_additive_attention(const pass *run, value_id x);
 void run_lstm(const pass *run, value_id x);
+void run_convolution(const pass *run, value_id x);
+void run_linear_attention(const pass *run, value_id x);
 size_t attention_scratch_bytes(const graph_node *subject, size_t most_keys);
 size_t attention_shared_bytes(const graph_node *subject, size_t most_keys, size_t threads);
 size_t lstm_shared_bytes(const graph_node *subject, size_t segments);

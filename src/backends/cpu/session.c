@@ -58,6 +58,8 @@ static void run_mixing_step(const pass *run, const step *planned) {
     case OP_ATTEND: run_attention(run, planned->subject, planned->stores); break;
     case OP_ATTEND_ADDITIVE: run_additive_attention(run, planned->subject); break;
     case OP_LSTM: run_lstm(run, planned->subject); break;
+    case OP_CONVOLVE: run_convolution(run, planned->subject); break;
+    case OP_ATTEND_LINEAR: run_linear_attention(run, planned->subject); break;
     case OP_NONE:
     case OP_EMBED:
     case OP_LINEAR:
@@ -66,9 +68,14 @@ static void run_mixing_step(const pass *run, const step *planned) {
     case OP_ADD:
     case OP_MULTIPLY:
     case OP_AFFINE:
+    case OP_CLAMP:
+    case OP_SLICE:
     case OP_CONCAT:
     case OP_ROTATE:
     case OP_CACHE:
+    case OP_ROUTE:
+    case OP_GROUPED_LINEAR:
+    case OP_WEIGHTED_SUM:
     case OPS: break; // the planner gives these other kinds of step
     }
 }
@@ -79,6 +86,7 @@ static size_t run_steps(pass *run, const step *planned, size_t most) {
     switch (planned->kind) {
     case STEP_NARROW: keep_output_rows(run); break;
     case STEP_LINEAR: run_linear_step(run, planned); break;
+    case STEP_GROUPED: run_grouped(run, planned); break;
     case STEP_MIX: run_mixing_step(run, planned); break;
     case STEP_ROWS:
     case STEP_ANGLES:
@@ -96,6 +104,7 @@ static size_t timed_as(const pass *run, const step *planned) {
     case STEP_ANGLES: return OP_ROTATE;
     case STEP_PREPARE: return TIMED_PREPARE;
     case STEP_LINEAR: return OP_LINEAR;
+    case STEP_GROUPED: return OP_GROUPED_LINEAR;
     case STEP_ROWS:
     case STEP_STORE:
     case STEP_MIX:

@@ -44,6 +44,8 @@ static lq_status supports(const graph *network, value_id x, lq_error *error) {
     const weight *first = &network->weights.items[subject->weights[0]];
     if (first->encoding.kind != ENCODING_PLAIN)
         return fail(error, LQ_ERROR_UNSUPPORTED, "a GPU can't read quantized weights");
+    if (subject->kind >= OP_ROUTE || subject->kind == OP_CLAMP || subject->kind == OP_SLICE)
+        return fail(error, LQ_ERROR_UNSUPPORTED, "a GPU lacks this op");
     if (subject->kind == OP_ATTEND)
         return fail_size(error, "the size of a head",
                          max_size(subject->attend.head_size, subject->attend.value_size),

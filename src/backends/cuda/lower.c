@@ -97,6 +97,13 @@ static void lower_node(lowering *self, const step *planned) {
                           .concat = {.left_width = (int)self->nodes[subject->inputs[0]].width,
                                      .right_width = (int)self->nodes[subject->inputs[1]].width}};
         break;
+    case OP_CLAMP:
+    case OP_SLICE:
+    case OP_ROUTE:
+    case OP_GROUPED_LINEAR:
+    case OP_WEIGHTED_SUM:
+    case OP_CONVOLVE:
+    case OP_ATTEND_LINEAR:
     case OP_NONE:
     case OP_LINEAR: // the planner gives it a step of its own kind
     case OPS: return;
@@ -123,6 +130,7 @@ static void lower_step(lowering *self, const step *planned) {
     case STEP_ANGLES:
         self->out_of_memory |= !array_push(&self->made->rotaries, planned->rotary);
         break;
+    case STEP_GROUPED:
     case STEP_PREPARE: break; // never asked for: a matmul's operand is one of its input's forms
     }
 }

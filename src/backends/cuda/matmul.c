@@ -37,7 +37,11 @@ bool matmul_curve(activation activate, activation_curve *curve) {
     case ACTIVATION_GELU: // a minimax fit, far closer than the bf16 that it is rounded to
         *curve = (activation_curve){.a = 1.59501575F, .b = 0.0740113075F, .c = -7.03035972e-4F};
         return true;
+    case ACTIVATION_QUICK_GELU: curve->a = 1.702F; return true;
     case ACTIVATION_TANH:
+    case ACTIVATION_SIGMOID:
+    case ACTIVATION_SOFTPLUS:
+    case ACTIVATION_RELU_SQUARED:
     case ACTIVATIONS: break;
     }
     return false;

@@ -43,6 +43,15 @@ static wire overwrite_slots(lowering *l, wire past, wire fresh, size_t heads) {
     return APPLY(c, "ScatterND", past, circuit_apply(c, indices), fresh);
 }
 
+value_id cache_holder(const graph *model, value_id x) {
+    const graph_node *nodes = model->nodes.items;
+    value_id keys = nodes[x].inputs[1];
+    if (nodes[keys].kind != OP_CACHE) return x;
+    value_id first = keys + 1;
+    while (nodes[first].inputs[1] != keys) first++;
+    return first;
+}
+
 /* Brings the node's keys and values up to date. Those of the source never change. */
 static void update_state(lowering *l, value_id x, size_t key_heads, element scoring) {
     const graph_node *subject = &l->model->nodes.items[x];
@@ -50,7 +59,7 @@ static void update_state(lowering *l, value_id x, size_t key_heads, element scor
     if (kept[0] && l->model->nodes.items[subject->inputs[1]].tokens == SIDE_SOURCE) return;
     for (size_t i = 0; i < 2; i++) {
         element type = i == 0 && subject->tokens == SIDE_SOURCE ? scoring : l->math;
-        wire fresh = split_heads(l, subject->inputs[1 + i], subject->attend.head_size, type);
+        wire fresh = split_heads(l, subject->inputs[1 + i], cached_size(&subject->attend, i), type);
         kept[i] = !kept[i]              ? fresh
                   : l->overwrites_slots ? overwrite_slots(l, kept[i], fresh, key_heads)
                                         : concatenate(l->out, kept[i], fresh, 2);
@@ -96,6 +105,25 @@ static wire shares_of(lowering *l, wire scores, wire bias) {
     return cast(c, APPLY(c, "Softmax", scores), l->math);
 }
 
+/* shares_of for scores of [batch, heads, length, slots], with a sink for each head. */
+static wire shares_beside_sinks(lowering *l, wire scores, wire bias, weight_id id) {
+    circuit *c = l->out;
+    wire sinks =
+        reshape(c, use_weight(l, id, FORM_VECTOR, ELEMENT_FLOAT), SHAPE(REST, SIZED(1), SIZED(1)));
+    scores = APPLY(c, "Add", cast(c, scores, ELEMENT_FLOAT), bias);
+    wire peaks = APPLY(c, "Max", reduce(c, "ReduceMax", scores), sinks);
+    wire weights = APPLY(c, "Exp", APPLY(c, "Sub", scores, peaks));
+    wire totals = reduce(c, "ReduceSum", weights);
+    totals = APPLY(c, "Add", totals, APPLY(c, "Exp", APPLY(c, "Sub", sinks, peaks)));
+    return cast(c, APPLY(c, "Div", weights, totals), l->math);
+}
+
+static wire capped(circuit *c, wire scores, float cap) {
+    scores = cast(c, scores, ELEMENT_FLOAT);
+    scores = APPLY(c, "Tanh", APPLY(c, "Div", scores, real(c, scores, cap)));
+    return APPLY(c, "Mul", scores, real(c, scores, cap));
+}
+
 /* The heads that share a key head are stacked as further rows of queries, so that keys and values
  * are never repeated. */
 wire lower_attention(lowering *l, value_id x) {
@@ -104,27 +132,31 @@ wire lower_attention(lowering *l, value_id x) {
     const graph_node *key_node = &l->model->nodes.items[subject->inputs[1]];
     const attention *options = &subject->attend;
     const token_grid *tokens = &l->sides[subject->tokens], *keys = &l->sides[key_node->tokens];
-    size_t heads = subject->width / options->head_size;
+    size_t heads = subject->width / options->value_size;
     size_t key_heads = key_node->width / options->head_size;
     bool grouped = heads != key_heads;
     extent batch = tokens->batch, head_size = SIZED(options->head_size);
     element scoring = is_sharp(subject) ? ELEMENT_FLOAT : l->math;
-    update_state(l, x, key_heads, scoring);
+    value_id holder = cache_holder(l->model, x);
+    if (holder == x) update_state(l, x, key_heads, scoring);
+    const wire *kept = l->states[holder].parts;
 
     wire queries = split_heads(l, subject->inputs[0], options->head_size, scoring);
     if (options->scale != 1) queries = APPLY(c, "Mul", queries, real(c, queries, options->scale));
     if (grouped) queries = reshape(c, queries, SHAPE(batch, SIZED(key_heads), REST, head_size));
-    wire scores = APPLY(c, "MatMul", queries,
-                        TRANSPOSE(c, cast(c, l->states[x].parts[0], scoring), 0, 1, 3, 2));
+    wire scores = APPLY(c, "MatMul", queries, TRANSPOSE(c, cast(c, kept[0], scoring), 0, 1, 3, 2));
     if (grouped) scores = reshape(c, scores, SHAPE(batch, SIZED(heads), REST, keys->slots));
+    if (options->softcap > 0) scores = capped(c, scores, options->softcap);
 
     wire bias = unsqueeze(c, mask(c, keys, options->mask.causal, options->mask.before), 1);
     if (options->buckets) bias = APPLY(c, "Add", bias, relative_bias(l, subject));
-    wire shares = shares_of(l, scores, bias);
+    wire shares = subject->weights[1] ? shares_beside_sinks(l, scores, bias, subject->weights[1])
+                                      : shares_of(l, scores, bias);
 
     if (grouped) shares = reshape(c, shares, SHAPE(batch, SIZED(key_heads), REST, keys->slots));
-    wire result = APPLY(c, "MatMul", shares, l->states[x].parts[1]);
-    if (grouped) result = reshape(c, result, SHAPE(batch, SIZED(heads), REST, head_size));
+    wire result = APPLY(c, "MatMul", shares, kept[1]);
+    if (grouped)
+        result = reshape(c, result, SHAPE(batch, SIZED(heads), REST, SIZED(options->value_size)));
     if (tokens->length.size != 1) result = TRANSPOSE(c, result, 0, 2, 1, 3);
     return reshape(c, result, SHAPE(REST, SIZED(subject->width)));
 }

@@ -64,11 +64,12 @@ static void declare_cache(frame *f, direction way, token_side keys, extent slots
         const graph_node *subject = &model->nodes.items[x];
         const graph_node *key_node = &model->nodes.items[subject->inputs[1]];
         if (subject->kind != OP_ATTEND || subject->tokens != SIDE_TARGET ||
-            key_node->tokens != keys)
+            key_node->tokens != keys || cache_holder(model, x) != x)
             continue;
-        size_t head_size = subject->attend.head_size;
-        shape axes = SHAPE(f->batch, SIZED(key_node->width / head_size), slots, SIZED(head_size));
+        size_t heads = key_node->width / subject->attend.head_size;
         for (size_t i = 0; i < 2; i++) {
+            size_t head_size = cached_size(&subject->attend, i);
+            shape axes = SHAPE(f->batch, SIZED(heads), slots, SIZED(head_size));
             const char *name =
                 circuit_name(f->c, "%s%zu%s%s", way == TAKEN ? PORT_PAST : PORT_PRESENT, layer,
                              whose, i ? "value" : "key");

@@ -15,7 +15,8 @@ wire mixed(circuit *c, const char *name, wire x, wire y) {
 wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias, element type) {
     circuit *c = l->out;
     weight view = l->model->weights.items[matrix];
-    bool inputs_first = view.column_stride != 1 && view.row_stride == 1 && view.run == view.rows;
+    bool inputs_first =
+        view.column_stride != 1 && view.row_stride == 1 && view.run == view.rows && !view.stack;
     if (inputs_first) view = weight_transposed(view);
     operation gemm = {.name = "Gemm",
                       .inputs = {cast(c, x, type)},
@@ -23,6 +24,13 @@ wire lower_linear(lowering *l, wire x, weight_id matrix, weight_id bias, element
     gemm.inputs[1] = cast(c, weight_store_use(l->weights, c, view, FORM_MATRIX, l->math), type);
     gemm.inputs[2] = use_weight(l, bias, FORM_VECTOR, type);
     return circuit_apply(c, gemm);
+}
+
+static bool feeds_route(const graph *model, value_id x) {
+    for (value_id i = x + 1; i < model->nodes.count; i++)
+        if (model->nodes.items[i].kind == OP_ROUTE && model->nodes.items[i].inputs[0] == x)
+            return true;
+    return false;
 }
 
 /* What leaves a feed-forward layer without biases can pass half's range, as it does in Flan-T5. So
@@ -33,7 +41,8 @@ static wire lower_layer(lowering *l, value_id index, wire x) {
     const graph_node *subject = &l->model->nodes.items[index];
     op_kind source = l->model->nodes.items[subject->inputs[0]].kind;
     bool may_overflow = !subject->weights[1] && (source == OP_ACTIVATE || source == OP_MULTIPLY);
-    bool exact = l->math == ELEMENT_FLOAT || feeds_sharp_attention(l->model, index);
+    bool exact = l->math == ELEMENT_FLOAT || feeds_sharp_attention(l->model, index) ||
+                 feeds_route(l->model, index);
     if (exact || !may_overflow)
         return lower_linear(l, x, subject->weights[0], subject->weights[1],
                             exact ? ELEMENT_FLOAT : l->math);
@@ -101,6 +110,13 @@ static wire lower_activation(circuit *c, activation kind, wire x) {
     case ACTIVATION_GELU_TANH: return gelu(c, x, true);
     case ACTIVATION_SILU: return APPLY(c, "Mul", x, APPLY(c, "Sigmoid", x));
     case ACTIVATION_TANH: return APPLY(c, "Tanh", x);
+    case ACTIVATION_SIGMOID: return APPLY(c, "Sigmoid", x);
+    case ACTIVATION_SOFTPLUS: return APPLY(c, "Softplus", x);
+    case ACTIVATION_RELU_SQUARED:
+        x = APPLY(c, "Relu", cast(c, x, ELEMENT_FLOAT));
+        return APPLY(c, "Mul", x, x);
+    case ACTIVATION_QUICK_GELU:
+        return APPLY(c, "Mul", x, APPLY(c, "Sigmoid", APPLY(c, "Mul", x, real(c, x, 1.702F))));
     case ACTIVATION_NONE:
     case ACTIVATIONS: break;
     }
@@ -110,6 +126,33 @@ static wire lower_activation(circuit *c, activation kind, wire x) {
 static wire lower_affine(circuit *c, const graph_node *subject, wire x) {
     if (subject->affine.scale != 1) x = APPLY(c, "Mul", x, real(c, x, subject->affine.scale));
     return subject->affine.offset != 0 ? APPLY(c, "Add", x, real(c, x, subject->affine.offset)) : x;
+}
+
+static wire lower_clamp(circuit *c, const graph_node *subject, wire x) {
+    if (isfinite(subject->clamp.lowest)) x = APPLY(c, "Max", x, real(c, x, subject->clamp.lowest));
+    return isfinite(subject->clamp.highest) ? APPLY(c, "Min", x, real(c, x, subject->clamp.highest))
+                                            : x;
+}
+
+static wire lower_slice(circuit *c, const graph_node *subject, wire x) {
+    int64_t first = (int64_t)subject->first_channel;
+    operation slice = {.name = "Slice", .inputs = {x, INTEGERS(c, first)}};
+    slice.inputs[2] = INTEGERS(c, first + (int64_t)subject->width);
+    slice.inputs[3] = INTEGERS(c, 1);
+    return circuit_apply(c, slice);
+}
+
+static wire lower_concat(lowering *l, const graph_node *subject, wire x, wire y) {
+    circuit *c = l->out;
+    wire sides[] = {x, y};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        sides[i] = cast(c, sides[i], ELEMENT_FLOAT);
+        size_t width = l->model->nodes.items[subject->inputs[i]].width;
+        if (subject->heads)
+            sides[i] = reshape(c, sides[i], SHAPE(REST, SIZED(width / subject->heads)));
+    }
+    x = concatenate(c, sides[0], sides[1], 1);
+    return subject->heads ? reshape(c, x, SHAPE(REST, SIZED(subject->width))) : x;
 }
 
 /* With a third axis, since OpenVINO 2026 crashes on fusing a small feed-forward layer of matrices
@@ -132,13 +175,18 @@ static wire lower_node(lowering *l, value_id index, wire x, wire y) {
     case OP_ADD: return lower_sum(c, subject, x, y);
     case OP_MULTIPLY: return mixed(c, "Mul", cast(c, x, ELEMENT_FLOAT), y);
     case OP_AFFINE: return lower_affine(c, subject, x);
-    case OP_CONCAT:
-        x = cast(c, x, ELEMENT_FLOAT);
-        return concatenate(c, x, cast(c, y, ELEMENT_FLOAT), 1);
+    case OP_CLAMP: return lower_clamp(c, subject, x);
+    case OP_SLICE: return lower_slice(c, subject, x);
+    case OP_CONCAT: return lower_concat(l, subject, x, y);
     case OP_ROTATE: return lower_rotation(l, subject, x);
     case OP_ATTEND: return lower_attention(l, index);
     case OP_ATTEND_ADDITIVE: return lower_additive_attention(l, subject);
     case OP_LSTM: return lower_lstm(l, index);
+    case OP_ROUTE: return lower_route(l, subject, x);
+    case OP_GROUPED_LINEAR: return lower_grouped_linear(l, subject, x, y);
+    case OP_WEIGHTED_SUM: return lower_weighted_sum(l, subject, x, y);
+    case OP_CONVOLVE:
+    case OP_ATTEND_LINEAR: // onnx_supports refuses these two
     case OP_CACHE:
     case OP_NONE:
     case OPS: break;

@@ -24,6 +24,12 @@ typedef struct node_state {
     wire parts[2];
 } node_state;
 
+/* A fixed graph's cosines and sines, which take long to make. */
+typedef struct rotary_table {
+    wire cosines, sines;
+    size_t head_size; /* 0 until they are made */
+} rotary_table;
+
 typedef struct lowering {
     circuit *out;
     const graph *model;
@@ -37,10 +43,7 @@ typedef struct lowering {
     node_state *states;
     bool *needed;
 
-    /* A fixed graph's rotary tables, which take long to make. */
-    wire cosine_table, sine_table;
-    rotary_id table_rotary;
-    size_t table_head_size;
+    rotary_table *tables; /* for each rotary */
 } lowering;
 
 /* Lowers the nodes that a head needs, and returns its result. If `rows` is not 0, that holds
@@ -59,8 +62,22 @@ wire mixed(circuit *c, const char *name, wire x, wire y);
 wire split_heads(lowering *l, value_id x, size_t head_size, element type);
 /* Whether a value is the queries or keys of an attention whose scores stay float32. */
 bool feeds_sharp_attention(const graph *model, value_id x);
+/* Of a head of the keys (0) or of the values (1). */
+static inline size_t cached_size(const attention *options, size_t part) {
+    return part ? options->value_size : options->head_size;
+}
+
+/* The first attention to read the keys that this one reads. It holds their node_state. */
+value_id cache_holder(const graph *model, value_id x);
 wire lower_attention(lowering *l, value_id x);
 wire lower_additive_attention(lowering *l, const graph_node *subject);
+
+/* ---- experts.c ---- */
+
+wire lower_route(lowering *l, const graph_node *subject, wire logits);
+/* `route` may be none. */
+wire lower_grouped_linear(lowering *l, const graph_node *subject, wire x, wire route);
+wire lower_weighted_sum(lowering *l, const graph_node *subject, wire parts, wire route);
 
 /* ---- rotation.c ---- */
 

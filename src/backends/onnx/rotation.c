@@ -112,34 +112,38 @@ static wire partners(circuit *c, const rotary *rope, wire heads, size_t head_siz
                                         .attributes = {{.name = "axis", .integer = -1}}});
 }
 
-static turn turn_of(lowering *l, const graph_node *subject) {
+static turn turn_of(lowering *l, const graph_node *subject, size_t head_size) {
     circuit *c = l->out;
     const token_grid *tokens = &l->sides[subject->tokens];
     wire positions = tokens->inputs[INPUT_POSITIONS];
     const rotary *rope = &l->model->rotaries.items[subject->rotate.rotary];
-    if (tokens->slots.name) return compute(c, rope, positions, subject->rotate.head_size);
-    if (l->table_rotary != subject->rotate.rotary ||
-        l->table_head_size != subject->rotate.head_size) {
-        turn table = tabulate(c, rope, (size_t)tokens->slots.size, subject->rotate.head_size);
-        l->cosine_table = table.cosines;
-        l->sine_table = table.sines;
-        l->table_rotary = subject->rotate.rotary;
-        l->table_head_size = subject->rotate.head_size;
+    if (tokens->slots.name) return compute(c, rope, positions, head_size);
+    rotary_table *table = &l->tables[subject->rotate.rotary];
+    if (table->head_size != head_size) {
+        turn made = tabulate(c, rope, (size_t)tokens->slots.size, head_size);
+        *table =
+            (rotary_table){.cosines = made.cosines, .sines = made.sines, .head_size = head_size};
     }
     positions = reshape(c, positions, SHAPE(REST));
-    turn result = {.cosines = gather(c, l->cosine_table, positions, 0)};
-    result.sines = gather(c, l->sine_table, positions, 0);
+    turn result = {.cosines = gather(c, table->cosines, positions, 0)};
+    result.sines = gather(c, table->sines, positions, 0);
     return result;
 }
 
 wire lower_rotation(lowering *l, const graph_node *subject, wire x) {
     circuit *c = l->out;
-    size_t head_size = subject->rotate.head_size;
+    size_t whole = subject->rotate.head_size, skipped = subject->rotate.first_channel;
+    size_t head_size = whole - skipped;
     const rotary *rope = &l->model->rotaries.items[subject->rotate.rotary];
-    turn by = turn_of(l, subject);
+    turn by = turn_of(l, subject, head_size);
     wire heads = reshape(c, cast(c, x, ELEMENT_FLOAT),
-                         SHAPE(REST, SIZED(subject->width / head_size), SIZED(head_size)));
+                         SHAPE(REST, SIZED(subject->width / whole), SIZED(whole)));
+    wire still =
+        skipped ? cut_last(c, heads, (int64_t[]){(int64_t)skipped, (int64_t)head_size}, 2) : 0;
+    if (skipped) heads = still + 1;
     wire straight = APPLY(c, "Mul", heads, by.cosines);
-    wire across = APPLY(c, "Mul", partners(c, rope, heads, head_size), by.sines);
-    return reshape(c, APPLY(c, "Add", straight, across), SHAPE(REST, SIZED(subject->width)));
+    heads =
+        APPLY(c, "Add", straight, APPLY(c, "Mul", partners(c, rope, heads, head_size), by.sines));
+    if (skipped) heads = concatenate(c, still, heads, 2);
+    return reshape(c, heads, SHAPE(REST, SIZED(subject->width)));
 }

@@ -25,7 +25,8 @@ static bool find_or_add(weight_store *store, stored_weight wanted, size_t *index
     }
     wanted.name = namesakes ? arena_printf(&store->memory, "%s_%zu", wanted.view.name, namesakes)
                             : wanted.view.name;
-    wanted.size = wanted.view.rows * wanted.view.columns * element_size(wanted.type);
+    wanted.size = weight_matrices(&wanted.view) * wanted.view.rows * wanted.view.columns *
+                  element_size(wanted.type);
     return wanted.name && array_push(&store->all, wanted);
 }
 
@@ -43,7 +44,9 @@ shape stored_weight_shape(const stored_weight *stored) {
     size_t rows = stored->view.rows, columns = stored->view.columns;
     if (stored->form == FORM_VECTOR) return SHAPE(SIZED(rows * columns));
     if (stored->form == FORM_LSTM) return SHAPE(SIZED(1), SIZED(rows), SIZED(columns));
-    return SHAPE(SIZED(rows), SIZED(columns));
+    if (stored->form == FORM_STACK)
+        return SHAPE(SIZED(stored->view.stack), SIZED(rows), SIZED(columns));
+    return SHAPE(SIZED(weight_matrices(&stored->view) * rows), SIZED(columns));
 }
 
 size_t lstm_gate_at(size_t place) {
@@ -102,8 +105,13 @@ lq_status stored_weight_write(const stored_weight *stored, weight_sink *out, lq_
     lq_status status = scratch ? LQ_OK : fail_memory(error);
     size_t parts = stored->form == FORM_LSTM ? 4 : 1;
     size_t rows = stored->view.rows / parts;
-    for (size_t part = 0; part < parts && status == LQ_OK; part++)
-        status = write_rows(stored, lstm_gate_at(part) * rows, rows, scratch, out, error);
+    stored_weight one = *stored;
+    one.size /= weight_matrices(&stored->view);
+    for (size_t i = 0; i < weight_matrices(&stored->view); i++) {
+        one.view = weight_from_stack(stored->view, i);
+        for (size_t part = 0; part < parts && status == LQ_OK; part++)
+            status = write_rows(&one, lstm_gate_at(part) * rows, rows, scratch, out, error);
+    }
     free(scratch);
     return status;
 }

@@ -7,7 +7,8 @@
 #include "graph/weight.h"
 
 typedef enum initializer_form {
-    FORM_MATRIX,
+    FORM_MATRIX, /* the rows of a stack's matrices follow each other */
+    FORM_STACK,
     FORM_VECTOR,
     FORM_LSTM /* one direction's matrix, with its four gates in ONNX's order */
 } initializer_form;

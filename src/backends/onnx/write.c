@@ -28,6 +28,7 @@ static void build(draft *self, graph_role role) {
     l.values = circuit_alloc(c, nodes, sizeof *l.values);
     l.states = circuit_alloc(c, nodes, sizeof *l.states);
     l.needed = circuit_alloc(c, nodes, sizeof *l.needed);
+    l.tables = circuit_alloc(c, l.model->rotaries.count, sizeof *l.tables);
     if (!c->failed) build_graph(&l, self->subject, self->set, role);
 }
 

@@ -5,14 +5,18 @@
 #include "backends/onnx/serialize.h"
 
 size_t cache_token_bytes(const cache_format *format) {
-    return format->tensors * format->heads * format->head_size * element_size(format->type);
+    size_t elements = 0;
+    for (size_t i = 0; i < format->tensors; i++)
+        elements += format->shapes[i].heads * format->shapes[i].head_size;
+    return elements * element_size(format->type);
 }
 
-layout batch_cache_layout(const cache_format *format, size_t rows, size_t slots) {
+layout batch_cache_layout(const cache_format *format, size_t index, size_t rows, size_t slots) {
+    cached_shape each = format->shapes[index];
     return (layout){
-        format->type,
-        4,
-        {(int64_t)rows, (int64_t)format->heads, (int64_t)slots, (int64_t)format->head_size}};
+        .type = format->type,
+        .rank = 4,
+        .sizes = {(int64_t)rows, (int64_t)each.heads, (int64_t)slots, (int64_t)each.head_size}};
 }
 
 void cache_pool_close(cache_pool *self) {
@@ -55,14 +59,14 @@ static void build_gatherer(circuit *c, const cache_format *format, size_t source
     static const char *const names[][3] = {{"first", "first_rows", "first_slots"},
                                            {"second", "second_rows", "second_slots"}};
     extent rows = {.name = "rows"}, slots = {.name = "slots"};
-    extent heads = SIZED(format->heads), head_size = SIZED(format->head_size);
+    extent heads = {.name = "heads"}, head_size = {.name = "head_size"};
     wire indices = circuit_input(c, "indices", ELEMENT_INT64, SHAPE(rows, heads, slots));
     wire vectors = 0;
     for (size_t i = 0; i < sources && i < COUNT_OF(names); i++) {
         shape axes =
             SHAPE((extent){.name = names[i][1]}, heads, (extent){.name = names[i][2]}, head_size);
-        wire more =
-            reshape(c, circuit_input(c, names[i][0], format->type, axes), SHAPE(REST, head_size));
+        wire more = circuit_input(c, names[i][0], format->type, axes);
+        more = reshape(c, more, SHAPE(REST, measure(c, more, 3, head_size.name)));
         vectors = i ? concatenate(c, vectors, more, 0) : more;
     }
     circuit_output(c, PORT_PRESENT "gathered", gather(c, vectors, indices, 0),
@@ -83,14 +87,9 @@ static lq_status open_gatherer(cache_pool *self, size_t sources, lq_error *error
     return status;
 }
 
-static size_t vector_count(const batch_cache *self) {
-    return self->row_count * self->owner->format.heads * self->slots;
-}
-
 /* A slot without a token repeats the row's first, as whatever is masked must still be finite. */
 static void index_row(const batch_cache *from, size_t row, size_t base, const batch_cache *to,
-                      size_t to_row, int64_t *indices) {
-    size_t heads = to->owner->format.heads;
+                      size_t to_row, size_t heads, int64_t *indices) {
     const cached_row *placed = &to->rows[to_row];
     for (size_t head = 0; head < heads; head++) {
         size_t first = base + (row * heads + head) * from->slots + from->rows[row].first_slot;
@@ -102,28 +101,41 @@ static void index_row(const batch_cache *from, size_t row, size_t base, const ba
     }
 }
 
+/* The gatherer's indices for tensors of this many heads. */
+static lq_status index_rows(arrangement goal, const batch_cache *first, const batch_cache *second,
+                            const batch_cache *to, size_t heads, ort_value **made,
+                            lq_error *error) {
+    layout each = {.type = ELEMENT_INT64,
+                   .rank = 3,
+                   .sizes = {(int64_t)to->row_count, (int64_t)heads, (int64_t)to->slots}};
+    void *indices = NULL;
+    release_values(made, 1);
+    TRY(tensor_create(each, made, &indices, error));
+    for (size_t i = 0; i < goal.count; i++) {
+        const batch_cache *from = goal.wanted[i]->from;
+        if (!from || (from != first && from != second)) continue;
+        size_t base = from == first ? 0 : first->row_count * heads * first->slots;
+        index_row(from, goal.wanted[i]->row, base, to, i, heads, indices);
+    }
+    return LQ_OK;
+}
+
 /* Fills `to` with the wanted rows of `first` and `second`, which may be NULL. Its other rows
  * have arbitrary contents. */
 static lq_status gather_rows(cache_pool *self, arrangement goal, batch_cache *first,
                              batch_cache *second, batch_cache *to, lq_error *error) {
     size_t sources = second ? 2 : 1;
     if (!self->gatherers[sources - 1].session) TRY(open_gatherer(self, sources, error));
-    layout each = batch_cache_layout(&self->format, to->row_count, to->slots);
-    each.type = ELEMENT_INT64;
-    each.rank = 3;
+    const cached_shape *shapes = self->format.shapes;
     ort_value *inputs[3] = {0};
-    void *indices = NULL;
-    lq_status status = tensor_create(each, &inputs[0], &indices, error);
-    for (size_t i = 0; i < goal.count && status == LQ_OK; i++) {
-        const batch_cache *from = goal.wanted[i]->from;
-        if (!from || (from != first && from != second)) continue;
-        index_row(from, goal.wanted[i]->row, from == first ? 0 : vector_count(first), to, i,
-                  indices);
-    }
+    lq_status status = LQ_OK;
     for (size_t i = 0; i < self->format.tensors && status == LQ_OK; i++) {
+        if (!i || shapes[i].heads != shapes[i - 1].heads)
+            status = index_rows(goal, first, second, to, shapes[i].heads, &inputs[0], error);
         inputs[1] = first->tensors[i];
         inputs[2] = second ? second->tensors[i] : NULL;
-        status = program_run(&self->gatherers[sources - 1], inputs, &to->tensors[i], error);
+        if (status == LQ_OK)
+            status = program_run(&self->gatherers[sources - 1], inputs, &to->tensors[i], error);
     }
     release_values(inputs, 1);
     return status;
@@ -173,7 +185,7 @@ static void move_refs(arrangement goal, const batch_cache *first, const batch_ca
 static lq_status fill_with_zeros(batch_cache *blank, lq_error *error) {
     const cache_format *format = &blank->owner->format;
     for (size_t i = 0; i < format->tensors; i++)
-        TRY(tensor_create(batch_cache_layout(format, blank->row_count, blank->slots),
+        TRY(tensor_create(batch_cache_layout(format, i, blank->row_count, blank->slots),
                           &blank->tensors[i], NULL, error));
     return LQ_OK;
 }

@@ -6,11 +6,15 @@
 
 #include "backends/onnxruntime/program.h"
 
+typedef struct cached_shape {
+    size_t heads, head_size;
+} cached_shape;
+
 /* What each of a batch cache's tensors is: [rows, heads, slots, head size]. */
 typedef struct cache_format {
-    size_t tensors; /* a key and a value for each layer; 0 if there is no cache */
+    size_t tensors; /* a key and a value for each layer that has its own; 0 if there is no cache */
     element type;
-    size_t heads, head_size;
+    cached_shape *shapes; /* for each; they lie in the decoder's memory */
 } cache_format;
 
 typedef struct cached_row {
@@ -43,7 +47,7 @@ typedef struct row_ref {
 } row_ref;
 
 size_t cache_token_bytes(const cache_format *format);
-layout batch_cache_layout(const cache_format *format, size_t rows, size_t slots);
+layout batch_cache_layout(const cache_format *format, size_t index, size_t rows, size_t slots);
 
 /* Release its batch caches first. */
 void cache_pool_close(cache_pool *self);

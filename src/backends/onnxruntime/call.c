@@ -181,10 +181,10 @@ static lq_status keep_cache(call *run, token_side which, lq_error *error) {
     cache_pool *owner = &run->self->pools[which];
     batch_cache *given = batch_cache_create(owner, run->rows, run->slots);
     lq_status status = given ? LQ_OK : fail_memory(error);
-    layout expected = batch_cache_layout(&owner->format, run->rows, run->slots);
     for (size_t i = 0, next = 0; i < run->graph->outputs.count && status == LQ_OK; i++) {
         if (!port_in_cache(&run->graph->outputs.items[i], SPAN(PORT_PRESENT), &(token_side){0}))
             continue;
+        layout expected = batch_cache_layout(&owner->format, next, run->rows, run->slots);
         status = program_read(run->graph, run->outputs[i], expected, NULL, error);
         given->tensors[next++] = run->outputs[i];
         run->outputs[i] = NULL;

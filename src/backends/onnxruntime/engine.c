@@ -114,7 +114,7 @@ bool port_in_cache(const port *subject, span prefix, token_side *which) {
 
 /* The decoder's inputs say what the caches are. A run checks every tensor against that. */
 static lq_status read_cache_formats(runtime_engine *self, lq_error *error) {
-    const program *decoder = &self->programs[ROLE_DECODE];
+    program *decoder = &self->programs[ROLE_DECODE];
     for (const port *past = decoder->inputs.items;
          past < decoder->inputs.items + decoder->inputs.count; past++) {
         token_side which = SIDE_TARGET;
@@ -125,10 +125,13 @@ static lq_status read_cache_formats(runtime_engine *self, lq_error *error) {
             sizes[1] < 1 || sizes[3] < 1 || sizes[1] > UINT16_MAX || sizes[3] > UINT16_MAX)
             return fail(error, LQ_ERROR_FORMAT, "%s: %s is not [batch, heads, length, head size]",
                         decoder->name, past->name);
-        self->caches[which] = (cache_format){.tensors = self->caches[which].tensors + 1,
-                                             .type = type,
-                                             .heads = (size_t)sizes[1],
-                                             .head_size = (size_t)sizes[3]};
+        cache_format *format = &self->caches[which];
+        if (!format->shapes)
+            format->shapes = arena_new(&decoder->memory, cached_shape, decoder->inputs.count);
+        if (!format->shapes) return fail_memory(error);
+        format->type = type;
+        format->shapes[format->tensors++] =
+            (cached_shape){.heads = (size_t)sizes[1], .head_size = (size_t)sizes[3]};
     }
     return LQ_OK;
 }

@@ -2,6 +2,8 @@
  * table also runs on a simulated GPU, so a case is no larger than it needs to be. */
 #include "backends/selftest/cases.h"
 
+#include <math.h>
+
 typedef struct op_case op_case;
 
 struct op_case {
@@ -29,7 +31,26 @@ struct op_case {
         struct {
             size_t group;
             bool centered;
+            bool whole_gain;
         } norm;
+        size_t first_channel;
+        struct {
+            size_t count;
+            routing options;
+            bool scaled, ties;
+        } route;
+        struct {
+            size_t count, chosen, depth; /* with none chosen, there is no route */
+            bool apart, gated;
+        } experts;
+        struct {
+            size_t taps;
+            activation activate;
+        } convolve;
+        struct {
+            size_t heads, key_heads;
+            linear_attention options;
+        } recur;
         struct {
             rotary_kind kind;
             size_t width, head_size, first_channel;
@@ -109,6 +130,13 @@ static value_id shared_result(specimen *self, const op_case *options) {
 
 static value_id norm(specimen *self, const op_case *options) {
     value_id x = scale_and_shift(self, rows_of(self, options), 1, 0.5F);
+    if (options->norm.whole_gain) {
+        graph_node added = {.kind = OP_NORM,
+                            .inputs = {x},
+                            .norm = {.epsilon = 0.1F, .group = options->norm.group}};
+        return specimen_node(self, added, specimen_vector(self, width_of(options), 1, 0.2F),
+                             (weight){0});
+    }
     return specimen_norm(self, x, or_else(options->norm.group, width_of(options)),
                          options->norm.centered, options->biased);
 }
@@ -130,6 +158,36 @@ static value_id pair(specimen *self, const op_case *options) {
     value_id first = rows_of(self, options);
     size_t width = options->pair == OP_CONCAT ? 22 : width_of(options);
     return specimen_pair(self, options->pair, first, specimen_rows(self, side_of(options), width));
+}
+
+static value_id row_factors(specimen *self, const op_case *options) {
+    value_id x = rows_of(self, options);
+    value_id y = specimen_linear(self, x, 33, f32, true);
+    return specimen_pair(self, OP_MULTIPLY, y, specimen_linear(self, x, 1, f32, false));
+}
+
+static value_id joined_heads(specimen *self, const op_case *options) {
+    value_id left = rows_of(self, options), right = specimen_rows(self, side_of(options), 21);
+    return specimen_op(self, (graph_node){.kind = OP_CONCAT,
+                                          .width = width_of(options) + 21,
+                                          .inputs = {left, right},
+                                          .heads = 3});
+}
+
+static value_id clamped(specimen *self, const op_case *options) {
+    graph_node added = {.kind = OP_CLAMP,
+                        .inputs = {rows_of(self, options)},
+                        .clamp = {.lowest = -INFINITY, .highest = 0.7F}};
+    added.inputs[0] = specimen_op(self, added);
+    added.clamp.lowest = -1.2F;
+    return specimen_op(self, added);
+}
+
+static value_id slice(specimen *self, const op_case *options) {
+    value_id x = specimen_linear(self, rows_of(self, options), 70, f32, true);
+    graph_node added = {
+        .kind = OP_SLICE, .width = 37, .inputs = {x}, .first_channel = options->first_channel};
+    return specimen_activate(self, specimen_op(self, added), ACTIVATION_SILU);
 }
 
 static value_id rotation(specimen *self, const op_case *options) {
@@ -183,6 +241,69 @@ static value_id additive(specimen *self, const op_case *options) {
 static value_id lstm(specimen *self, const op_case *options) {
     value_id gates = specimen_rows(self, side_of(options), 4 * or_else(options->width, 21));
     return specimen_lstm(self, gates, options->form, options->biased, options->reverse);
+}
+
+static value_id route(specimen *self, const op_case *options) {
+    value_id scores = specimen_rows(self, side_of(options), options->route.count);
+    if (options->route.ties) scores = specimen_pair(self, OP_CONCAT, scores, scores);
+    return specimen_route(self, scores, options->route.options, options->biased,
+                          options->route.scaled);
+}
+
+/* The router reads rows that no precision rounds, so that all choose the same experts. */
+static value_id experts(specimen *self, const op_case *options) {
+    size_t count = options->experts.count, inner = width_of(options);
+    size_t depth = or_else(options->experts.depth, USUAL_DEPTH);
+    bool apart = options->experts.apart;
+    value_id x = specimen_rows(self, side_of(options), depth);
+    routing rule = {.chosen = options->experts.chosen, .normalized = true, .scale = 1};
+    value_id chosen =
+        specimen_route(self, specimen_linear(self, x, count, bf16, false), rule, false, false);
+    weight matrices = specimen_stack(self, options->form, count, inner, depth, apart);
+    value_id hidden = specimen_activate(
+        self, specimen_grouped(self, x, chosen, matrices, options->biased), ACTIVATION_SILU);
+    if (options->experts.gated) {
+        matrices = specimen_stack(self, options->form, count, inner, depth, apart);
+        hidden = specimen_pair(self, OP_MULTIPLY, hidden,
+                               specimen_grouped(self, x, chosen, matrices, options->biased));
+    }
+    matrices = specimen_stack(self, options->form, count, depth, inner, apart);
+    value_id parts = specimen_grouped(self, hidden, chosen, matrices, options->biased);
+    return specimen_op(
+        self, (graph_node){.kind = OP_WEIGHTED_SUM, .width = depth, .inputs = {parts, chosen}});
+}
+
+/* As latent attention has them. */
+static value_id head_matrices(specimen *self, const op_case *options) {
+    size_t count = options->experts.count, depth = options->experts.depth;
+    value_id x = specimen_rows(self, side_of(options), count * depth);
+    weight matrices = specimen_stack(self, options->form, count, width_of(options), depth, false);
+    return specimen_grouped(self, x, 0, matrices, options->biased);
+}
+
+static value_id convolution(specimen *self, const op_case *options) {
+    return specimen_convolve(self, rows_of(self, options), options->convolve.taps,
+                             options->convolve.activate, options->biased);
+}
+
+/* Keys are about 1 long, or the delta rule would diverge. */
+static value_id attend_linearly(specimen *self, const op_case *options) {
+    linear_attention chosen = options->recur.options;
+    size_t key_width = options->recur.key_heads * chosen.key_size;
+    value_id queries = specimen_rows(self, SIDE_TARGET, key_width);
+    value_id keys = scale_and_shift(self, specimen_rows(self, SIDE_TARGET, key_width),
+                                    1 / sqrtf((float)chosen.key_size), 0);
+    value_id values = specimen_rows(self, SIDE_TARGET, options->recur.heads * chosen.value_size);
+    return specimen_attend_linearly(self, queries, keys, values, chosen, options->biased);
+}
+
+/* A second attention reads the first one's caches. */
+static value_id shared_cache(specimen *self, const op_case *options) {
+    value_id first = attend(self, options);
+    if (self->status != LQ_OK) return 0;
+    graph_node second = self->network.nodes.items[first];
+    second.inputs[0] = first;
+    return specimen_pair(self, OP_CONCAT, first, specimen_op(self, second));
 }
 
 static value_id logits(specimen *self, const op_case *options) {
@@ -364,12 +485,18 @@ static const op_case cases[] = {
     {"norm/rms-bias", norm, .biased = true},
     {"norm/rms-per-head", norm, .norm.group = 25},
     {"norm/layer-per-head", norm, .biased = true, .norm = {.group = 5, .centered = true}},
+    {"norm/groups-with-own-gains", norm, .norm = {.group = 25, .whole_gain = true}},
     {"norm/wide", norm, .source = 4, .width = 1301, .biased = true, .norm.centered = true},
 
     {"activate/each", activations, .width = 43},
     {"add/rows", pair, .pair = OP_ADD},
     {"multiply/rows", pair, .pair = OP_MULTIPLY},
+    {"multiply/by-one-number", row_factors, .width = USUAL_DEPTH},
     {"concat/rows", pair, .pair = OP_CONCAT},
+    {"concat/heads", joined_heads, .width = USUAL_WIDTH},
+    {"slice/aligned", slice, .first_channel = 32},
+    {"slice/unaligned", slice, .first_channel = 5},
+    {"clamp/rows", clamped, .width = USUAL_WIDTH},
     {"affine/rows", affine, .width = USUAL_WIDTH},
 
     {"rotate/halves", rotation, TARGET, .rotate.head_size = 38},
@@ -403,6 +530,10 @@ static const op_case cases[] = {
      .attend = {.key_heads = 1, .options.head_size = 128}},
     {"attend/target-head-256", attend, .target = 67,
      .attend = {.heads = 1, .options.head_size = 256}},
+    {"attend/target-head-512", attend, TARGET, .attend = {.key_heads = 1, .options.head_size = 512}},
+    {"attend/target-latent", attend, .target = 67,
+     .attend = {.key_heads = 1, .options = {.head_size = 576, .value_size = 512}}},
+    {"attend/target-shared-cache", shared_cache, .target = 70, .attend.options.mask.before = 11},
     {"attend/target-value-size", attend, TARGET,
      .attend.options = {.head_size = 40, .value_size = 9}},
     {"attend/target-window", attend, .target = 150, .attend.options.mask.before = 11},
@@ -429,6 +560,45 @@ static const op_case cases[] = {
     {"lstm/no-bias", lstm, BF16},
     {"lstm/target", lstm, TARGET, .biased = true},
     {"lstm/wide", lstm, BF16, .target = 12, .width = 70, .biased = true},
+
+    {"route/softmax", route, .route = {.count = 37, .options = {.chosen = 5, .scale = 1}}},
+    {"route/normalized", route,
+     .route = {.count = 300, .scaled = true,
+               .options = {.chosen = 10, .normalized = true, .scale = 1}}},
+    {"route/ties", route, .route = {.count = 9, .ties = true, .options = {.chosen = 3, .scale = 1}}},
+    {"route/all", route, .route = {.count = 3, .options = {.chosen = 3, .scale = 1}}},
+    {"route/sigmoid-groups", route, .biased = true,
+     .route = {.count = 35,
+               .options = {.chosen = 4, .sigmoid = true, .normalized = true, .scale = 2.5F,
+                           .groups = 7, .kept_groups = 2}}},
+
+    {"experts/gated", experts, BF16, .experts = {.count = 19, .chosen = 3, .gated = true}},
+    {"experts/apart", experts, F16, TARGET,
+     .experts = {.count = 5, .chosen = 2, .gated = true, .apart = true}},
+    {"experts/transposed", experts, BF16, .form.layout = LAYOUT_TRANSPOSED, .biased = true,
+     .experts = {.count = 4, .chosen = 2, .gated = true}},
+    {"experts/scaled", experts, .form.type = DTYPE_I8, .experts = {.count = 3, .chosen = 2}},
+    {"experts/one-chosen", experts, .width = 7, .experts = {.count = 6, .chosen = 1}},
+    {"experts/many-rows", experts, BF16, .source = 300, .width = 21,
+     .experts = {.count = 3, .chosen = 2, .depth = 140}},
+    {"experts/head-matrices", head_matrices, BF16, .biased = true,
+     .experts = {.count = 3, .depth = 21}},
+
+    {"convolve/plain", convolution, TARGET, .convolve.taps = 3},
+    {"convolve/two-taps", convolution, TARGET, .convolve.taps = 2},
+    {"convolve/wide", convolution, TARGET, .width = 531, .biased = true,
+     .convolve = {.taps = 4, .activate = ACTIVATION_SILU}},
+
+    {"recur/delta-rule", attend_linearly, TARGET,
+     .recur = {.heads = 4, .key_heads = 2,
+               .options = {.key_size = 13, .value_size = 53, .delta_rule = true}}},
+    {"recur/delta-rule-128", attend_linearly, .target = 12,
+     .recur = {.heads = 1, .key_heads = 1,
+               .options = {.key_size = 128, .value_size = 128, .delta_rule = true}}},
+    {"recur/mamba", attend_linearly, TARGET, .biased = true,
+     .recur = {.heads = 3, .key_heads = 1, .options = {.key_size = 21, .value_size = 39}}},
+    {"recur/mamba-256", attend_linearly, .target = 12, .biased = true,
+     .recur = {.heads = 2, .key_heads = 2, .options = {.key_size = 256, .value_size = 6}}},
 
     {"logits/few-words", logits, .target = 12, .reduces = true, .width = 37},
     {"logits/many-words", logits, .target = 12, .reduces = true, .width = 4201},

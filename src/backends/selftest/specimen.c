@@ -134,6 +134,23 @@ weight specimen_matrix(specimen *self, weight_form form, size_t rows, size_t col
     return draw_matrix(self, form, rows, columns, deviation);
 }
 
+weight specimen_stack(specimen *self, weight_form form, size_t count, size_t rows, size_t columns,
+                      bool apart) {
+    float deviation = 1.2F / sqrtf((float)columns);
+    if (apart) {
+        weight *members = allocate(self, count, sizeof *members);
+        for (size_t i = 0; members && i < count; i++)
+            members[i] = specimen_matrix(self, form, rows, columns, deviation);
+        return members ? weight_of_members(members, count) : (weight){0};
+    }
+    if (form.layout != LAYOUT_TRANSPOSED)
+        return weight_stacked(specimen_matrix(self, form, count * rows, columns, deviation), count);
+    // As gpt-oss has its gates: by columns, and every second one.
+    weight both =
+        weight_stacked(draw_matrix(self, form, count * columns, 2 * rows, deviation), count);
+    return weight_interleaved(weight_transposed(both), 1, 1, 2);
+}
+
 weight specimen_vector(specimen *self, size_t size, float mean, float deviation) {
     return view_of(draw_tensor(self, (weight_form){.type = DTYPE_F32}, 1, size, mean, deviation));
 }
@@ -279,15 +296,64 @@ value_id specimen_attend(specimen *self, value_id queries, value_id keys, value_
                          sinks ? specimen_vector(self, heads, 2, 1) : (weight){0});
 }
 
+static state_id recurrent_row(specimen *self, size_t width) {
+    return specimen_state(self, (graph_state){.kind = STATE_RECURRENT,
+                                              .side = SIDE_TARGET,
+                                              .width = width,
+                                              .head_size = width});
+}
+
 value_id specimen_lstm(specimen *self, value_id gates, weight_form form, bool biased,
                        bool reverse) {
     size_t width = divide_up(specimen_width(self, gates), 4);
     graph_node added = {.kind = OP_LSTM, .width = width, .inputs = {gates}, .reverse = reverse};
-    if (node_at(self, gates).tokens == SIDE_TARGET)
-        added.state = specimen_state(self, (graph_state){.kind = STATE_RECURRENT,
-                                                         .side = SIDE_TARGET,
-                                                         .width = 2 * width,
-                                                         .head_size = 2 * width});
+    if (node_at(self, gates).tokens == SIDE_TARGET) added.state = recurrent_row(self, 2 * width);
     weight recurrent = specimen_matrix(self, form, 4 * width, width, 2 / sqrtf((float)width));
     return specimen_node(self, added, recurrent, bias_of(self, 4 * width, biased));
+}
+
+value_id specimen_route(specimen *self, value_id logits, routing options, bool biased,
+                        bool scaled) {
+    size_t experts = specimen_width(self, logits);
+    graph_node added = {
+        .kind = OP_ROUTE, .width = 2 * options.chosen, .inputs = {logits}, .route = options};
+    weight bias = bias_of(self, experts, biased);
+    return specimen_node(self, added, bias,
+                         scaled ? specimen_vector(self, experts, 1, 0.3F) : (weight){0});
+}
+
+value_id specimen_grouped(specimen *self, value_id x, value_id route, weight matrices,
+                          bool biased) {
+    size_t products = route ? node_at(self, route).route.chosen : matrices.stack;
+    graph_node added = {
+        .kind = OP_GROUPED_LINEAR, .width = products * matrices.rows, .inputs = {x, route}};
+    return specimen_node(self, added, matrices,
+                         bias_of(self, matrices.stack * matrices.rows, biased));
+}
+
+value_id specimen_convolve(specimen *self, value_id x, size_t taps, activation kind, bool biased) {
+    size_t width = specimen_width(self, x);
+    graph_node added = {.kind = OP_CONVOLVE,
+                        .inputs = {x},
+                        .state = recurrent_row(self, (taps - 1) * width),
+                        .activate = kind};
+    weight_form form = {.type = DTYPE_BF16, .layout = LAYOUT_TRANSPOSED};
+    weight weights = specimen_matrix(self, form, taps, width, 0.6F);
+    return specimen_node(self, added, weights, bias_of(self, width, biased));
+}
+
+value_id specimen_attend_linearly(specimen *self, value_id queries, value_id keys, value_id values,
+                                  linear_attention options, bool skips) {
+    size_t width = specimen_width(self, values), heads = divide_up(width, options.value_size);
+    value_id steps =
+        specimen_activate(self, specimen_rows(self, SIDE_TARGET, heads), ACTIVATION_SOFTPLUS);
+    value_id rates =
+        specimen_activate(self, specimen_rows(self, SIDE_TARGET, heads), ACTIVATION_SIGMOID);
+    graph_node added = {.kind = OP_ATTEND_LINEAR,
+                        .width = width,
+                        .inputs = {queries, keys, values, steps, rates},
+                        .state = recurrent_row(self, options.key_size * width),
+                        .attend_linear = options};
+    weight log_decays = specimen_vector(self, heads, -0.3F, 0.08F);
+    return specimen_node(self, added, log_decays, bias_of(self, heads, skips));
 }

@@ -45,6 +45,10 @@ typedef struct weight_form {
 
 weight specimen_matrix(specimen *self, weight_form form, size_t rows, size_t columns,
                        float deviation);
+/* In one tensor, or `apart`, with each matrix in its own. Their products keep a deviation near 1.
+ */
+weight specimen_stack(specimen *self, weight_form form, size_t count, size_t rows, size_t columns,
+                      bool apart);
 weight specimen_vector(specimen *self, size_t size, float mean, float deviation);
 
 /* ---- Nodes ---- */
@@ -73,3 +77,11 @@ value_id specimen_cache(specimen *self, value_id x, state_content content, size_
 value_id specimen_attend(specimen *self, value_id queries, value_id keys, value_id values,
                          attention options, bool sinks);
 value_id specimen_lstm(specimen *self, value_id gates, weight_form form, bool biased, bool reverse);
+/* Each of the two weights is left out unless it is asked for. */
+value_id specimen_route(specimen *self, value_id logits, routing options, bool biased, bool scaled);
+/* `matrices` is a stack. `route` may be none. */
+value_id specimen_grouped(specimen *self, value_id x, value_id route, weight matrices, bool biased);
+value_id specimen_convolve(specimen *self, value_id x, size_t taps, activation kind, bool biased);
+/* It draws its own steps and rates. */
+value_id specimen_attend_linearly(specimen *self, value_id queries, value_id keys, value_id values,
+                                  linear_attention options, bool skips);

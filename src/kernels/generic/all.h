@@ -4,6 +4,7 @@
 #include "kernels/generic/float_panels.h"
 #include "kernels/generic/integer_panels.h"
 #include "kernels/generic/probes.h"
+#include "kernels/generic/recurrent.h"
 #include "kernels/generic/rows.h"
 
 INLINE void multiply_tile(tile_shape shape, tile t) {
@@ -75,7 +76,9 @@ DEFINE_PACK(pack_int4, PANEL_INT4)
         .streamed_rows = TILE_SUMS / PANEL_VECTORS, .shallow_depth = SHALLOW_DEPTH,            \
         .compact = compact_block, .widen_f16 = widen_f16_run, .widen_bf16 = widen_bf16_run,    \
         .narrow_f16 = narrow_f16_run, .transpose = transpose, .combine = combine,              \
-        .scale = scale_row, .dot = dot, .normalize = normalize, .rotate = rotate,              \
+        .scale = scale_row, .affine = affine_row, .clamp = clamp_row,                          \
+        .weighted_sum = weighted_sum, .dot = dot, .normalize = normalize, .rotate = rotate,    \
         .maximum = maximum, .find_at_least = find_at_least, .exponentiate = exponentiate,      \
-        .lstm_cell = lstm_cell, .additive_score = additive_score, .read_memory = read_memory,  \
+        .convolve = convolve, .attend_linearly = attend_linearly, .lstm_cell = lstm_cell,      \
+        .additive_score = additive_score, .read_memory = read_memory,                          \
     }

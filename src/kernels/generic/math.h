@@ -129,6 +129,20 @@ INLINE vec vec_gelu_tanh(vec x) {
     return vec_gate(x, vec_multiply(x, slope));
 }
 
+/* max(x, 0) + log(1 + y) for y = exp(-|x|). The logarithm is 2 atanh(y / (2 + y)). */
+INLINE vec vec_softplus(vec x) {
+    static const float series[] = {2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9,
+                                   2.0F / 7,  2.0F / 5,  2.0F / 3,  2};
+    vec y = vec_exp(vec_negate(vec_abs(x)));
+    vec ratio = vec_divide(y, vec_add(vec_splat(2), y));
+    return vec_fma(ratio, vec_polynomial(vec_multiply(ratio, ratio), series, COUNT_OF(series)),
+                   vec_max(vec_splat(0), x));
+}
+
+INLINE vec vec_square(vec x) {
+    return vec_multiply(x, x);
+}
+
 INLINE vec vec_activate(activation kind, vec x) {
     switch (kind) {
     case ACTIVATION_RELU: return vec_max(vec_splat(0), x);
@@ -136,6 +150,10 @@ INLINE vec vec_activate(activation kind, vec x) {
     case ACTIVATION_GELU_TANH: return vec_gelu_tanh(x);
     case ACTIVATION_SILU: return vec_gate(x, x);
     case ACTIVATION_TANH: return vec_tanh(x);
+    case ACTIVATION_SIGMOID: return vec_gate(vec_splat(1), x);
+    case ACTIVATION_SOFTPLUS: return vec_softplus(x);
+    case ACTIVATION_RELU_SQUARED: return vec_square(vec_max(vec_splat(0), x));
+    case ACTIVATION_QUICK_GELU: return vec_gate(x, vec_multiply(x, vec_splat(1.702F)));
     default: return x;
     }
 }

@@ -34,6 +34,33 @@ static void scale_row(const float *input, size_t count, float factor, float *out
     }
 }
 
+static void clamp_row(const float *input, size_t count, float lowest, float highest,
+                      float *output) {
+    FOR_EACH_VECTOR(i, count) {
+        vec_store_some(output + i, count - i,
+                       vec_clamp(vec_load_some(input + i, count - i, 0), lowest, highest));
+    }
+}
+
+static void affine_row(const float *input, size_t count, float scale, float offset, float *output) {
+    FOR_EACH_VECTOR(i, count) {
+        vec x = vec_multiply(vec_load_some(input + i, count - i, 0), vec_splat(scale));
+        vec_store_some(output + i, count - i, vec_add(x, vec_splat(offset)));
+    }
+}
+
+static void weighted_sum(const float *parts, const float *weights, size_t count, size_t width,
+                         float *output) {
+    FOR_EACH_VECTOR(i, width) {
+        size_t left = width - i;
+        vec sum = vec_multiply(vec_load_some(parts + i, left, 0), vec_splat(weights[0]));
+        for (size_t k = 1; k < count; k++)
+            sum = vec_add(sum, vec_multiply(vec_load_some(parts + k * width + i, left, 0),
+                                            vec_splat(weights[k])));
+        vec_store_some(output + i, left, sum);
+    }
+}
+
 static float dot(const float *a, const float *b, size_t count) {
     vec sum = vec_splat(0);
     FOR_EACH_VECTOR(i, count) {

@@ -11,6 +11,7 @@ enum {
     MAX_TENSOR_NAME = 256,
     MAX_CONFIG_SIZE = 1 << 24, /* of any one size in a config */
     MAX_GRAPH_NODES = 1 << 14,
+    MAX_RECURRENT_WIDTH = 1 << 28,
 };
 
 typedef enum tensor_use { TENSOR_UNUSED, TENSOR_IGNORED, TENSOR_USED } tensor_use;
@@ -19,7 +20,8 @@ typedef struct builder {
     model_spec *spec; /* an architecture fills in its traits and its network's heads */
     lq_status status;
     lq_error *error;
-    tensor_use *uses; /* for each tensor */
+    tensor_use *uses;    /* for each tensor */
+    const json *section; /* if not NULL, the part of the config that settings are read from */
     const char *base;
     char scope[MAX_TENSOR_NAME];
     uint32_t layer; /* of the nodes that are being added */
@@ -61,8 +63,19 @@ void *builder_alloc(builder *b, size_t count, size_t size);
 
 enum { REQUIRED = 0 };
 
+/* From now on, settings are those of text_config, if there is one, and the tensors of other towers
+ * are passed over. */
+void enter_text_part(builder *b);
+
+/* The setting as it is, or NULL. */
+const json *config_get(const builder *b, const char *key);
 bool config_has(const builder *b, const char *key);
 size_t config_size(builder *b, const char *key, size_t fallback);
+/* For a setting whose null means "none": 0 for that, and the fallback only if it is absent. */
+size_t config_optional_size(builder *b, const char *key, size_t fallback);
+double config_optional_number(builder *b, const char *key, double fallback);
+/* Whether a list of integers holds this one. An absent list holds none. */
+bool config_lists(builder *b, const char *key, size_t number);
 /* transformers also reads some sizes under the name that other models use, which then wins. */
 size_t config_aliased_size(builder *b, const char *alias, const char *key, size_t fallback);
 int64_t config_integer(builder *b, const char *key, int64_t fallback);
@@ -83,16 +96,23 @@ PRINTF_LIKE(2) void config_refuse(builder *b, const char *format, ...);
 void config_from_checkpoint(builder *b, const char *entry);
 /* Sets a classifier's labels and the kind of its scores. `fallback` is their number. */
 void config_labels(builder *b, size_t fallback);
-/* Adds a rotary embedding to the graph, and sets the context that goes with it. */
+/* Adds a rotary embedding to the graph, and limits the context to what goes with it. */
 rotary_id config_rotary(builder *b, rotary_defaults defaults);
+/* A number among the rope_parameters that a rotary was read from. */
+double config_rotary_number(builder *b, rotary_id rope, const char *key, double fallback);
 
 /* ---- Tensors ---- */
 
 /* The prefix of a base model's tensors, such as "transformer.". A checkpoint of the base model
  * alone lacks it, and then it is left out. */
 void tensors_base(builder *b, const char *prefix);
+/* The first of several that the checkpoint has. The list ends with NULL. */
+void tensors_base_among(builder *b, const char *const *prefixes);
 /* Later names are relative to this, under the base. It ends in its own dot. */
 PRINTF_LIKE(2) void tensors_scope(builder *b, const char *format, ...);
+/* Into a module of the scope, and out of it again. */
+void tensors_enter(builder *b, const char *module);
+void tensors_leave(builder *b);
 /* Later names are relative to the base, or whole. */
 void tensors_at_base(builder *b);
 void tensors_top(builder *b);
@@ -109,8 +129,18 @@ const tensor *tensor_peek(builder *b, const char *name);
 /* Each reads "name.suffix", or `name` alone if `suffix` is NULL, and checks its shape. */
 weight tensor_matrix(builder *b, const char *name, const char *suffix, size_t rows, size_t columns);
 weight tensor_vector(builder *b, const char *name, const char *suffix, size_t size);
-/* A vector that the architecture computes, in memory from builder_alloc. */
+weight tensor_stack(builder *b, const char *name, const char *suffix, size_t count, size_t rows,
+                    size_t columns);
+/* A convolution's "name.weight" of [channels, 1, taps], with a row for each tap. */
+weight tensor_taps(builder *b, const char *name, size_t channels, size_t taps);
+
+/* A small weight's values, for the architecture to compute with. NULL after a failure. */
+float *read_floats(builder *b, weight view);
+/* A vector that the architecture computes, in memory from builder_alloc or read_floats. */
 weight constant_vector(builder *b, const char *name, const float *values, size_t size);
+weight uniform_vector(builder *b, size_t size, double value);
+/* view · scale + offset */
+weight affine_vector(builder *b, weight view, float scale, float offset);
 
 #define NO_WEIGHT ((weight){0})
 
@@ -122,11 +152,19 @@ value_id op_embed(builder *b, token_side tokens, token_input index, weight table
 /* Here and in op_norm, a bias may be NO_WEIGHT. A vector may be one row or one column. */
 value_id op_linear(builder *b, value_id x, weight matrix, weight bias);
 value_id op_norm(builder *b, value_id x, weight gain, weight bias, bool centered, double epsilon);
+/* An RMS norm of each of `groups` parts, with a gain that spans them all. */
+value_id op_group_norm(builder *b, value_id x, weight gain, size_t groups, double epsilon);
 value_id op_activate(builder *b, value_id x, activation kind);
 value_id op_add(builder *b, value_id x, value_id y);
 value_id op_multiply(builder *b, value_id x, value_id y);
 value_id op_affine(builder *b, value_id x, float scale, float offset);
+/* x itself, if the factor is 1. */
+value_id op_scale(builder *b, value_id x, double factor);
+value_id op_clamp(builder *b, value_id x, float lowest, float highest);
+value_id op_slice(builder *b, value_id x, size_t first, size_t count);
 value_id op_concat(builder *b, value_id x, value_id y);
+value_id op_concat_heads(builder *b, value_id x, value_id y, size_t heads);
+/* x itself, if there is no rotary or nothing in it rotates. */
 value_id op_rotate(builder *b, value_id x, rotary_id rope, size_t head_size, size_t first_channel);
 /* `window` is that of the state. */
 value_id op_cache(builder *b, value_id x, state_content content, size_t head_size, size_t window);
@@ -136,12 +174,38 @@ value_id op_attend(builder *b, value_id queries, value_id keys, value_id values,
 value_id op_attend_additive(builder *b, value_id queries, value_id keys, value_id values,
                             weight direction);
 value_id op_lstm(builder *b, value_id gates, weight recurrent, weight bias, bool reverse);
+/* `bias` and `factors` may be NO_WEIGHT. */
+value_id op_route(builder *b, value_id logits, routing options, weight bias, weight factors);
+/* `route` may be none, and `biases` NO_WEIGHT. */
+value_id op_grouped_linear(builder *b, value_id x, value_id route, weight matrices, weight biases);
+value_id op_weighted_sum(builder *b, value_id parts, value_id route);
+value_id op_convolve(builder *b, value_id x, weight taps, weight bias, activation kind);
+
+typedef struct projections {
+    value_id queries, keys, values;
+} projections;
+
+/* `skips` may be NO_WEIGHT. */
+value_id op_attend_linearly(builder *b, projections in, value_id steps, value_id rates,
+                            linear_attention options, weight log_decays, weight skips);
 
 void set_head(builder *b, head_kind kind, value_id x, head_rows rows);
 
 /* ---- Layers that name their tensors as PyTorch's modules do ---- */
 
 value_id dense(builder *b, value_id x, const char *name, size_t outputs, bool biased);
+/* A linear layer whose outputs are several values. */
+typedef struct fused_layer {
+    weight matrix;
+    weight bias; /* a column, or NO_WEIGHT */
+} fused_layer;
+
+fused_layer fused_dense(builder *b, value_id x, const char *name, size_t outputs, bool biased);
+value_id fused_part(builder *b, value_id x, fused_layer layer, size_t first, size_t count);
+/* `count` outputs out of every `period`, for a layer that is fused head by head. */
+value_id fused_head_part(builder *b, value_id x, fused_layer layer, size_t first, size_t count,
+                         size_t period);
+
 value_id layer_norm(builder *b, value_id x, const char *name, double epsilon);
 /* Over each group of `size` channels. */
 value_id rms_norm(builder *b, value_id x, const char *name, size_t size, double epsilon);

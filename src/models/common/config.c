@@ -3,7 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+static const json *settings_of(const builder *b) {
+    return b->section ? b->section : b->spec->source.config;
+}
+
 static void record(builder *b, lq_status status) {
+    if (b->section && b->section->key.data)
+        status = in_context(b->error, status, "%s", b->section->key.data);
     b->status = in_context(b->error, status, "%s", b->spec->source.config_path);
 }
 
@@ -17,13 +23,31 @@ void config_refuse(builder *b, const char *format, ...) {
     record(b, fail(b->error, LQ_ERROR_UNSUPPORTED, "%s", message));
 }
 
+void enter_text_part(builder *b) {
+    static const char *const towers[] = {
+        "*visual.*",      "*vision_tower.*", "*vision_embedder.*",      "*embed_vision.*",
+        "*audio_tower.*", "*embed_audio.*",  "*multi_modal_projector.*"};
+    for (size_t i = 0; i < COUNT_OF(towers); i++) tensors_ignore(b, towers[i]);
+    const json *text = config_get(b, "text_config");
+    if (text && b->status == LQ_OK)
+        record(b, json_expect(text, JSON_OBJECT, "text_config", b->error));
+    if (b->status == LQ_OK) b->section = text;
+}
+
+const json *config_get(const builder *b, const char *key) {
+    return json_get(settings_of(b), key);
+}
+
 bool config_has(const builder *b, const char *key) {
-    return json_get(b->spec->source.config, key) != NULL;
+    return config_get(b, key) != NULL;
+}
+
+static bool is_null(const builder *b, const char *key) {
+    return json_is(json_member(settings_of(b), span_from(key)), JSON_NULL);
 }
 
 int64_t config_integer(builder *b, const char *key, int64_t fallback) {
-    if (b->status == LQ_OK)
-        record(b, json_read_integer(b->spec->source.config, key, &fallback, b->error));
+    if (b->status == LQ_OK) record(b, json_read_integer(settings_of(b), key, &fallback, b->error));
     return fallback;
 }
 
@@ -36,29 +60,47 @@ size_t config_size(builder *b, const char *key, size_t fallback) {
     return b->status == LQ_OK ? (size_t)size : 1;
 }
 
+size_t config_optional_size(builder *b, const char *key, size_t fallback) {
+    if (is_null(b, key) || config_integer(b, key, (int64_t)fallback) == 0) return 0;
+    return config_size(b, key, fallback);
+}
+
+double config_optional_number(builder *b, const char *key, double fallback) {
+    return is_null(b, key) ? 0 : config_number(b, key, fallback);
+}
+
+bool config_lists(builder *b, const char *key, size_t number) {
+    const json *list = config_get(b, key);
+    if (!list || b->status != LQ_OK) return false;
+    record(b, json_expect(list, JSON_ARRAY, key, b->error));
+    bool found = false;
+    FOR_EACH_INDEX(b, i, list->count) {
+        if (list->items[i].type != JSON_INTEGER) config_refuse(b, "%s must list integers", key);
+        found |= b->status == LQ_OK && list->items[i].integer == (int64_t)number;
+    }
+    return found;
+}
+
 size_t config_aliased_size(builder *b, const char *alias, const char *key, size_t fallback) {
     return config_size(b, config_has(b, alias) ? alias : key, fallback);
 }
 
 double config_number(builder *b, const char *key, double fallback) {
     double number = fallback;
-    if (b->status == LQ_OK)
-        record(b, json_read_number(b->spec->source.config, key, &number, b->error));
+    if (b->status == LQ_OK) record(b, json_read_number(settings_of(b), key, &number, b->error));
     if (!isfinite(number) || number < 0)
         config_refuse(b, "%s must be finite and not negative", key);
     return b->status == LQ_OK ? number : fallback;
 }
 
 bool config_flag(builder *b, const char *key, bool fallback) {
-    if (b->status == LQ_OK)
-        record(b, json_read_bool(b->spec->source.config, key, &fallback, b->error));
+    if (b->status == LQ_OK) record(b, json_read_bool(settings_of(b), key, &fallback, b->error));
     return fallback;
 }
 
 const char *config_text(builder *b, const char *key, const char *fallback) {
     span text = span_from(fallback);
-    if (b->status == LQ_OK)
-        record(b, json_read_string(b->spec->source.config, key, &text, b->error));
+    if (b->status == LQ_OK) record(b, json_read_string(settings_of(b), key, &text, b->error));
     return text.data;
 }
 
@@ -75,7 +117,10 @@ activation activation_named(builder *b, const char *key, const char *name) {
         {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
         {"gelu_python_tanh", ACTIVATION_GELU_TANH},
         {"linear", ACTIVATION_NONE},
+        {"quick_gelu", ACTIVATION_QUICK_GELU},
         {"relu", ACTIVATION_RELU},
+        {"relu2", ACTIVATION_RELU_SQUARED},
+        {"sigmoid", ACTIVATION_SIGMOID},
         {"silu", ACTIVATION_SILU},
         {"swish", ACTIVATION_SILU},
         {"tanh", ACTIVATION_TANH},
@@ -119,9 +164,18 @@ rotary_id config_rotary(builder *b, rotary_defaults defaults) {
     rotary rope = {0};
     rotary_id id = 0;
     if (b->status != LQ_OK) return 0;
-    record(b,
-           rotary_from_config(&network->memory, b->spec->source.config, defaults, &rope, b->error));
+    record(b, rotary_from_config(&network->memory, settings_of(b), defaults, &rope, b->error));
     if (b->status == LQ_OK) b->status = graph_add_rotary(network, &rope, &id, b->error);
-    b->spec->traits.context = rope.context;
+    b->spec->traits.context =
+        id > 1 ? min_size(b->spec->traits.context, rope.context) : rope.context;
     return id;
+}
+
+double config_rotary_number(builder *b, rotary_id rope, const char *key, double fallback) {
+    const json *outer = b->section, *parameters = b->spec->network.rotaries.items[rope].parameters;
+    if (!json_get(parameters, key)) return fallback;
+    b->section = parameters;
+    double number = config_number(b, key, fallback);
+    b->section = outer;
+    return number;
 }

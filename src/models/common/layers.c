@@ -7,6 +7,23 @@ value_id dense(builder *b, value_id x, const char *name, size_t outputs, bool bi
     return op_linear(b, x, matrix, biased ? tensor_vector(b, name, "bias", outputs) : NO_WEIGHT);
 }
 
+fused_layer fused_dense(builder *b, value_id x, const char *name, size_t outputs, bool biased) {
+    fused_layer layer = {.matrix = tensor_matrix(b, name, "weight", outputs, width_of(b, x))};
+    if (biased) layer.bias = weight_transposed(tensor_vector(b, name, "bias", outputs));
+    return layer;
+}
+
+value_id fused_part(builder *b, value_id x, fused_layer layer, size_t first, size_t count) {
+    return op_linear(b, x, weight_rows(layer.matrix, first, count),
+                     weight_rows(layer.bias, first, count));
+}
+
+value_id fused_head_part(builder *b, value_id x, fused_layer layer, size_t first, size_t count,
+                         size_t period) {
+    return op_linear(b, x, weight_interleaved(layer.matrix, first, count, period),
+                     weight_interleaved(layer.bias, first, count, period));
+}
+
 value_id layer_norm(builder *b, value_id x, const char *name, double epsilon) {
     weight gain = tensor_vector(b, name, "weight", width_of(b, x));
     return op_norm(b, x, gain, tensor_vector(b, name, "bias", width_of(b, x)), true, epsilon);
@@ -22,18 +39,35 @@ static bool has_weight(builder *b, const char *module) {
     return tensor_peek(b, name);
 }
 
+/* Either a larger model or its text part may say so. */
+static bool is_tied(builder *b, bool by_default) {
+    const json *section = b->section;
+    b->section = NULL;
+    bool tied = config_flag(b, "tie_word_embeddings", by_default);
+    b->section = section;
+    return tied || config_flag(b, "tie_word_embeddings", false);
+}
+
+/* The module that holds a language model's head, at the top scope. */
+static const char *head_module(builder *b) {
+    static const char *const heads[] = {
+        "lm_head",         "language_model.lm_head",  "embed_out",
+        "lm_head.decoder", "cls.predictions.decoder", "predictions.decoder",
+        "vocab_projector"};
+    for (size_t i = 0; i < COUNT_OF(heads); i++)
+        if (has_weight(b, heads[i])) return heads[i];
+    return heads[0];
+}
+
 weight input_embeddings(builder *b, const char *name, size_t width, bool tied_by_default) {
-    static const char *const heads[] = {"lm_head", "lm_head.decoder", "cls.predictions.decoder",
-                                        "predictions.decoder", "vocab_projector"};
     size_t words = b->spec->traits.vocabulary;
-    if (has_weight(b, name) || !config_flag(b, "tie_word_embeddings", tied_by_default))
+    if (has_weight(b, name) || !is_tied(b, tied_by_default))
         return tensor_matrix(b, name, "weight", words, width);
     char scope[sizeof b->scope];
     memcpy(scope, b->scope, sizeof scope);
     tensors_top(b);
-    weight table = NO_WEIGHT;
-    for (size_t i = 0; i < COUNT_OF(heads) && !table.data; i++)
-        if (has_weight(b, heads[i])) table = tensor_matrix(b, heads[i], "weight", words, width);
+    const char *head = head_module(b);
+    weight table = has_weight(b, head) ? tensor_matrix(b, head, "weight", words, width) : NO_WEIGHT;
     memcpy(b->scope, scope, sizeof scope);
     return table.data ? table : tensor_matrix(b, name, "weight", words, width);
 }
@@ -49,9 +83,8 @@ weight tied_matrix(builder *b, const char *name, weight original) {
 
 weight output_embeddings(builder *b, weight embeddings, bool tied_by_default) {
     tensors_top(b);
-    if (config_flag(b, "tie_word_embeddings", tied_by_default))
-        return tied_matrix(b, "lm_head", embeddings);
-    return tensor_matrix(b, "lm_head", "weight", embeddings.rows, embeddings.columns);
+    if (is_tied(b, tied_by_default)) return tied_matrix(b, head_module(b), embeddings);
+    return tensor_matrix(b, head_module(b), "weight", embeddings.rows, embeddings.columns);
 }
 
 attention scaled_attention(size_t head_size) {

@@ -40,6 +40,15 @@ static state_id add_state(builder *b, graph_state added) {
     return id;
 }
 
+static state_id add_recurrent_state(builder *b, size_t width) {
+    if (width > MAX_RECURRENT_WIDTH)
+        config_refuse(b, "a layer's running state would be too large: the limit is %d numbers",
+                      MAX_RECURRENT_WIDTH);
+    return add_state(
+        b, (graph_state){
+               .kind = STATE_RECURRENT, .side = SIDE_TARGET, .width = width, .head_size = width});
+}
+
 static value_id add_plain_node(builder *b, graph_node added) {
     return add_node(b, added, NO_WEIGHT, NO_WEIGHT);
 }
@@ -63,6 +72,14 @@ value_id op_norm(builder *b, value_id x, weight gain, weight bias, bool centered
                     gain, bias);
 }
 
+value_id op_group_norm(builder *b, value_id x, weight gain, size_t groups, double epsilon) {
+    graph_node added = {
+        .kind = OP_NORM,
+        .inputs = {x},
+        .norm = {.epsilon = (float)epsilon, .group = groups > 1 ? width_of(b, x) / groups : 0}};
+    return add_node(b, added, gain, NO_WEIGHT);
+}
+
 value_id op_activate(builder *b, value_id x, activation kind) {
     if (kind == ACTIVATION_NONE) return x;
     return add_plain_node(b, (graph_node){.kind = OP_ACTIVATE, .inputs = {x}, .activate = kind});
@@ -82,10 +99,30 @@ value_id op_affine(builder *b, value_id x, float scale, float offset) {
                                           .affine = {.scale = scale, .offset = offset}});
 }
 
-value_id op_concat(builder *b, value_id x, value_id y) {
+value_id op_scale(builder *b, value_id x, double factor) {
+    return factor == 1 ? x : op_affine(b, x, (float)factor, 0);
+}
+
+value_id op_clamp(builder *b, value_id x, float lowest, float highest) {
+    return add_plain_node(b, (graph_node){.kind = OP_CLAMP,
+                                          .inputs = {x},
+                                          .clamp = {.lowest = lowest, .highest = highest}});
+}
+
+value_id op_slice(builder *b, value_id x, size_t first, size_t count) {
+    return add_plain_node(
+        b, (graph_node){.kind = OP_SLICE, .width = count, .inputs = {x}, .first_channel = first});
+}
+
+value_id op_concat_heads(builder *b, value_id x, value_id y, size_t heads) {
     return add_plain_node(b, (graph_node){.kind = OP_CONCAT,
                                           .width = width_of(b, x) + width_of(b, y),
-                                          .inputs = {x, y}});
+                                          .inputs = {x, y},
+                                          .heads = heads});
+}
+
+value_id op_concat(builder *b, value_id x, value_id y) {
+    return op_concat_heads(b, x, y, 0);
 }
 
 value_id op_rotate(builder *b, value_id x, rotary_id rope, size_t head_size, size_t first_channel) {
@@ -132,11 +169,45 @@ value_id op_lstm(builder *b, value_id gates, weight recurrent, weight bias, bool
     graph_node added = {
         .kind = OP_LSTM, .width = recurrent.columns, .inputs = {gates}, .reverse = reverse};
     if (node_of(b, gates)->tokens == SIDE_TARGET)
-        added.state = add_state(b, (graph_state){.kind = STATE_RECURRENT,
-                                                 .side = SIDE_TARGET,
-                                                 .width = 2 * added.width,
-                                                 .head_size = 2 * added.width});
+        added.state = add_recurrent_state(b, 2 * added.width);
     return add_node(b, added, recurrent, bias);
+}
+
+value_id op_route(builder *b, value_id logits, routing options, weight bias, weight factors) {
+    graph_node added = {
+        .kind = OP_ROUTE, .width = 2 * options.chosen, .inputs = {logits}, .route = options};
+    return add_node(b, added, bias, factors);
+}
+
+value_id op_grouped_linear(builder *b, value_id x, value_id route, weight matrices, weight biases) {
+    size_t products = route ? node_of(b, route)->route.chosen : matrices.stack;
+    graph_node added = {
+        .kind = OP_GROUPED_LINEAR, .width = products * matrices.rows, .inputs = {x, route}};
+    return add_node(b, added, matrices, biases);
+}
+
+value_id op_weighted_sum(builder *b, value_id parts, value_id route) {
+    if (b->status != LQ_OK) return 0;
+    size_t width = width_of(b, parts) / node_of(b, route)->route.chosen;
+    return add_plain_node(
+        b, (graph_node){.kind = OP_WEIGHTED_SUM, .width = width, .inputs = {parts, route}});
+}
+
+value_id op_convolve(builder *b, value_id x, weight taps, weight bias, activation kind) {
+    state_id state = add_recurrent_state(b, (taps.rows - 1) * taps.columns);
+    return add_node(
+        b, (graph_node){.kind = OP_CONVOLVE, .inputs = {x}, .state = state, .activate = kind}, taps,
+        bias);
+}
+
+value_id op_attend_linearly(builder *b, projections in, value_id steps, value_id rates,
+                            linear_attention options, weight log_decays, weight skips) {
+    graph_node added = {.kind = OP_ATTEND_LINEAR,
+                        .width = width_of(b, in.values),
+                        .inputs = {in.queries, in.keys, in.values, steps, rates},
+                        .attend_linear = options};
+    added.state = add_recurrent_state(b, checked_multiply(options.key_size, added.width));
+    return add_node(b, added, log_decays, skips);
 }
 
 void set_head(builder *b, head_kind kind, value_id x, head_rows rows) {

@@ -3,7 +3,10 @@
 #include "kernels/half.h"
 
 static dtype configured_type(builder *b) {
-    const char *name = config_text(b, "dtype", config_text(b, "torch_dtype", "float32"));
+    span given = SPAN("float32");
+    json_read_string(b->spec->source.config, "torch_dtype", &given, NULL);
+    json_read_string(b->spec->source.config, "dtype", &given, NULL);
+    const char *name = given.data;
     return strcmp(name, "bfloat16") == 0  ? DTYPE_BF16
            : strcmp(name, "float16") == 0 ? DTYPE_F16
                                           : DTYPE_F32;
@@ -14,8 +17,8 @@ static dtype configured_type(builder *b) {
 weight random_weight(builder *b, const char *name, const tensor *wanted, bool gain) {
     tensor made = *wanted;
     made.type = configured_type(b);
-    made.strides[0] = made.strides[1] = 1;
-    size_t count = made.shape[0] + made.shape[1];
+    made.strides[0] = made.strides[1] = made.strides[2] = 1;
+    size_t count = made.shape[0] + made.shape[1] + made.shape[2];
     char *data = builder_alloc(b, count, dtype_size(made.type));
     char *kept_name = builder_alloc(b, strlen(name) + 1, 1);
     if (!kept_name) return NO_WEIGHT;

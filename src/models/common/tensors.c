@@ -14,11 +14,16 @@ static const char *tensor_name(const builder *b, size_t index) {
     return checkpoint_tensor(b->spec->source.weights, index)->name;
 }
 
-void tensors_base(builder *b, const char *prefix) {
-    b->base = NULL;
-    for (size_t i = 0; i < tensor_count(b) && !b->base; i++)
-        if (span_starts_with(span_from(tensor_name(b, i)), span_from(prefix))) b->base = prefix;
+void tensors_base_among(builder *b, const char *const *prefixes) {
+    for (b->base = NULL; *prefixes && !b->base; prefixes++)
+        for (size_t i = 0; i < tensor_count(b) && !b->base; i++)
+            if (span_starts_with(span_from(tensor_name(b, i)), span_from(*prefixes)))
+                b->base = *prefixes;
     tensors_at_base(b);
+}
+
+void tensors_base(builder *b, const char *prefix) {
+    tensors_base_among(b, (const char *[]){prefix, NULL});
 }
 
 void tensors_scope(builder *b, const char *format, ...) {
@@ -27,6 +32,17 @@ void tensors_scope(builder *b, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(b->scope + used, sizeof b->scope - used, format, arguments);
     va_end(arguments);
+}
+
+void tensors_enter(builder *b, const char *module) {
+    size_t used = strlen(b->scope);
+    snprintf(b->scope + used, sizeof b->scope - used, "%s.", module);
+}
+
+void tensors_leave(builder *b) {
+    size_t length = strlen(b->scope) - 1;
+    while (length && b->scope[length - 1] != '.') length--;
+    b->scope[length] = '\0';
 }
 
 void tensors_at_base(builder *b) {
@@ -135,7 +151,9 @@ static weight take_tensor(builder *b, const char *name, const char *suffix, tens
     if (b->status != LQ_OK) return NO_WEIGHT;
     full_name full = name_in_scope(b, name, suffix);
     if (!b->spec->source.weights) {
-        if (max_size(wanted.shape[0], wanted.shape[1]) > MAX_CONFIG_SIZE)
+        if (max_size(wanted.shape[0], max_size(wanted.shape[1], wanted.shape[2])) >
+                MAX_CONFIG_SIZE ||
+            tensor_elements(&wanted) > (size_t)MAX_CONFIG_SIZE * MAX_CONFIG_SIZE)
             config_refuse(b, "tensor %s would be too large", full.text);
         b->spec->parameters += tensor_elements(&wanted);
         return random_weight(b, full.text, &wanted,
@@ -164,6 +182,28 @@ weight tensor_vector(builder *b, const char *name, const char *suffix, size_t si
     return take_tensor(b, name, suffix, (tensor){.rank = 1, .shape = {size}});
 }
 
+weight tensor_stack(builder *b, const char *name, const char *suffix, size_t count, size_t rows,
+                    size_t columns) {
+    return take_tensor(b, name, suffix, (tensor){.rank = 3, .shape = {count, rows, columns}});
+}
+
+weight tensor_taps(builder *b, const char *name, size_t channels, size_t taps) {
+    if (taps < 2 || taps > MOST_TAPS)
+        config_refuse(b, "a convolution of %zu taps is not supported, only 2 to %d", taps,
+                      MOST_TAPS);
+    weight view = tensor_stack(b, name, "weight", channels, 1, taps);
+    view.rows = view.run = view.stack;
+    view.row_stride = view.stack_stride;
+    view.stack = view.stack_stride = 0;
+    return weight_transposed(view);
+}
+
+float *read_floats(builder *b, weight view) {
+    float *values = builder_alloc(b, view.rows * view.columns, sizeof *values);
+    if (values) weight_read(&view, values);
+    return values;
+}
+
 weight constant_vector(builder *b, const char *name, const float *values, size_t size) {
     if (b->status != LQ_OK) return NO_WEIGHT;
     return (weight){.name = name,
@@ -173,4 +213,17 @@ weight constant_vector(builder *b, const char *name, const float *values, size_t
                     .columns = size,
                     .column_stride = 1,
                     .run = 1};
+}
+
+weight uniform_vector(builder *b, size_t size, double value) {
+    if (size > MAX_CONFIG_SIZE) config_refuse(b, "a norm of %zu channels would be too large", size);
+    float *values = builder_alloc(b, size, sizeof *values);
+    FOR_EACH_INDEX(b, i, size) values[i] = (float)value;
+    return constant_vector(b, "constant", values, size);
+}
+
+weight affine_vector(builder *b, weight view, float scale, float offset) {
+    float *values = read_floats(b, view);
+    FOR_EACH_INDEX(b, i, view.rows * view.columns) values[i] = values[i] * scale + offset;
+    return constant_vector(b, view.name, values, view.rows * view.columns);
 }
