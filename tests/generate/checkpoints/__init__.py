@@ -14,6 +14,9 @@ from safetensors.torch import load_file, save_file
 # With transformers' own initialisation, biases are 0, gains are 1 and activations stay so small
 # that even the wrong GELU passes at 1e-4.
 DEVIATION = 0.25
+# Means other than 0, by the end of a name. Small steps give a running state a long memory.
+MEANS = {"scale": 1.0, "per_expert_scale": 1.0, "layer_scalar": 1.0, "D": 1.0, "dt_bias": -2.5}
+STORED_BUFFERS = ("layer_scalar", "e_score_correction_bias")
 
 
 def write_json(path, value):
@@ -26,17 +29,20 @@ def lively(config, seed=0):
     model_class = getattr(transformers, config["architectures"][0])
     model = model_class(model_class.config_class.from_dict(json.loads(json.dumps(config))))
     generator = torch.Generator().manual_seed(seed)
-    for name, parameter in model.named_parameters():
-        is_gain = parameter.dim() == 1 and name.endswith("weight")
-        parameter.data.normal_(float(is_gain), DEVIATION, generator=generator)
+    buffers = [pair for pair in model.named_buffers() if pair[0].endswith(STORED_BUFFERS)]
+    for name, parameter in [*model.named_parameters(), *buffers]:
+        # A gain that starts at 0 is one that the model adds 1 to.
+        is_gain = parameter.dim() == 1 and name.endswith("weight") and parameter.any()
+        mean = MEANS.get(name.rpartition(".")[2], float(is_gain))
+        parameter.data.normal_(mean, DEVIATION, generator=generator)
     return model.eval()
 
 
 def load(folder):
-    """The reference: float32 and eager attention."""
+    """The reference: float32, with eager attention and eager experts."""
     name = json.loads((folder / "config.json").read_text())["architectures"][0]
     return getattr(transformers, name).from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
+        folder, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
     )
 
 
@@ -64,12 +70,15 @@ class Case:
     edit: Callable | None = None  # changes the dict of tensors before it is stored
     load: Callable = load
     seed: int = 0
+    original_format: bool = True  # or else the names that transformers has inside
 
     def write(self, root):
         folder = root / self.name
         shutil.rmtree(folder, ignore_errors=True)
         model = lively(self.config, self.seed).to(self.dtype)
-        model.save_pretrained(folder, max_shard_size=self.shard_size)
+        model.save_pretrained(
+            folder, max_shard_size=self.shard_size, save_original_format=self.original_format
+        )
         if self.edit:
             path = folder / "model.safetensors"
             save_file(self.edit(load_file(path)), path, {"format": "pt"})
