@@ -25,9 +25,7 @@ from bench.generation import WIZARD_CODER
 
 CONFIGS: dict[str, dict[str, Any]] = {
     "1B": {
-        **shapes.LLAMA_1B,
-        "model_type": "llama",
-        "max_position_embeddings": 8192,
+        **shapes.RANDOM["1B"],
         "tie_word_embeddings": True,
         "torch_dtype": "bfloat16",
     },

@@ -62,7 +62,17 @@ def gguf(folder: Path, name: str, kind: str) -> Path:
         if kind == "F16":
             script = "convert_hf_to_gguf.py"
             source = next(parent for parent in programs.parents if (parent / script).exists())
-            common.run(sys.executable, source / script, folder, "--outtype=f16", "--outfile", path)
+            # It would look for Qwen3.5's drafting layers, which transformers does not save.
+            options = ["--no-mtp"] * ("qwen3_5" in (folder / "config.json").read_text())
+            common.run(
+                sys.executable,
+                source / script,
+                folder,
+                *options,
+                "--outtype=f16",
+                "--outfile",
+                path,
+            )
         else:
             common.run(programs / "llama-quantize", gguf(folder, name, "F16"), path, kind)
 

@@ -5,7 +5,7 @@ import math
 import shutil
 import statistics
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -13,36 +13,63 @@ from typing import Any
 from bench import common
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LLAMA_1B = {
-    "hidden_size": 2048,
-    "intermediate_size": 8192,
-    "num_attention_heads": 32,
-    "num_hidden_layers": 16,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+REAL = {"135M": SMALL, "granite-3.1-1b-a400m": GRANITE}
+# The sizes of published models, where they differ from transformers' defaults.
+RANDOM: dict[str, dict[str, Any]] = {
+    "1B": {
+        "model_type": "llama",
+        "hidden_size": 2048,
+        "intermediate_size": 8192,
+        "max_position_embeddings": 8192,
+        "num_attention_heads": 32,
+        "num_hidden_layers": 16,
+        "num_key_value_heads": 8,
+        "rope_theta": 100000,
+        "vocab_size": 128256,
+    },
+    "Qwen3.5-0.8B": {
+        "model_type": "qwen3_5_text",
+        "hidden_size": 1024,
+        "intermediate_size": 3584,
+        "linear_num_value_heads": 16,
+        "num_attention_heads": 8,
+        "num_hidden_layers": 24,
+        "num_key_value_heads": 2,
+        "rope_parameters": {"rope_theta": 1e7, "mrope_section": [11, 11, 10]},
+    },
+    "Gemma-3-1B": {
+        "model_type": "gemma3_text",
+        "hidden_size": 1152,
+        "intermediate_size": 6912,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 1,
+        "sliding_window": 512,
+        "vocab_size": 262144,
+    },
 }
 WINDOW = 512
 
 
-def write_llama_1b(folder: Path) -> None:
+def write_random(shape: str, folder: Path) -> None:
     """Random bf16 weights. The tokenizer is there for the peers that insist on one."""
     import torch
     import transformers
 
-    small = common.pulled(SMALL)
-    config = transformers.AutoConfig.from_pretrained(
-        small, head_dim=64, initializer_range=0.02, **LLAMA_1B
-    )
+    tokens = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
+    config = transformers.AutoConfig.for_model(**RANDOM[shape], **tokens, tie_word_embeddings=True)
     torch.manual_seed(0)
     # Drawn in bf16, one weight in a few hundred would be exactly 0, unlike a trained model's.
     model = transformers.AutoModelForCausalLM.from_config(config, dtype="float32")
     model.bfloat16().save_pretrained(folder)
-    for file in small.glob("tokenizer*.json"):
+    for file in common.pulled(SMALL).glob("tokenizer*.json"):
         shutil.copyfile(file, folder / file.name)
 
 
 def folder_of(shape: str) -> Path:
-    return common.cached("llama-1b", write_llama_1b) if shape == "1B" else common.pulled(SMALL)
+    if shape in REAL:
+        return common.pulled(REAL[shape])
+    return common.cached(shape, partial(write_random, shape))
 
 
 def wikitext() -> Path:

@@ -33,8 +33,9 @@ def manifest(folder):
 
 
 def cases(quick):
-    """Every tiny checkpoint, of which all but those that `quick` names are exhaustive."""
+    """Every tiny checkpoint that exports, of which all but those that `quick` names are exhaustive."""
     quick = quick.split()
     assert set(quick) <= set(tiny.CASES)
     slow = [pytest.mark.exhaustive]
-    return [pytest.param(case, marks=[] if case in quick else slow) for case in tiny.CASES]
+    stateless = [case for case in tiny.CASES if not case.startswith(tiny.RUNNING_STATES)]
+    return [pytest.param(case, marks=[] if case in quick else slow) for case in stateless]

@@ -12,6 +12,7 @@ from harness import FIXTURES
 
 MODELS = FIXTURES / "models"
 CASES = sorted(path.stem for path in MODELS.glob("*.json"))
+RUNNING_STATES = ("qwen3_5", "qwen3_next", "lfm2", "nemotron_h", "granitemoehybrid")  # by prefix
 LOUD = 200  # a token whose keys or values pass half's range
 
 
@@ -23,6 +24,13 @@ def expected(case):
 def update_json(path, changes):
     old = json.loads(path.read_text()) if path.exists() else {}
     path.write_text(json.dumps(old | changes))
+
+
+def update_text_config(folder, changes):
+    """Changes the config, or that of the text part if the checkpoint has other towers."""
+    config = json.loads((folder / "config.json").read_text())
+    config.get("text_config", config).update(changes)
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def checkpoint(case, scratch, **config):
@@ -39,7 +47,8 @@ def checkpoint(case, scratch, **config):
 def widened(content, entry):
     if entry["dtype"] == "BF16":
         content = (np.frombuffer(content, "<u2").astype("<u4") << 16).tobytes()
-    stored = np.frombuffer(content, {"F16": "<f2", "I64": "<i8"}.get(entry["dtype"], "<f4"))
+    types = {"F16": "<f2", "I64": "<i8", "BOOL": "?"}
+    stored = np.frombuffer(content, types.get(entry["dtype"], "<f4"))
     return stored.astype("<f4").reshape(entry["shape"])
 
 

@@ -78,8 +78,11 @@ static weight query_factors(builder *b, rotary_id rope) {
     if (original < 1) config_refuse(b, "original_max_position_embeddings must be at least 1");
     size_t context = b->spec->traits.context;
     float *factors = builder_alloc(b, context, sizeof *factors);
-    FOR_EACH_INDEX(b, i, context)
-    factors[i] = (float)(1 + beta * exact_log(1 + floor((double)i / original)));
+    FOR_EACH_INDEX(b, i, context) {
+        double spans = floor((double)i / original);
+        bool same = i && spans == floor((double)(i - 1) / original);
+        factors[i] = same ? factors[i - 1] : (float)(1 + beta * exact_log(1 + spans));
+    }
     return weight_transposed(constant_vector(b, "llama_4_scaling", factors, context));
 }
 

@@ -17,7 +17,7 @@ from tiny import MODELS
 # Between them, these have every op and every kind of graph.
 CASES = exports.cases(
     "albert-fork beams-llama beams-t5 glm4 gpt2 mistral phi3-longrope roberta rope-dynamic "
-    "sentences umt5"
+    "sentences umt5 deepseek_v3 gemma2 gemma4 gemma4_text gpt_oss"
 )
 GREEDY = ["--greedy", "--ignore-eos"]
 
@@ -68,6 +68,7 @@ def ragged(count, longest, seed=0):
         ("rope-dynamic", [], "60KB"),
         ("phi3-longrope", [], "80KB"),
         ("mistral", fixed(52, 4), "60KB"),
+        ("gemma4", [], "60KB"),  # its layers' caches differ in shape
         ("t5", [], "100KB"),
         ("t5", fixed(52, 4), "200KB"),
     ],
@@ -80,6 +81,13 @@ def test_rows_may_join_leave_be_chunked_and_be_evicted(case, shape, cache, tmp_p
     wanted = rows("generate", checkpoint, *GREEDY, stdin=given)
     for options in [["--batch-size", 7, "--chunk-size", 9], ["--cache-size", cache]]:
         tiny.assert_matches(rows("generate", out, *GREEDY, *options, stdin=given), wanted)
+
+
+@pytest.mark.parametrize("case", tiny.RUNNING_STATES)
+def test_a_running_state_is_refused_by_name(case, tmp_path):
+    saying = ["ONNX export does not support layers with a running state", "conv"]
+    fails("export", MODELS / case, "--onnx-dir", tmp_path / "out", saying=saying)
+    assert not (tmp_path / "out").exists()
 
 
 def test_sampling_is_that_of_the_native_engine(tmp_path):

@@ -219,7 +219,7 @@ weight uniform_vector(builder *b, size_t size, double value) {
     if (size > MAX_CONFIG_SIZE) config_refuse(b, "a norm of %zu channels would be too large", size);
     float *values = builder_alloc(b, size, sizeof *values);
     FOR_EACH_INDEX(b, i, size) values[i] = (float)value;
-    return constant_vector(b, "constant", values, size);
+    return constant_vector(b, "uniform", values, size);
 }
 
 weight affine_vector(builder *b, weight view, float scale, float offset) {

@@ -186,6 +186,10 @@ def test_stop_strings(form, tmp_path):
 ARCHITECTURES = [
     "gpt2", "t5-gated", "distilbert", "gpt_bigcode", "llama", "mistral", "qwen2", "qwen3", "glm",
     "glm4", "phi3", "t5", "mt5", "bert", "albert", "roberta", "xlm-roberta",
+    "gpt_neox", "opt", "granite", "smollm3", "olmo2", "olmo3", "starcoder2", "ministral",
+    "ministral3", "gemma", "gemma2", "gemma3_text", "gemma4_text", "qwen3_moe", "mixtral",
+    "granitemoe", "gpt_oss", "deepseek_v3", "glm4_moe", "glm4_moe_lite", "qwen3_next",
+    "qwen3_5_text", "qwen3_5_moe_text", "lfm2", "nemotron_h-experts", "granitemoehybrid",
 ]  # fmt: skip
 # Keys that transformers reads from any config, though no class declares them.
 UNDECLARED = {"is_causal": [True, False], "head_dim": [2], "partial_rotary_factor": [0.5]}
@@ -207,6 +211,15 @@ OTHER_VALUES = {
     "summary_activation": ["tanh"],
     "sliding_window": [3, None],
     "n_inner": [7],
+    "use_bidirectional_attention": [True, "all", "vision"],
+    "mlp_layer_types": [["sparse", "sparse"]],
+    "position_embedding_type": ["rope", None],
+    "mamba_ssm_cache_dtype": ["float16"],
+    "time_step_limit": [[0.05, 0.3]],
+    **{key: [None, 2.0] for key in ["final_logit_softcapping", "attn_logit_softcapping"]},
+    **{key: [[0], [1, 1, 0]] for key in ["mlp_only_layers", "full_attn_idxs", "no_rope_layers"]},
+    **{key: [["mamba", "moe", "mlp"]] for key in ["layers_block_type", "mtp_layers_block_type"]},
+    **{key: [None, 3] for key in ["q_lora_rank", "top_k_experts"]},
     "classifier_dropout": [0.5],
     **{f"{role}_token_id": [5] for role in ["bos", "eos", "pad"]},
 }
@@ -222,6 +235,8 @@ def other_values(key, value):
         return [not value]
     if isinstance(value, float):
         return [0.3]
+    if value is None and key in ["num_experts", "moe_intermediate_size"]:
+        return [3]
     assert isinstance(value, int), f"no other value is known for {key}"
     return sorted({1, value + 1, value * 2} - {value})
 

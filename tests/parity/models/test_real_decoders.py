@@ -40,7 +40,10 @@ def tokenizer_file(folder):
     return Tokenizer.from_file(str(folder / "tokenizer.json"))
 
 
-@pytest.fixture(scope="module", params=["openai-community/gpt2", SMOL])
+GRANITE = pytest.param("ibm-granite/granite-3.1-1b-a400m-instruct", marks=pytest.mark.exhaustive)
+
+
+@pytest.fixture(scope="module", params=["openai-community/gpt2", SMOL, GRANITE])
 def real(request):
     folder = pulled(request.param)
     return folder, checkpoints.load(folder), tokenizer_file(folder)
@@ -68,8 +71,9 @@ def test_scores_of_a_long_row(real):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_a_chat_answer(beams):
-    folder = pulled(SMOL)
+@pytest.mark.parametrize("name", [SMOL, GRANITE])
+def test_a_chat_answer(name, beams):
+    folder = pulled(name)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     messages = [{"role": "user", "content": "What is the capital of France?"}]
     inputs = tokenizer.apply_chat_template(
