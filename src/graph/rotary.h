@@ -54,6 +54,7 @@ typedef struct rotary_defaults {
     double partial; /* the share of each head that rotates */
     bool interleaved;
     size_t original_context; /* 0: `context` */
+    bool takes_mrope;        /* as no scaling, since Qwen-VL's three axes are equal for text */
     const char *parameters;  /* JSON that stands in for absent rope_parameters, or NULL */
     const char *base_key;    /* if not NULL, the config's name for rope_theta */
     const char *partial_key; /* likewise for partial_rotary_factor */

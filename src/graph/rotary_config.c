@@ -12,13 +12,14 @@ static const struct {
     {"dynamic", ROTARY_DYNAMIC}, {"llama3", ROTARY_LLAMA3},
     {"yarn", ROTARY_YARN},       {"longrope", ROTARY_LONGROPE},
     {"su", ROTARY_LONGROPE},     {"proportional", ROTARY_PROPORTIONAL},
-    {"mrope", ROTARY_PLAIN}, // Qwen-VL's three position axes are equal for text
 };
 
-static lq_status read_kind(const json *scaling, rotary_kind *kind, lq_error *error) {
+static lq_status read_kind(const json *scaling, bool takes_mrope, rotary_kind *kind,
+                           lq_error *error) {
     span name = SPAN("default");
     TRY(json_read_string(scaling, "type", &name, error));
     TRY(json_read_string(scaling, "rope_type", &name, error));
+    if (takes_mrope && span_is(name, "mrope")) name = SPAN("default");
     /* The first Phi-3 checkpoints call LongRoPE "su" or "yarn". */
     if (span_is(name, "yarn") && json_get(scaling, "long_factor")) name = SPAN("longrope");
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
@@ -148,7 +149,7 @@ static lq_status read_settings(arena *memory, const json *config, const json *sc
     *settings =
         (rotary_settings){.base = defaults.base, .factor = 1, .original_context = defaults.context};
     TRY(refuse_foreign_keys(scaling, error));
-    TRY(read_kind(scaling, &settings->kind, error));
+    TRY(read_kind(scaling, defaults.takes_mrope, &settings->kind, error));
     TRY(json_read_number(config, defaults.base_key ? defaults.base_key : "rope_theta",
                          &settings->base, error));
     TRY(json_read_number(scaling, "rope_theta", &settings->base, error));

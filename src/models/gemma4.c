@@ -188,9 +188,8 @@ static gemma4 read_model(builder *b, bool unified) {
     model.first_sharing = model.shape.layers - min_size(sharing, model.shape.layers);
     model.layer_width = config_optional_size(b, "hidden_size_per_layer_input", unified ? 0 : 256);
     if (!config_flag(b, "enable_moe_block", false)) return model;
-    size_t count = config_size(b, "num_experts", REQUIRED);
-    model.experts = mixture_read(b, count, config_size(b, "moe_intermediate_size", REQUIRED),
-                                 "top_k_experts", REQUIRED);
+    mixture_defaults keys = {.count_key = "num_experts", .chosen_key = "top_k_experts"};
+    model.experts = mixture_read(b, keys, config_size(b, "moe_intermediate_size", REQUIRED));
     return model;
 }
 

@@ -44,8 +44,9 @@ static value_id feed_forward(builder *b, const decoder *model, const mixture *ex
 
 static void build(builder *b) {
     decoder model = decoder_read(b, defaults);
-    size_t count = config_aliased_size(b, "num_experts", "num_local_experts", 128);
-    mixture experts = mixture_read(b, count, model.inner, "num_experts_per_tok", 4);
+    mixture_defaults keys = {
+        .count_key = "num_local_experts", .count_alias = "num_experts", .count = 128, .chosen = 4};
+    mixture experts = mixture_read(b, keys, model.inner);
     if (config_number(b, "swiglu_limit", 7) != 7)
         config_refuse(b, "swiglu_limit is not supported unless it is 7");
     attention_layer options = {

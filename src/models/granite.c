@@ -71,29 +71,29 @@ static void build(builder *b, granite model) {
     set_logits(b, op_scale(b, x, 1 / positive(b, "logits_scaling")));
 }
 
-static granite read_granite(builder *b, bool rotates, size_t experts) {
+static granite read_granite(builder *b, bool rotates, bool has_experts) {
     granite model = {.shape = decoder_read(b, (decoder_defaults){.epsilon = 1e-6})};
     model.attention.scale = positive(b, "attention_multiplier");
     model.attention.projection_bias = model.attention.output_bias =
         config_flag(b, "attention_bias", false);
     if (rotates)
         model.attention.rope = decoder_rotary(b, &model.shape, (rotary_defaults){.base = 1e4});
-    if (experts)
-        model.experts = mixture_read(b, experts, model.shape.inner, "num_experts_per_tok", 2);
+    mixture_defaults keys = {.count_key = "num_local_experts", .count = 8, .chosen = 2};
+    if (has_experts) model.experts = mixture_read(b, keys, model.shape.inner);
     return model;
 }
 
 static void build_dense(builder *b) {
-    build(b, read_granite(b, true, 0));
+    build(b, read_granite(b, true, false));
 }
 
 static void build_moe(builder *b) {
-    build(b, read_granite(b, true, config_size(b, "num_local_experts", 8)));
+    build(b, read_granite(b, true, true));
 }
 
 static void build_hybrid(builder *b) {
     bool rotates = strcmp(config_text(b, "position_embedding_type", "nope"), "rope") == 0;
-    granite model = read_granite(b, rotates, config_optional_size(b, "num_local_experts", 8));
+    granite model = read_granite(b, rotates, config_optional_size(b, "num_local_experts", 8) > 0);
     model.shared_inner = config_size(b, "shared_intermediate_size", 1024);
     mamba *mixer = &model.mixer;
     mixer->heads = config_size(b, "mamba_n_heads", 128);
@@ -105,8 +105,9 @@ static void build_hybrid(builder *b) {
         config_refuse(b, "mamba_d_head must be %zu, by the other sizes", mixer->head_size);
     mixer->state_size = config_size(b, "mamba_d_state", 256);
     mixer->groups = config_size(b, "mamba_n_groups", 1);
+    config_share(b, mixer->heads, "mamba_n_heads", mixer->groups, "mamba_n_groups");
     mixer->norm_groups = 1;
-    mixer->taps = config_size(b, "mamba_d_conv", 4);
+    mixer->taps = config_taps(b, "mamba_d_conv", 4);
     mixer->projection_bias = config_flag(b, "mamba_proj_bias", false);
     mixer->convolution_bias = config_flag(b, "mamba_conv_bias", true);
     mixer->activate = model.shape.activate;

@@ -18,7 +18,7 @@ static value_id short_convolution(builder *b, const decoder *model, value_id x) 
     value_id before = fused_part(b, x, all, 0, width);
     value_id after = fused_part(b, x, all, width, width);
     x = op_multiply(b, before, fused_part(b, x, all, 2 * width, width));
-    weight taps = tensor_taps(b, "conv.conv", width, config_size(b, "conv_L_cache", 3));
+    weight taps = tensor_taps(b, "conv.conv", width, config_taps(b, "conv_L_cache", 3));
     x = op_convolve(b, x, taps, biased ? tensor_vector(b, "conv.conv", "bias", width) : NO_WEIGHT,
                     ACTIVATION_NONE);
     return dense(b, op_multiply(b, after, x), "conv.out_proj", width, biased);

@@ -35,7 +35,7 @@ static bool rotates(builder *b, size_t index) {
     if (!list) return (index + 1) % config_size(b, "no_rope_layer_interval", 4) != 0;
     if (list->type == JSON_ARRAY && index < list->count && list->items[index].type == JSON_INTEGER)
         return list->items[index].integer != 0;
-    config_refuse(b, "no_rope_layers must have a 0 or a 1 for each layer");
+    config_refuse(b, "no_rope_layers must have a 0 or a 1 for each of num_hidden_layers");
     return false;
 }
 

@@ -128,8 +128,9 @@ static void build_mixtral(builder *b) {
     defaults.epsilon = 1e-5;
     mistral model = {.shape = decoder_read(b, defaults), .window = config_window(b, 0)};
     model.rope = decoder_rotary(b, &model.shape, (rotary_defaults){.base = 1e6});
-    size_t count = config_aliased_size(b, "num_experts", "num_local_experts", 8);
-    model.experts = mixture_read(b, count, model.shape.inner, "num_experts_per_tok", 2);
+    mixture_defaults keys = {
+        .count_key = "num_local_experts", .count_alias = "num_experts", .count = 8, .chosen = 2};
+    model.experts = mixture_read(b, keys, model.shape.inner);
     build(b, &model);
 }
 

@@ -53,7 +53,8 @@ static mamba read_mamba(builder *b) {
     mixer.head_size = config_size(b, "mamba_head_dim", 64);
     mixer.state_size = config_size(b, "ssm_state_size", 128);
     mixer.groups = mixer.norm_groups = config_aliased_size(b, "mamba_n_groups", "n_groups", 8);
-    mixer.taps = config_aliased_size(b, "mamba_d_conv", "conv_kernel", 4);
+    config_share(b, mixer.heads, "mamba_num_heads", mixer.groups, "n_groups");
+    mixer.taps = config_taps(b, config_has(b, "mamba_d_conv") ? "mamba_d_conv" : "conv_kernel", 4);
     mixer.projection_bias = config_flag(b, "use_bias", false);
     mixer.convolution_bias =
         config_flag(b, "mamba_conv_bias", config_flag(b, "use_conv_bias", true));

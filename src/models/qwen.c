@@ -35,7 +35,8 @@ static void build(builder *b, qwen model) {
 
 static qwen read_qwen2(builder *b, decoder_defaults defaults, double base, int64_t full_layers) {
     qwen model = {.shape = decoder_read(b, defaults), .attention.projection_bias = true};
-    model.attention.rope = decoder_rotary(b, &model.shape, (rotary_defaults){.base = base});
+    model.attention.rope =
+        decoder_rotary(b, &model.shape, (rotary_defaults){.base = base, .takes_mrope = true});
     model.full_layers = config_integer(b, "max_window_layers", full_layers);
     return model;
 }
@@ -49,9 +50,11 @@ static qwen read_qwen3(builder *b, decoder_defaults defaults, double base) {
 }
 
 static void read_mixture(builder *b, qwen *model, size_t count, size_t inner, size_t chosen) {
-    count = config_aliased_size(b, "num_local_experts", "num_experts", count);
-    inner = config_size(b, "moe_intermediate_size", inner);
-    model->experts = mixture_read(b, count, inner, "num_experts_per_tok", chosen);
+    mixture_defaults keys = {.count_key = "num_experts",
+                             .count_alias = "num_local_experts",
+                             .count = count,
+                             .chosen = chosen};
+    model->experts = mixture_read(b, keys, config_size(b, "moe_intermediate_size", inner));
     model->full_layers = 0;
 }
 

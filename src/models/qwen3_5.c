@@ -66,7 +66,7 @@ static value_id delta_net(builder *b, const qwen3_5 *model, value_id x) {
     value_id steps = time_steps(b, x, given.step, NO_WEIGHT);
 
     weight taps = tensor_taps(b, "conv1d", width_of(b, given.mixed),
-                              config_size(b, "linear_conv_kernel_dim", 4));
+                              config_taps(b, "linear_conv_kernel_dim", 4));
     x = op_convolve(b, given.mixed, taps, NO_WEIGHT, model->shape.activate);
     projections in = {.queries =
                           to_length(b, op_slice(b, x, 0, keys), size, 1 / sqrt((double)size))};
@@ -146,9 +146,8 @@ static qwen3_5 read_model(builder *b, decoder_defaults defaults, size_t experts,
     model.delta.value_size = config_size(b, "linear_value_head_dim", 128);
     config_only_flag(b, "attn_output_gate", true);
     if (!experts) return model;
-    experts = config_size(b, "num_experts", experts);
-    model.experts = mixture_read(b, experts, config_size(b, "moe_intermediate_size", 512),
-                                 "num_experts_per_tok", chosen);
+    mixture_defaults keys = {.count_key = "num_experts", .count = experts, .chosen = chosen};
+    model.experts = mixture_read(b, keys, config_size(b, "moe_intermediate_size", 512));
     return model;
 }
 

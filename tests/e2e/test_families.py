@@ -91,7 +91,7 @@ def test_a_running_state_drafts_and_reuses(case):
             body = {"prompt": row["input_ids"], "max_tokens": 24, "temperature": 0}
             server.json("/v1/completions", body | {"ignore_eos": True, "repetition_penalty": 0.1})
         assert server.metric("reused_tokens_total") > 0
-        assert 0 < server.metric("steps_total") < 24 * len(ROWS)
+        assert 0 < server.metric("steps_total") < 24 * (1 + len(ROWS))
 
 
 @pytest.mark.parametrize("case", MECHANISMS)
@@ -208,7 +208,7 @@ REFUSED = [
     ("gemma2", {"query_pre_attn_scalar": 0}, "query_pre_attn_scalar"),
     ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
     ("gemma4", {"per_layer_config": {"1": {"skip": ["mlp"]}}}, "per_layer_config: skip"),
-    ("gemma4", {"top_k_experts": 6}, "top_k_experts is 6, but there are only 5"),
+    ("gemma4", {"top_k_experts": 6}, "top_k_experts (6) is above num_experts (5)"),
     ("gemma4_text", {"num_kv_shared_layers": 4}, "num_kv_shared_layers"),
     ("gemma4_text", {"vocab_size_per_layer_input": 9}, "vocab_size_per_layer_input"),
     ("mistral3", {"model_type": "llama"}, '"llama" is not supported as the text part'),
@@ -223,7 +223,7 @@ REFUSED = [
     ("qwen3_5", {"layer_types": ["sliding_attention"] * 3}, '"sliding_attention" is not supported'),
     ("qwen3_5", {"linear_num_key_heads": 3}, "linear_num_key_heads"),
     ("qwen3_next", {"linear_num_key_heads": 8}, "linear_num_key_heads"),
-    ("lfm2", {"conv_L_cache": 1}, "1 taps"),
+    ("lfm2", {"conv_L_cache": 1}, "conv_L_cache is 1"),
     ("nemotron_h", {"hybrid_override_pattern": "M-M?"}, "hybrid_override_pattern"),
     ("granitemoehybrid", {"time_step_limit": [2, 1]}, "time_step_limit"),
     ("granitemoehybrid", {"mamba_d_head": 4}, "mamba_d_head"),

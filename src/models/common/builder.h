@@ -74,6 +74,8 @@ size_t config_size(builder *b, const char *key, size_t fallback);
 /* For a setting whose null means "none": 0 for that, and the fallback only if it is absent. */
 size_t config_optional_size(builder *b, const char *key, size_t fallback);
 double config_optional_number(builder *b, const char *key, double fallback);
+/* How many tokens a convolution reads. */
+size_t config_taps(builder *b, const char *key, size_t fallback);
 /* Whether a list of integers holds this one. An absent list holds none. */
 bool config_lists(builder *b, const char *key, size_t number);
 /* transformers also reads some sizes under the name that other models use, which then wins. */

@@ -69,6 +69,13 @@ double config_optional_number(builder *b, const char *key, double fallback) {
     return is_null(b, key) ? 0 : config_number(b, key, fallback);
 }
 
+size_t config_taps(builder *b, const char *key, size_t fallback) {
+    size_t taps = config_size(b, key, fallback);
+    if (taps < 2 || taps > MOST_TAPS)
+        config_refuse(b, "%s is %zu; it must be from 2 to %d", key, taps, MOST_TAPS);
+    return taps;
+}
+
 bool config_lists(builder *b, const char *key, size_t number) {
     const json *list = config_get(b, key);
     if (!list || b->status != LQ_OK) return false;

@@ -20,6 +20,8 @@ decoder decoder_read(builder *b, decoder_defaults defaults) {
     model.key_heads =
         ungrouped ? model.heads : config_size(b, "num_key_value_heads", defaults.key_heads);
     config_share(b, model.heads, "num_attention_heads", model.key_heads, "num_key_value_heads");
+    if (model.width < model.heads && !defaults.head_size && !config_has(b, "head_dim"))
+        config_refuse(b, "hidden_size is below num_attention_heads");
     model.head_size =
         config_size(b, "head_dim", size_or(defaults.head_size, model.width / model.heads));
     model.epsilon =
@@ -97,7 +99,8 @@ layer_kind config_layer(builder *b, const decoder *model, const char *key, size_
     };
     const json *list = config_get(b, key);
     if (list && (list->type != JSON_ARRAY || list->count != model->layers))
-        config_refuse(b, "%s must list one type for each of %zu layers", key, model->layers);
+        config_refuse(b, "%s must list one type for each of %zu layers (num_hidden_layers)", key,
+                      model->layers);
     if (!list || b->status != LQ_OK) return fallback;
     const json *type = &list->items[layer];
     span name = type->type == JSON_STRING ? type->string : span_from(json_type_name(type->type));

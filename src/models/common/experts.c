@@ -2,21 +2,27 @@
 
 #include <stdio.h>
 
-mixture mixture_read(builder *b, size_t count, size_t inner, const char *chosen_key,
-                     size_t chosen) {
-    chosen = config_size(b, chosen_key, chosen);
+mixture mixture_read(builder *b, mixture_defaults defaults, size_t inner) {
+    bool aliased = defaults.count_alias && config_has(b, defaults.count_alias);
+    const char *count_key = aliased ? defaults.count_alias : defaults.count_key;
+    const char *chosen_key = defaults.chosen_key ? defaults.chosen_key : "num_experts_per_tok";
+    size_t count = config_size(b, count_key, defaults.count),
+           chosen = config_size(b, chosen_key, defaults.chosen);
     if (count > MOST_EXPERTS)
-        config_refuse(b, "%zu experts are past the limit of %d", count, MOST_EXPERTS);
+        config_refuse(b, "%s is past the limit of %d", count_key, MOST_EXPERTS);
     if (chosen > count)
-        config_refuse(b, "%s is %zu, but there are only %zu experts", chosen_key, chosen, count);
+        config_refuse(b, "%s (%zu) is above %s (%zu)", chosen_key, chosen, count_key, count);
     return (mixture){
         .count = count, .inner = inner, .rule = {.chosen = chosen, .normalized = true, .scale = 1}};
 }
 
 mixture sigmoid_mixture_read(builder *b, sigmoid_defaults defaults) {
-    size_t count = config_aliased_size(b, "num_local_experts", "n_routed_experts", defaults.count);
-    size_t inner = config_size(b, "moe_intermediate_size", defaults.inner);
-    mixture experts = mixture_read(b, count, inner, "num_experts_per_tok", defaults.chosen);
+    mixture_defaults keys = {.count_key = "n_routed_experts",
+                             .count_alias = "num_local_experts",
+                             .count = defaults.count,
+                             .chosen = defaults.chosen};
+    mixture experts =
+        mixture_read(b, keys, config_size(b, "moe_intermediate_size", defaults.inner));
     routing *rule = &experts.rule;
     config_only_text(b, "scoring_func", "sigmoid");
     config_only_text(b, "topk_method", "noaux_tc");
@@ -25,11 +31,13 @@ mixture sigmoid_mixture_read(builder *b, sigmoid_defaults defaults) {
     rule->scale = (float)config_number(b, "routed_scaling_factor", defaults.scale);
     size_t groups = config_size(b, "n_group", defaults.groups);
     size_t kept = config_size(b, "topk_group", defaults.kept_groups);
-    size_t size = config_share(b, count, "n_routed_experts", groups, "n_group");
+    size_t size = config_share(b, experts.count, "n_routed_experts", groups, "n_group");
     if (kept == groups) return experts;
     if (kept > groups || size < 2 || kept * size < rule->chosen)
-        config_refuse(b, "topk_group: %zu of %zu groups of %zu can't give %zu experts", kept,
-                      groups, size, rule->chosen);
+        config_refuse(b,
+                      "topk_group (%zu) of n_group (%zu) groups of %zu experts can't give "
+                      "num_experts_per_tok (%zu)",
+                      kept, groups, size, rule->chosen);
     rule->groups = groups;
     rule->kept_groups = kept;
     return experts;

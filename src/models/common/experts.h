@@ -10,8 +10,16 @@ typedef struct mixture {
     routing rule;
 } mixture;
 
-/* Softmax routing, normalized, to as many experts as the setting `chosen_key` says. */
-mixture mixture_read(builder *b, size_t count, size_t inner, const char *chosen_key, size_t chosen);
+/* A family's names for its settings, and what it takes from a silent config. */
+typedef struct mixture_defaults {
+    const char *count_key;
+    const char *count_alias; /* may be NULL */
+    const char *chosen_key;  /* NULL: "num_experts_per_tok" */
+    size_t count, chosen;
+} mixture_defaults;
+
+/* With softmax routing, normalized. */
+mixture mixture_read(builder *b, mixture_defaults defaults, size_t inner);
 
 /* What DeepSeek-V3's way of routing takes from a silent config. */
 typedef struct sigmoid_defaults {

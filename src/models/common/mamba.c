@@ -40,7 +40,7 @@ value_id mamba_mixer(builder *b, const decoder *model, const mamba *layer, value
                      const char *module) {
     size_t heads = layer->heads, inner = heads * layer->head_size;
     size_t keys = layer->groups * layer->state_size, convolved = inner + 2 * keys;
-    config_share(b, heads, "the number of Mamba heads", layer->groups, "their groups");
+
     tensors_enter(b, module);
     fused_layer all =
         fused_dense(b, x, "in_proj", inner + convolved + heads, layer->projection_bias);

@@ -188,9 +188,6 @@ weight tensor_stack(builder *b, const char *name, const char *suffix, size_t cou
 }
 
 weight tensor_taps(builder *b, const char *name, size_t channels, size_t taps) {
-    if (taps < 2 || taps > MOST_TAPS)
-        config_refuse(b, "a convolution of %zu taps is not supported, only 2 to %d", taps,
-                      MOST_TAPS);
     weight view = tensor_stack(b, name, "weight", channels, 1, taps);
     view.rows = view.run = view.stack;
     view.row_stride = view.stack_stride;
