@@ -99,9 +99,10 @@ typedef struct rotation {
 typedef struct convolution {
     size_t channels;
     size_t taps;
-    const float *const *inputs; /* a row for each tap */
-    operand weights;            /* likewise */
-    const float *bias;          /* may be NULL */
+    const float *const *inputs;            /* a row for each tap */
+    operand weights;                       /* likewise */
+    const float *bias;                     /* may be NULL */
+    const float *next_input, *next_output; /* rows to prefetch, or NULL */
 } convolution;
 
 /* With 128 keys, so many columns of a state take half of the L1 cache. */

@@ -127,6 +127,13 @@ static const char *weights_of_task(const grouped_job *job, size_t index) {
     return matrix_at(job->stack, job->blocks[index / panels].member * panels + index % panels, 0);
 }
 
+/* Where a panel of the product at some place in the sorted order belongs. */
+static float *result_at(const grouped_job *job, size_t place, size_t panel) {
+    size_t number = job->sorted[place];
+    float *row = row_of(job->run, job->planned->parts[0].result, number / job->per_row);
+    return row + number % job->per_row * job->stack->source->rows + panel * PANEL;
+}
+
 static void multiply_block(void *context, size_t index, size_t thread) {
     const grouped_job *job = context;
     const pass *run = job->run;
@@ -145,18 +152,17 @@ static void multiply_block(void *context, size_t index, size_t thread) {
                    .output = results,
                    .output_stride = PANEL}},
         .part_count = 1};
+    size_t bytes = min_size(PANEL, job->stack->source->rows - panel * PANEL) * sizeof *results;
+    float *places[LINEAR_MOST_ROWS];
+    for (size_t i = 0; i < block->count; i++) {
+        places[i] = result_at(job, block->first + i, panel);
+        prefetch_bytes(places[i], bytes);
+    }
     linear_run_panel(
         run->set,
         (panel_task){.job = &products, .panel = panel, .next = weights_of_task(job, index + 1)},
         run->scratch[thread]);
-
-    size_t outputs = job->stack->source->rows, columns = min_size(PANEL, outputs - panel * PANEL);
-    for (size_t i = 0; i < block->count; i++) {
-        size_t number = job->sorted[block->first + i];
-        float *row = row_of(run, fused->result, number / job->per_row);
-        memcpy(row + number % job->per_row * outputs + panel * PANEL, results + i * PANEL,
-               columns * sizeof *row);
-    }
+    for (size_t i = 0; i < block->count; i++) memcpy(places[i], results + i * PANEL, bytes);
 }
 
 void run_grouped(const pass *run, const step *planned) {

@@ -101,6 +101,12 @@ static inline void store_head(const pass *run, value_id x, size_t row, size_t he
         place->overflowed = true;
 }
 
+/* For memory that lies too far from the last for the hardware to see it coming. */
+static inline void prefetch_bytes(const void *data, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch((const char *)data + at, 0, 2);
+}
+
 /* The row that a node keeps for a sequence. */
 static inline float *recurrent_state(const pass *run, value_id x, const sequence *owner) {
     const cached *kept = cache_of(run, x);

@@ -2,7 +2,7 @@
  * of one sequence through all of its new tokens, and alone touches that part of its state. */
 #include "backends/cpu/pass.h"
 
-enum { CONVOLVED_CHANNELS = 512 };
+enum { CONVOLVED_CHANNELS = 1024 };
 
 typedef struct recurrent_job {
     const pass *run;
@@ -32,6 +32,10 @@ static void convolve_channels(void *context, size_t task, size_t thread) {
     for (size_t row = tokens->first; row < tokens->first + tokens->count; row++) {
         float *output = row_of(run, job->x, row) + first;
         inputs[last] = row_of(run, subject->inputs[0], row) + first;
+        if (row + 1 < tokens->first + tokens->count) {
+            work.next_input = inputs[last] + stride_of(run, subject->inputs[0]);
+            work.next_output = output + stride_of(run, job->x);
+        }
         run->set->convolve(&work, output);
         if (subject->activate)
             run->set->combine(&(combination){.rows = 1,

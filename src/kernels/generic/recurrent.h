@@ -7,6 +7,10 @@ static void convolve(const convolution *given, float *output) {
     const convolution work = *given;
     FOR_EACH_VECTOR(i, work.channels) {
         size_t left = work.channels - i;
+        if (work.next_input) {
+            __builtin_prefetch(work.next_input + i);
+            __builtin_prefetch(work.next_output + i, 1);
+        }
         vec sum = work.bias ? vec_load_some(work.bias + i, left, 0) : vec_splat(0);
         for (size_t tap = 0; tap < work.taps; tap++)
             sum = vec_fma(vec_load_some(work.weights.data + tap * work.weights.stride + i, left, 0),
