@@ -18,6 +18,10 @@ static bool has_normalized_tokens(const lq_tokenizer *tokenizer, bool only_strip
     return false;
 }
 
+static bool is_one_space(const pattern *sought) {
+    return sought->kind == PATTERN_STRING && span_is(sought->text, " ");
+}
+
 static bool can_read_spaces(const model *words, span marker) {
     if (utf8_count(marker) != 1 ||
         flags_of(character_at(marker.data).code) & (CHAR_WORD | CHAR_SPACE))
@@ -47,9 +51,8 @@ static span unmark_in_splitters(const lq_tokenizer *tokenizer, splitter_list *st
 static span unmark_in_normalizers(const lq_tokenizer *tokenizer, normalizer_list *stages) {
     normalizer *last = &stages->items[stages->count - 1];
     span marker = last->content;
-    if (last->kind != NORMALIZE_REPLACE || last->sought.kind != PATTERN_STRING ||
-        !span_is(last->sought.text, " ") || !can_read_spaces(&tokenizer->model, marker) ||
-        has_normalized_tokens(tokenizer, true))
+    if (last->kind != NORMALIZE_REPLACE || !is_one_space(&last->sought) ||
+        !can_read_spaces(&tokenizer->model, marker) || has_normalized_tokens(tokenizer, true))
         return (span){0};
     pattern_from_string(&last->sought, marker);
     last->content = SPAN(" ");
@@ -57,6 +60,17 @@ static span unmark_in_normalizers(const lq_tokenizer *tokenizer, normalizer_list
         span_equal(last[-1].content, marker))
         last[-1].content = SPAN(" ");
     return marker;
+}
+
+/* Gemma splits at spaces after it has replaced them all, which cuts nothing. */
+static void skip_split_at_replaced(const normalizer_list *normalizers, splitter_list *stages) {
+    if (!normalizers->count || stages->count != 1) return;
+    const normalizer *last = &normalizers->items[normalizers->count - 1];
+    const splitter *only = stages->items;
+    if (last->kind == NORMALIZE_REPLACE && is_one_space(&last->sought) &&
+        span_find(last->content, SPAN(" ")) == NOT_FOUND && only->kind == SPLIT_PATTERN &&
+        is_one_space(&only->sought) && !only->invert)
+        stages->count = 0;
 }
 
 static lq_status prepare_model(lq_tokenizer *tokenizer, lq_error *error) {
@@ -215,6 +229,7 @@ lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
     for (size_t i = 0; i < tokenizer->splitters.count; i++)
         if (!array_push(&compiled->splitters, tokenizer->splitters.items[i]))
             return fail_memory(error);
+    skip_split_at_replaced(&compiled->normalizers, &compiled->splitters);
     TRY(prepare_model(tokenizer, error));
     isolate_ideographs(tokenizer, compiled);
     skip_second_pattern(&compiled->splitters);

@@ -91,7 +91,10 @@ static const tokenizer_class classes[] = {
      .model_types = " gemma gemma2 gemma3 gemma3_text ",
      .defaults =
          ROLE(bos, "<bos>") ROLE(eos, "<eos>") ROLE(unk, "<unk>") ROLE(pad, "<pad>") LEFT_WITH_BOS,
-     .amend = llama_amend},
+     .file = "tokenizer.model",
+     .load = gemma_load,
+     .amend = llama_amend,
+     .role_flags.special = true},
     {.name = "GPT2Tokenizer",
      .model_types = " gpt2 gpt_bigcode gpt_neo gptj opt starcoder2 ",
      .defaults = GPT2_ROLES NO_TYPE_IDS,
@@ -119,7 +122,8 @@ static const tokenizer_class classes[] = {
      .role_flags.special = true,
      .converts_for_prefix = true},
     {.name = "Qwen2Tokenizer",
-     .model_types = " qwen2 qwen2_moe qwen2_vl qwen2_5_vl qwen3 qwen3_moe ",
+     .model_types = " qwen2 qwen2_moe qwen2_vl qwen2_5_vl qwen3 qwen3_moe qwen3_next qwen3_vl"
+                    " qwen3_vl_moe ",
      .defaults = ROLE(eos, "<|endoftext|>") ROLE(unk, "<|endoftext|>") ROLE(pad, "<|endoftext|>")
          NO_TYPE_IDS,
      .file = "vocab.json",

@@ -17,6 +17,7 @@ lq_status bert_amend(folder *source, const json **file, lq_error *error);
 lq_status llama_load(folder *source, lq_error *error);
 /* Makes the template from add_bos_token and add_eos_token. */
 lq_status llama_amend(folder *source, const json **file, lq_error *error);
+lq_status gemma_load(folder *source, lq_error *error);
 lq_status t5_load(folder *source, lq_error *error);
 lq_status t5_amend(folder *source, const json **file, lq_error *error);
 lq_status albert_load(folder *source, lq_error *error);
@@ -60,6 +61,7 @@ typedef struct slow_decoding {
     slow_join join;
     bool packs_runs;        /* no space goes around an added token */
     bool parts_at_specials; /* special tokens stand between runs too */
+    bool unmarks_added;     /* a marker in an added token becomes a space */
     bool drops_first_marker;
     bool is_legacy;
 } slow_decoding;

@@ -1,4 +1,4 @@
-/* The classes that wrap a SentencePiece model: Llama, T5, ALBERT, XLNet and XLM-RoBERTa. */
+/* The classes that wrap a SentencePiece model: Llama, Gemma, T5, ALBERT, XLNet and XLM-RoBERTa. */
 #include "tokenizer/classes/classes.h"
 
 #include "base/size.h"
@@ -11,6 +11,9 @@ enum { MAX_EXTRA_IDS = 1 << 16, FIRST_PIECES = 3, XLNET_PAD_TYPE = 3, DIGIT_COMM
     "{\"type\": \"Replace\", \"pattern\": {\"" kind "\": \"" sought "\"}, \"content\": \"" content \
     "\"}"
 #define NORMALIZERS(list) "{\"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [" list "]}}"
+#define BYTE_DECODERS \
+    REPLACE("String", SPACE_MARKER, " ") ", {\"type\": \"ByteFallback\"}, {\"type\": \"Fuse\"}"
+#define DECODERS(list) "{\"decoder\": {\"type\": \"Sequence\", \"decoders\": [" list "]}}"
 #define METASPACE \
     "{\"type\": \"Metaspace\", \"replacement\": \"" SPACE_MARKER "\", \"prepend_scheme\": \"%s\""
 
@@ -129,6 +132,12 @@ lq_status llama_amend(folder *source, const json **file, lq_error *error) {
     return set_member(source, file, "post_processor", NULL, error);
 }
 
+/* Only the fast Llama and Gemma pad on the left by default. */
+static lq_status forget_default_side(folder *source, lq_error *error) {
+    const json *side = json_get(source->written, "padding_side");
+    return set_member(source, &source->settings, "padding_side", side, error);
+}
+
 lq_status llama_load(folder *source, lq_error *error) {
     lq_tokenizer *tokenizer = source->tokenizer;
     piece_file file;
@@ -136,8 +145,7 @@ lq_status llama_load(folder *source, lq_error *error) {
     TRY(read_pieces(source, 0, &file, &pieces, error));
     frame_by_settings(source);
     if (source->is_slow) {
-        const json *side = json_get(source->written, "padding_side");
-        TRY(set_member(source, &source->settings, "padding_side", side, error));
+        TRY(forget_default_side(source, error));
         return run_slow(source, &file, JOIN_LLAMA, error);
     }
     for (size_t i = 0; i < source->numbered.count && source->numbered.items[i].id < FIRST_PIECES;
@@ -156,11 +164,50 @@ lq_status llama_load(folder *source, lq_error *error) {
                                  prefix_scheme(source)));
     return tokenizer_add_stages(
         tokenizer, error,
-        "{\"decoder\": {\"type\": \"Sequence\", \"decoders\": [" REPLACE(
-            "String", SPACE_MARKER,
-            " ") ", {\"type\": \"ByteFallback\"}, {\"type\": \"Fuse\"},"
-                 " {\"type\": \"Strip\", \"content\": \" \", \"start\": %d, \"stop\": 0}]}}",
+        DECODERS(BYTE_DECODERS
+                 ", {\"type\": \"Strip\", \"content\": \" \", \"start\": %d, \"stop\": 0}"),
         adds_prefix(source));
+}
+
+static scored_piece *find_piece(scored_piece *pieces, size_t count, span text) {
+    for (size_t id = 0; id < count; id++)
+        if (span_equal(pieces[id].text, text)) return &pieces[id];
+    return NULL;
+}
+
+/* Converting makes the turn markers special, and a tab of its byte if the file has no tab. */
+static void adjust_gemma_pieces(scored_piece *pieces, size_t count) {
+    const span turns[] = {SPAN("<start_of_turn>"), SPAN("<end_of_turn>")};
+    for (size_t i = 0; i < COUNT_OF(turns); i++) {
+        scored_piece *turn = find_piece(pieces, count, turns[i]);
+        if (turn && turn->type == PIECE_USER_DEFINED) turn->type = PIECE_CONTROL;
+    }
+    scored_piece *byte = find_piece(pieces, count, SPAN("<0x09>"));
+    if (byte && !find_piece(pieces, count, SPAN("\t")))
+        *byte = (scored_piece){SPAN("\t"), 0, PIECE_NORMAL};
+}
+
+lq_status gemma_load(folder *source, lq_error *error) {
+    piece_file file;
+    scored_piece *pieces = NULL;
+    TRY(read_pieces(source, 0, &file, &pieces, error));
+    frame_by_settings(source);
+    if (source->is_slow) {
+        TRY(forget_default_side(source, error));
+        TRY(set_member(source, &source->settings, "clean_up_tokenization_spaces", NULL, error));
+        TRY(use_pieces(source, &file, error));
+        slow_decoding decoding = {.join = JOIN_LLAMA,
+                                  .packs_runs = true,
+                                  .parts_at_specials = true,
+                                  .unmarks_added = true};
+        return use_slow_decoding(source, decoding, error);
+    }
+    adjust_gemma_pieces(pieces, file.count);
+    source->tokenizer->model.byte_fallback = true;
+    TRY(use_pieces(source, &file, error));
+    TRY(tokenizer_add_stages(source->tokenizer, error,
+                             NORMALIZERS(REPLACE("String", " ", SPACE_MARKER))));
+    return tokenizer_add_stages(source->tokenizer, error, DECODERS(BYTE_DECODERS));
 }
 
 static span extra_id(folder *source, size_t index) {

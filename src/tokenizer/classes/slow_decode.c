@@ -154,7 +154,9 @@ static void join_all(const lq_tokenizer *tokenizer, const int32_t *ids, size_t c
         size_t before = out->size;
         if (started && !all.decoder->rules.packs_runs) buffer_append_byte(out, ' ');
         size_t start = out->size;
-        if (end == begin)
+        if (end == begin && all.decoder->rules.unmarks_added)
+            append_replaced(out, token_at(&all, end++), SPAN(SPACE_MARKER), SPAN(" "));
+        else if (end == begin)
             buffer_append(out, token_at(&all, end++));
         else
             join_run(&(token_run){.tokenizer = tokenizer,

@@ -3,13 +3,16 @@
 #include "base/size.h"
 #include "tokenizer/characters.h"
 
-enum { NOT_SYMBOL = CHAR_LETTER | CHAR_NUMBER | CHAR_SPACE };
-
 const word_rules *word_rules_at(size_t index) {
     static const word_rules known[] = {
         {.pattern = GPT2_PATTERN, .family = WORDS_GPT2, .digits = 0, .contractions = true},
         {.pattern = LLAMA3_PATTERN, .family = WORDS_CL100K, .digits = 3, .contractions = true},
         {.pattern = QWEN2_PATTERN, .family = WORDS_CL100K, .digits = 1, .contractions = true},
+        {.pattern = QWEN3_5_PATTERN,
+         .family = WORDS_CL100K,
+         .digits = 1,
+         .contractions = true,
+         .marks_as_letters = true},
         {.pattern = CL100K_PATTERN,
          .family = WORDS_CL100K,
          .digits = 3,
@@ -53,8 +56,13 @@ static inline uint32_t flags_at(span text, size_t at) {
     return at < text.size ? flags_of(character_at(text.data + at).code) : CHAR_SPACE;
 }
 
-static size_t skip_symbols(span text, size_t at) {
-    while (!(flags_at(text, at) & NOT_SYMBOL)) at += character_at(text.data + at).size;
+static uint32_t letter_flags(const word_rules *rules) {
+    return rules->marks_as_letters ? CHAR_LETTER | CHAR_MARK : CHAR_LETTER;
+}
+
+static size_t skip_symbols(span text, size_t at, const word_rules *rules) {
+    uint32_t others = letter_flags(rules) | CHAR_NUMBER | CHAR_SPACE;
+    while (!(flags_at(text, at) & others)) at += character_at(text.data + at).size;
     return at;
 }
 
@@ -74,7 +82,7 @@ static size_t gpt2_word_end(span text, size_t at, const word_rules *rules) {
     uint32_t flags = flags_at(text, body);
     if (flags & CHAR_LETTER) return skip_flagged(text, body, CHAR_LETTER);
     if (flags & CHAR_NUMBER) return skip_flagged(text, body, CHAR_NUMBER);
-    return flags & CHAR_SPACE ? space_end(text, at, rules) : skip_symbols(text, body);
+    return flags & CHAR_SPACE ? space_end(text, at, rules) : skip_symbols(text, body, rules);
 }
 
 static size_t clip_word_end(span text, size_t at, const word_rules *rules) {
@@ -86,7 +94,7 @@ static size_t clip_word_end(span text, size_t at, const word_rules *rules) {
     uint32_t flags = flags_at(text, at);
     if (flags & CHAR_LETTER) return skip_flagged(text, at, CHAR_LETTER);
     if (flags & CHAR_NUMBER) return at + character_at(text.data + at).size;
-    return flags & CHAR_SPACE ? skip_flagged(text, at, CHAR_SPACE) : skip_symbols(text, at);
+    return flags & CHAR_SPACE ? skip_flagged(text, at, CHAR_SPACE) : skip_symbols(text, at, rules);
 }
 
 /* Capitals and then small letters, of which there must be one if `needs_lower`. A letter without
@@ -112,10 +120,10 @@ static size_t o200k_letters_end(span text, size_t at, size_t body, const word_ru
     return end && rules->contractions ? end + contraction_size(text, end, true) : end;
 }
 
-static size_t cl100k_letters_end(span text, size_t at, size_t body) {
+static size_t cl100k_letters_end(span text, size_t at, size_t body, const word_rules *rules) {
     size_t contraction = contraction_size(text, at, true);
     if (contraction) return at + contraction;
-    size_t end = skip_flagged(text, body, CHAR_LETTER);
+    size_t end = skip_flagged(text, body, letter_flags(rules));
     return end > body ? end : 0;
 }
 
@@ -131,13 +139,13 @@ size_t word_end(span text, size_t at, const word_rules *rules) {
     }
 
     bool cased = rules->family == WORDS_O200K;
-    size_t body = flags & CHAR_LETTER || is_newline(text.data[at]) ? at : at + first.size;
-    size_t end =
-        cased ? o200k_letters_end(text, at, body, rules) : cl100k_letters_end(text, at, body);
+    size_t body = flags & letter_flags(rules) || is_newline(text.data[at]) ? at : at + first.size;
+    size_t end = cased ? o200k_letters_end(text, at, body, rules)
+                       : cl100k_letters_end(text, at, body, rules);
     if (end) return end;
 
     body = at + (first.code == ' ');
-    end = skip_symbols(text, body);
+    end = skip_symbols(text, body, rules);
     if (end == body) return space_end(text, at, rules);
     while (end < text.size && (is_newline(text.data[end]) || (cased && text.data[end] == '/')))
         end++;

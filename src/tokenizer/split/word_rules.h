@@ -18,6 +18,9 @@
 #define LLAMA3_PATTERN CL100K_WORDS("{1,3}") SPACES
 #define QWEN2_PATTERN CL100K_WORDS("") SPACES
 #define CL100K_PATTERN CL100K_WORDS("{1,3}") "\\s+\\z|" SPACES
+#define QWEN3_5_PATTERN                                          \
+    "(?i:" CONTRACTIONS ")|" WORD_LEAD "[\\p{L}\\p{M}]+|\\p{N}|" \
+    " ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" SPACES
 
 #define UPPERS "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
 #define LOWERS "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
@@ -35,6 +38,7 @@ typedef struct word_rules {
     word_family family;
     size_t digits; /* the most in one word: 1, 3, or 0 for no limit */
     bool contractions;
+    bool marks_as_letters; /* and not as symbols, in cl100k's family */
     bool whole_last_space; /* white space that ends the text is one word */
     bool whole_markers;    /* so is each of CLIP's two special tokens */
 } word_rules;
