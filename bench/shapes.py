@@ -51,6 +51,16 @@ RANDOM: dict[str, dict[str, Any]] = {
 WINDOW = 512
 
 
+def write_tokenizer(folder: Path, words: int) -> None:
+    """SmolLM2's, filled up, since a converter may cut the embeddings to the tokenizer's size."""
+    small = common.pulled(SMALL)
+    shutil.copyfile(small / "tokenizer_config.json", folder / "tokenizer_config.json")
+    tokenizer = json.loads((small / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {f"[unused{i}]": i for i in range(len(vocabulary), words)}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+
 def write_random(shape: str, folder: Path) -> None:
     """Random bf16 weights. The tokenizer is there for the peers that insist on one."""
     import torch
@@ -62,8 +72,7 @@ def write_random(shape: str, folder: Path) -> None:
     # Drawn in bf16, one weight in a few hundred would be exactly 0, unlike a trained model's.
     model = transformers.AutoModelForCausalLM.from_config(config, dtype="float32")
     model.bfloat16().save_pretrained(folder)
-    for file in common.pulled(SMALL).glob("tokenizer*.json"):
-        shutil.copyfile(file, folder / file.name)
+    write_tokenizer(folder, config.vocab_size)
 
 
 def folder_of(shape: str) -> Path:

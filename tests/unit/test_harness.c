@@ -170,7 +170,10 @@ TEST(bf16_is_too_tight_for_a_misread_option) {
             if (fault == DROPS_EPSILON && strstr(case_name(i), "layer/")) continue;
             misreader subject = {.fault = fault};
             engine_opener opener = {.open = open_misreader, .context = &subject};
-            lq_status status = harness_check(trial, opener, LQ_PRECISION_BF16, &error);
+            // A route's ids dwarf its weights, so only `exact` can tell those.
+            bool routes = strstr(case_name(i), "route/");
+            lq_status status = harness_check(
+                trial, opener, routes ? LQ_PRECISION_EXACT : LQ_PRECISION_BF16, &error);
             if (subject.changed && status != LQ_ERROR_DEVICE)
                 fail_msg("%s passes with misreading %d", case_name(i), fault);
             caught[fault] += subject.changed;

@@ -9,8 +9,8 @@ static void try_combine(const kernels *set, size_t size, float *out) {
                             .columns = size,
                             .input = {first, STRIDE},
                             .activate = kind,
-                            .output = out + 2 * kind * STRIDE,
-                            .output_stride = STRIDE};
+                            .output = out + (size_t)kind * STRIDE,
+                            .output_stride = STRIDE / 2};
         if (size % 2) work.bias = second;
         if (size % 3) work.factor = (operand){second, STRIDE};
         if (size % 5) work.addend = (operand){third, 0};
@@ -44,6 +44,39 @@ static void try_recurrence(const kernels *set, size_t size, float *out) {
     out[STRIDE - 1] = set->additive_score(first, second, third, size);
 }
 
+static void try_simple_rows(const kernels *set, size_t size, float *out) {
+    set->affine(first, size, -1.7F, 0.3F, out);
+    set->clamp(first, size, -1, 2, out + STRIDE);
+    set->weighted_sum(first, second, 3, size, out + 2 * STRIDE);
+}
+
+static void try_running_states(const kernels *set, size_t size, float *out) {
+    const float *const inputs[] = {first, first + STRIDE, first + 2 * STRIDE};
+    set->convolve(&(convolution){.channels = size,
+                                 .taps = COUNT_OF(inputs),
+                                 .inputs = inputs,
+                                 .weights = {.data = second, .stride = STRIDE},
+                                 .bias = size % 2 ? third : NULL},
+                  out);
+    state_strip work = {.state = out + 2 * STRIDE,
+                        .columns = size % 3 ? min_size(size, LANES) : STRIP,
+                        .key_size = min_size(size, 40),
+                        .delta_rule = size % 2,
+                        .tokens = 1 + size % 7,
+                        .queries = {.data = second, .stride = STRIDE},
+                        .keys = {.data = third, .stride = STRIDE},
+                        .values = {.data = first, .stride = STRIDE},
+                        .steps = {.data = second, .stride = 1},
+                        .rates = {.data = third, .stride = 1},
+                        .log_decay = -0.4F,
+                        .skip = size % 5 ? second : NULL,
+                        .output = out + STRIDE,
+                        .output_stride = STRIP + 1,
+                        .next = (const char *)out};
+    memcpy(work.state, third, work.key_size * work.columns * sizeof *out);
+    set->attend_linearly(&work);
+}
+
 static void try_conversions(const kernels *set, size_t size, float *out) {
     uint16_t halves[MOST_WIDTH];
     set->narrow_f16(first, size, halves);
@@ -57,9 +90,10 @@ static void compare_row_kernels(bool timed) {
     static const struct {
         const char *name;
         trial run;
-    } all[] = {{"combine", try_combine},       {"normalize", try_normalize},
-               {"rotate", try_rotate},         {"softmax", try_softmax},
-               {"recurrence", try_recurrence}, {"conversions", try_conversions}};
+    } all[] = {{"combine", try_combine},         {"normalize", try_normalize},
+               {"rotate", try_rotate},           {"softmax", try_softmax},
+               {"recurrence", try_recurrence},   {"conversions", try_conversions},
+               {"simple rows", try_simple_rows}, {"running states", try_running_states}};
     static const size_t sizes[] = {1, 2, 15, 16, 17, 30, 47, 64, 100, MOST_WIDTH};
     static float expected[SIZE];
     for (size_t i = 0; i < COUNT_OF(all); i++) {
@@ -96,6 +130,10 @@ static double activated(activation kind, double x) {
         return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
     case ACTIVATION_SILU: return x / (1 + exp(-x));
     case ACTIVATION_TANH: return tanh(x);
+    case ACTIVATION_SIGMOID: return 1 / (1 + exp(-x));
+    case ACTIVATION_SOFTPLUS: return log1p(exp(x));
+    case ACTIVATION_RELU_SQUARED: return fmax(x, 0) * fmax(x, 0);
+    case ACTIVATION_QUICK_GELU: return x / (1 + exp(-1.702 * x));
     default: return x;
     }
 }
