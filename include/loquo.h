@@ -1,7 +1,8 @@
 /* loquo: runs text models from their published checkpoints.
  *
- * In order: basics, tokenizers, chat templates, the tokenizer factory, models, requests, the
- * scheduler, data sets, metrics, preparing arrays, ONNX export, rotary tables, the machine.
+ * In order: basics, tokenizers, chat templates, the tokenizer factory, models, constraints,
+ * requests, the scheduler, data sets, metrics, preparing arrays, ONNX export, rotary tables, the
+ * machine.
  *
  * Conventions
  * - A call that can fail returns a status and, if `error` is not NULL, fills it. The library never
@@ -257,6 +258,15 @@ typedef struct lq_chat_template_options {
         }                                         \
     }
 
+/* Which tools an answer may call. The third and those after it are LQ_ERROR_UNSUPPORTED if there are
+ * tools, and it is not known how the model writes a call. */
+typedef enum lq_tool_choice {
+    LQ_TOOL_CHOICE_DEFAULT, /* any or none, if that is known; otherwise a call stays text */
+    LQ_TOOL_CHOICE_NONE,    /* the model sees them, but a call stays text */
+    LQ_TOOL_CHOICE_AUTO,    /* any or none */
+    LQ_TOOL_CHOICE_REQUIRED /* at least one */
+} lq_tool_choice;
+
 /* A conversation. Its first three texts are JSON, as in transformers' apply_chat_template. */
 typedef struct lq_chat {
     size_t size;
@@ -267,9 +277,17 @@ typedef struct lq_chat {
     const char *template_name; /* among named ones; NULL: tool_use if there are tools, or default */
     bool add_generation_prompt;
     bool plain_text; /* when encoding, special-token strings in messages and tools stay text */
+
+    /* When generating. A call that is required, or whose tool is `strict`, fits its schema. */
+    const char *tool_name; /* if not NULL, the answer is one call of this tool */
+    lq_tool_choice tool_choice;
+    bool parallel_tool_calls; /* if false, the answer ends with its first call */
+
+    /* The prompt ends inside the last message, in place of any generation prompt. */
+    bool continue_final_message;
 } lq_chat;
 #define LQ_CHAT_INIT \
-    { sizeof(lq_chat), {NULL, 0}, {NULL, 0}, {NULL, 0}, {NULL, 0}, NULL, true, false }
+    { sizeof(lq_chat), {NULL, 0}, {NULL, 0}, {NULL, 0}, {NULL, 0}, NULL, true, false, NULL, LQ_TOOL_CHOICE_DEFAULT, true, false }
 
 /* Compiles a template. The tokenizer supplies variables such as bos_token, and must outlive it. It
  * may be NULL if the options give the template. With no template at all: LQ_ERROR_ARGUMENT. */
@@ -413,6 +431,26 @@ LQ_API const lq_tokenizer *lq_model_get_tokenizer(const lq_model *model);
 LQ_API lq_status lq_inspect(const char *path, const lq_model_options *options, char **description,
                             lq_error *error);
 
+/* ---- Constraints ----------------------------------------------------------------------------- */
+
+/* The texts that an answer may be. Immutable once open, and safe to share between threads. */
+typedef struct lq_constraint lq_constraint;
+
+typedef enum lq_constraint_kind {
+    LQ_CONSTRAINT_JSON_SCHEMA,
+    LQ_CONSTRAINT_REGEX,   /* which the whole answer matches */
+    LQ_CONSTRAINT_CHOICES, /* a JSON array of strings */
+    LQ_CONSTRAINT_GRAMMAR  /* in GBNF */
+} lq_constraint_kind;
+
+/* Compiles one for a model, which must outlive it, or finds it among the model's latest. Call it on
+ * another thread than the scheduler's, so that it stalls no running job. A source that is
+ * malformed or past a limit, or that has a keyword that can't be enforced, is LQ_ERROR_INPUT. */
+LQ_API lq_status lq_constraint_open(const lq_model *model, lq_constraint_kind kind, lq_text source,
+                                    lq_constraint **constraint, lq_error *error);
+/* Jobs that use it may go on. */
+LQ_API void lq_constraint_close(lq_constraint *constraint);
+
 /* ---- Requests and results -------------------------------------------------------------------- */
 
 /* Leave a setting to the checkpoint: LQ_UNSET for an integer, NAN for a float. */
@@ -441,7 +479,13 @@ typedef enum lq_early_stopping {
 
 enum { LQ_MAX_BEAMS = 256, LQ_MAX_TOP_LOGPROBS = 20 };
 
-/* A request's input, tokenized and cut to its limit. Immutable once open. */
+typedef struct lq_logit_bias {
+    int32_t id;
+    float bias; /* added to its logit; -INFINITY bans it */
+} lq_logit_bias;
+
+/* A request's input, tokenized and cut to its limit, with what its tools and its constraint ask of
+ * the answer. Immutable once open. */
 typedef struct lq_input lq_input;
 
 /* One row of work. */
@@ -513,6 +557,17 @@ typedef struct lq_request {
     /* If not NULL, what lq_input_open made of this request's input, which is then not read again.
      */
     const lq_input *input;
+
+    /* Generating and translating. The answer satisfies the constraint, or ends with
+     * LQ_FINISH_LENGTH. In a chat that holds for its `content`, which follows any reasoning. */
+    const lq_constraint *constraint;
+    const lq_logit_bias *logit_bias;
+    size_t logit_bias_count;
+    const int32_t *stop_ids; /* further end tokens, even under `ignore_eos` */
+    size_t stop_id_count;
+    /* If its data is not NULL, the model writes what lies between `text` and this. The tokenizer
+     * must have fill-in-the-middle tokens. */
+    lq_text suffix;
 } lq_request;
 #define LQ_REQUEST_INIT                                                                            \
     {                                                                                              \
@@ -520,7 +575,7 @@ typedef struct lq_request {
             LQ_OVERFLOW_DEFAULT, LQ_UNSET, LQ_UNSET, LQ_UNSET, NAN, LQ_UNSET, NAN, NAN, NAN, 0, 0, \
             LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
             LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT, NULL,  \
-            NULL, 0, NULL                                                                          \
+            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0} \
     }
 
 /* Checks a request and tokenizes its input, as submit would. Call it on another thread than the
@@ -545,6 +600,13 @@ typedef enum lq_finish {
     LQ_FINISH_CANCELLED,
     LQ_FINISH_ERROR /* see `error` */
 } lq_finish;
+
+/* These come in arrays, so this struct never grows. Each text is followed by a NUL. */
+typedef struct lq_tool_call {
+    lq_text id; /* nine letters and digits, which follow from the prompt and the call */
+    lq_text name;
+    lq_text arguments; /* a JSON object */
+} lq_tool_call;
 
 /* What a job has produced so far. Text and ids only ever grow at their end. A beam search gives
  * them all at once. */
@@ -579,6 +641,14 @@ typedef struct lq_result {
      * multi-label; the logits again if its problem_type is regression. */
     const float *probabilities;
     size_t label; /* the index of the best logit */
+
+    /* Generating for a request with a `chat`: the parts of the answer, without their markers.
+     * Otherwise their data is NULL. A call appears once it is whole; one that is malformed, or
+     * names none of the tools, is content. */
+    lq_text content;
+    lq_text reasoning;
+    const lq_tool_call *tool_calls;
+    size_t tool_call_count;
 } lq_result;
 
 /* A submitted request and its result. It belongs to its scheduler's thread until it finishes. */
@@ -615,9 +685,12 @@ typedef struct lq_scheduler_options {
     bool reuse_prefixes;
     bool speculate; /* check drafts from the context along with each new token */
     bool profile;   /* time each kind of op */
+    /* If not NULL, a scheduler whose threads this one uses in place of `threads` of its own. It
+     * must outlive this one, and only one of the two may be in a call at a time. */
+    lq_scheduler *shares_threads;
 } lq_scheduler_options;
 #define LQ_SCHEDULER_OPTIONS_INIT \
-    { sizeof(lq_scheduler_options), 0, 0, 0, 0, true, true, false }
+    { sizeof(lq_scheduler_options), 0, 0, 0, 0, true, true, false, NULL }
 
 typedef struct lq_op_time {
     const char *op;

@@ -13,7 +13,8 @@ LAYERS = [
     {"base"},
     {"formats", "kernels", "jinja"},
     {"graph", "tokenizer"},
-    {"models", "backends"},
+    {"models", "backends", "constraint"},
+    {"reply"},
     {"tasks"},
     {"tools"},
 ]

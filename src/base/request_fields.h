@@ -13,7 +13,9 @@ typedef enum field_type {
     FIELD_CHOICE, /* an enum */
     FIELD_STRING,
     FIELD_TEXTS, /* a pointer to lq_text, with a count */
-    FIELD_IDS    /* a pointer to int32_t, with a count */
+    FIELD_IDS,    /* a pointer to int32_t, with a count */
+    FIELD_BIASES, /* a pointer to lq_logit_bias, with a count */
+    FIELD_TEXT
 } field_type;
 
 enum { FIELD_MAX_NAMES = 3 };

@@ -1,5 +1,7 @@
 #include "base/request_json.h"
 
+#include "base/number.h"
+
 static void store(lq_request *request, size_t offset, const void *value, size_t size) {
     memcpy((char *)request + offset, value, size);
 }
@@ -69,8 +71,21 @@ static lq_status set_string(field_rule rule, const json *value, lq_request *requ
     return LQ_OK;
 }
 
+static lq_status read_bias(field_rule rule, const json *member, lq_logit_bias *read, lq_error *error) {
+    int64_t id = 0;
+    if (!parse_integer(member->key, &id) || id < 0 || id > INT32_MAX)
+        return fail(error, LQ_ERROR_INPUT, "%s: '%.*s' is not a token id", rule.name,
+                    SPAN_ARGS(member->key));
+    if (!json_is_number(member) || !in_range(rule, member))
+        return fail(error, LQ_ERROR_INPUT, "%s must give each id a number from %g to %g", rule.name,
+                    rule.min, rule.max);
+    *read = (lq_logit_bias){.id = (int32_t)id, .bias = (float)json_number(member)};
+    return LQ_OK;
+}
+
 static lq_status read_item(field_rule rule, const json *item, arena *memory, void *place,
                            lq_error *error) {
+    if (rule.field->type == FIELD_BIASES) return read_bias(rule, item, place, error);
     if (rule.field->type == FIELD_IDS) {
         TRY(expect_integer((field_rule){.name = rule.name, .max = INT32_MAX}, item, error));
         *(int32_t *)place = (int32_t)item->integer;
@@ -92,11 +107,14 @@ static size_t capacity_for(size_t count) {
 static lq_status set_list(field_rule rule, const json *value, bool appends, lq_request *request,
                           arena *memory, lq_error *error) {
     const request_field *field = rule.field;
-    const json *added = value->type == JSON_ARRAY ? value->items : value;
-    size_t added_count = value->type == JSON_ARRAY ? value->count : 1;
+    bool biases = field->type == FIELD_BIASES;
+    bool several = value->type == JSON_ARRAY || (biases && value->type == JSON_OBJECT);
+    const json *added = several ? value->items : value;
+    size_t added_count = several ? value->count : 1;
     if (!added_count) return LQ_OK;
+    if (biases) TRY(expect(rule, value, JSON_OBJECT, error));
     char *earlier = NULL;
-    size_t kept = 0, size = field->type == FIELD_IDS ? sizeof(int32_t) : sizeof(span);
+    size_t kept = 0, size = biases ? sizeof(lq_logit_bias) : field->type == FIELD_IDS ? sizeof(int32_t) : sizeof(span);
     memcpy(&earlier, (char *)request + field->offset, sizeof earlier);
     if (appends) memcpy(&kept, (char *)request + field->count_offset, sizeof kept);
     size_t count = kept + added_count;
@@ -133,7 +151,9 @@ static lq_status set(field_rule rule, const json *value, bool appends, lq_reques
     case FIELD_FLOAT: return set_float(rule, value, request, error);
     case FIELD_CHOICE: return set_choice(rule, value, request, error);
     case FIELD_STRING: return set_string(rule, value, request, memory, error);
+    case FIELD_TEXT: return read_item(rule, value, memory, (char *)request + offset, error);
     case FIELD_TEXTS:
+    case FIELD_BIASES:
     case FIELD_IDS: return set_list(rule, value, appends, request, memory, error);
     }
     return LQ_OK;

@@ -3,6 +3,7 @@
 #include "backends/registry.h"
 #include "base/file.h"
 #include "base/names.h"
+#include "tasks/constraints.h"
 #include "tasks/export/exported.h"
 #include "tokenizer/tokenizer.h"
 
@@ -171,6 +172,7 @@ lq_status lq_model_open(const char *path, const lq_model_options *options, lq_mo
 void lq_model_close(lq_model *model) {
     if (!model) return;
     if (model->engine) model->engine->methods->close_engine(model->engine);
+    model_free_constraints(model);
     lq_tokenizer_close(model->tokenizer);
     array_free(&model->watched);
     model_spec_close(&model->spec);

@@ -6,6 +6,8 @@
 #include "models/common/spec.h"
 #include "tasks/encoders/recipe.h"
 
+typedef struct constraint_store constraint_store;
+
 struct lq_model {
     model_spec spec;
     engine *engine;
@@ -18,6 +20,7 @@ struct lq_model {
     ARRAY(file_watch) watched; /* the files that are still read as it runs */
     lq_precision precision;
     lq_model_info info;
+    _Atomic(constraint_store *) constraints; /* made when first needed: see constraints.h */
 };
 
 static inline bool model_has(const lq_model *model, head_kind wanted) {

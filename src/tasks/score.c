@@ -58,8 +58,8 @@ static void on_logits(lq_job *job, const prediction *output) {
     record_logprobs(job, &logits, index, job->ids.items[index + 1]);
 }
 
-static lq_status advance(lq_job *job, size_t free_rows, lq_error *error) {
-    (void)free_rows;
+static lq_status advance(lq_job *job, draft_room room, lq_error *error) {
+    (void)room;
     scoring *self = job->progress;
     for (; job->logprobs.count < self->end - 1; job->logprobs.count++)
         if (!isfinite(job->logprobs.items[job->logprobs.count])) return fail_not_finite(job, error);

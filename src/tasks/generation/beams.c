@@ -16,6 +16,7 @@ typedef struct hypothesis {
     size_t tip;
     float score;
     bool ended;
+    expr state; /* of the guide */
 } hypothesis;
 
 /* A beam with one more token. A beam that has ended is its own continuation, with the id -1. */
@@ -24,6 +25,8 @@ typedef struct continuation {
     int32_t id;
     float logprob;
     float score; /* with the beam's own */
+    bool ends;
+    expr state;
 } continuation;
 
 struct beam_search {
@@ -72,6 +75,7 @@ lq_status beams_start(lq_job *job, lq_error *error) {
     bool fits = self->beams && self->next_beams && self->next_lanes && self->last_child &&
                 self->continuations && self->counts && self->finished &&
                 (self->coverage || !gnmt) && array_push(&self->tree, (branch){0});
+    if (fits && job->is_guided) self->beams->state = *generation_of(job)->steering.states;
     return fits ? LQ_OK : fail_memory(error);
 }
 
@@ -91,6 +95,10 @@ static void add_coverage(beam_search *self, const prediction *output, size_t sou
 
 size_t beams_candidates(const beam_search *self) {
     return self->per_beam;
+}
+
+size_t beams_live(const beam_search *self) {
+    return self->live;
 }
 
 void beams_on_logits(lq_job *job, const prediction *output) {
@@ -127,6 +135,7 @@ static int best_first(const void *a, const void *b) {
 static lq_status rank_continuations(const lq_job *job, size_t *count, lq_error *error) {
     beam_search *self = generation_of(job)->beams;
     *count = 0;
+    TRY(guide_status(&generation_of(job)->steering, error));
     for (size_t beam = 0; beam < self->live; beam++) {
         if (self->beams[beam].ended) {
             self->continuations[(*count)++] =
@@ -140,6 +149,11 @@ static lq_status rank_continuations(const lq_job *job, size_t *count, lq_error *
     }
     qsort(self->continuations, *count, sizeof(continuation), best_first);
     *count = min_size(*count, max_size(self->per_beam, self->width));
+    for (continuation *each = self->continuations; each < self->continuations + *count; each++)
+        if (each->id >= 0)
+            each->state = structure_after(generation_of(job), self->beams[each->beam].state, each->id,
+                                          &each->ends);
+    TRY(guide_status(&generation_of(job)->steering, error));
     return *count || self->finished_count ? LQ_OK : fail_all_banned(error);
 }
 
@@ -154,7 +168,7 @@ static hypothesis extend(const lq_job *job, const continuation *taken) {
                                                   .logprob = taken->logprob};
     return (hypothesis){.tip = self->tree.count++,
                         .score = taken->score,
-                        .ended = id_set_has(generation_of(job)->settings.end_ids, taken->id)};
+                        .ended = taken->ends, .state = taken->state};
 }
 
 /* Makes the first `count` continuations the beams. A beam's last one takes over its state. */
@@ -186,6 +200,8 @@ static lq_status continue_with(lq_job *job, size_t count, lq_error *error) {
         self->next_lanes[i] = spare;
     }
     memcpy(self->beams, self->next_beams, count * sizeof *self->beams);
+    for (size_t i = 0; job->is_guided && i < count; i++)
+        generation_of(job)->steering.states[i] = self->beams[i].state;
     self->live = count;
     return fits ? LQ_OK : fail_memory(error);
 }
@@ -201,7 +217,7 @@ static lq_status answer_with(lq_job *job, hypothesis best, lq_error *error) {
         job->logprobs.items[at->length - 1] = at->logprob;
     }
     for (size_t i = 0; i < length; i++)
-        TRY(transcript_push(&generation_of(job)->output, job->ids.items[i], error));
+        TRY(generation_show(job, job->ids.items[i], error));
     return generation_finish(job, best.ended ? LQ_FINISH_STOP : LQ_FINISH_LENGTH, error);
 }
 
@@ -236,7 +252,7 @@ static lq_status advance_as_transformers(lq_job *job, size_t continuations, size
     beam_search *self = generation_of(job)->beams;
     size_t going_on = 0;
     for (size_t rank = 0; rank < continuations && going_on < self->width; rank++) {
-        if (!last && !id_set_has(settings->end_ids, self->continuations[rank].id)) {
+        if (!last && !self->continuations[rank].ends) {
             self->continuations[going_on++] = self->continuations[rank];
         } else if (rank < self->width) {
             hypothesis answer = extend(job, &self->continuations[rank]);

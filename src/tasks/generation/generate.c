@@ -7,7 +7,10 @@
 enum { TRANSLATION_LIMIT = 1024 }; /* tokens, for a model that has no limit of its own */
 
 history history_at(const lq_job *job, size_t lane_index, size_t token) {
-    history past = ((const generation *)job->progress)->bounds;
+    const generation *self = job->progress;
+    history past = self->bounds;
+    past.allowed =
+        guide_mask(&self->steering, self->beams ? lane_index : token - job->lanes->first_wanted);
     past.tokens = job->lanes[lane_index].tokens.items;
     past.count = token + 1;
     past.source = job->source.ids.count
@@ -24,11 +27,28 @@ bool generation_is_late(generation *self) {
     return now - self->began >= self->settings.max_time;
 }
 
+lq_status generation_show(lq_job *job, int32_t id, lq_error *error) {
+    generation *self = job->progress;
+    lq_status status = transcript_push(&self->output, id, error);
+    job->result.text = transcript_text(&self->output);
+    TRY(status);
+    return answer_update(&self->parts, &self->output, LQ_FINISH_NONE, &job->result, error);
+}
+
+/* Whether the answer has to be whole to be of use. */
+static bool is_bound(const generation *self) {
+    const reply_plan *plan = self->parts.plan;
+    return plan ? plan->constraint || plan->needs_call : self->steering.rules != NULL;
+}
+
 lq_status generation_finish(lq_job *job, lq_finish reason, lq_error *error) {
-    transcript *output = &((generation *)job->progress)->output;
-    lq_status status = transcript_finish(output, error);
-    job->result.text = transcript_text(output);
-    job_finish(job, output->stopped ? LQ_FINISH_STOP : reason);
+    generation *self = job->progress;
+    lq_status status = transcript_finish(&self->output, error);
+    job->result.text = transcript_text(&self->output);
+    if (self->output.stopped) reason = is_bound(self) ? LQ_FINISH_LENGTH : LQ_FINISH_STOP;
+    if (status == LQ_OK)
+        status = answer_update(&self->parts, &self->output, reason, &job->result, error);
+    job_finish(job, reason);
     return status;
 }
 
@@ -103,12 +123,7 @@ static lq_status add_end_of_turn(lq_job *job, id_set *ends, lq_error *error) {
     const lq_tokenizer *tokenizer = job->model->tokenizer;
     int32_t id = tokenizer ? lq_tokenizer_get_info(tokenizer)->eos_id : -1;
     if (id < 0 || id_set_has(*ends, id)) return LQ_OK;
-    int32_t *ids = arena_new(&job->memory, int32_t, ends->count + 1);
-    if (!ids) return fail_memory(error);
-    for (size_t i = 0; i < ends->count; i++) ids[i] = ends->ids[i];
-    ids[ends->count] = id;
-    *ends = (id_set){.ids = ids, .count = ends->count + 1};
-    return LQ_OK;
+    return id_set_add(&job->memory, ends, (id_set){.ids = &id, .count = 1}, error);
 }
 
 static lq_status read_settings(lq_job *job, const lq_request *request,
@@ -161,12 +176,14 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
                         has_source ? &(id_list){0} : &stream->tokens, error));
     job->result.text = transcript_text(&self->output);
     if (job_finished(job)) return LQ_OK;
+    TRY(structure_start(job, request, error));
 
     stream->prompt_length = stream->tokens.count;
     for (size_t i = 0; i < stream->prompt_length; i++)
         if (id_set_has(self->settings.end_ids, stream->tokens.items[i])) stream->turn_end = i + 1;
     stream->first_wanted = stream->tokens.count - 1;
     self->bounds = find_bounds(&self->settings, stream->tokens.count, limit);
+    if (self->first_state == EXPR_EMPTY) return generation_finish(job, LQ_FINISH_STOP, error);
     if (self->settings.max_new_tokens == 0) return generation_finish(job, LQ_FINISH_LENGTH, error);
     if (stream->tokens.count >= self->bounds.longest)
         return fail_no_room(job, request, limit, error);
@@ -176,11 +193,17 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     return reserve_logprobs(job, 1) ? LQ_OK : fail_memory(error);
 }
 
+static void prepare(lq_job *job) {
+    generation *self = job->progress;
+    guide_prepare(&self->steering, self->beams ? beams_live(self->beams) : 1 + job->lanes->drafts);
+}
+
 static logit_request request_logits(const lq_job *job, size_t lane_index, size_t token) {
     const generation *self = job->progress;
     history past = history_at(job, lane_index, token);
     logit_request wanted = sampling_request(&self->settings, &past, job->model->info.vocabulary,
                                             self->beams ? beams_candidates(self->beams) : 1);
+    wanted.all |= wanted.allowed && job->result.top_count; // those are the best of all tokens
     wanted.top = max_size(wanted.top, job->result.top_count);
     return wanted;
 }
@@ -205,14 +228,17 @@ static void on_logits(lq_job *job, const prediction *output) {
 
 static lq_status accept(lq_job *job, int32_t choice, lq_error *error) {
     generation *self = job->progress;
+    expr *state = job->is_guided ? self->steering.states : &(expr){0};
+    TRY(guide_status(&self->steering, error));
     if (choice < 0)
         return choice == CHOICE_NOT_FINITE ? fail_not_finite(job, error) : fail_all_banned(error);
     if (!array_push(&job->ids, choice)) return fail_memory(error);
     if (!job->model->engine->chooses) job->logprobs.count++;
-    lq_status status = transcript_push(&self->output, choice, error);
-    job->result.text = transcript_text(&self->output);
-    TRY(status);
-    if (self->output.stopped || id_set_has(self->settings.end_ids, choice))
+    bool ends = false;
+    *state = structure_after(self, *state, choice, &ends);
+    TRY(guide_status(&self->steering, error));
+    TRY(generation_show(job, choice, error));
+    if (ends || self->output.stopped || answer_is_full(&self->parts))
         return generation_finish(job, LQ_FINISH_STOP, error);
     if (self->bounds.prompt + job->ids.count >= self->bounds.longest || generation_is_late(self))
         return generation_finish(job, LQ_FINISH_LENGTH, error);
@@ -221,24 +247,32 @@ static lq_status accept(lq_job *job, int32_t choice, lq_error *error) {
 
 /* A recurrent state goes back to before all of a step's tokens, so those that were accepted are fed
  * again. They take rows that drafts would have had, and so the lane always catches up. */
-static bool add_drafts(lq_job *job, size_t free_rows) {
-    generation *self = job->progress;
-    lane *stream = job->lanes;
-    id_list *tokens = &stream->tokens;
-    size_t most = free_rows - min_size(free_rows, tokens->count - stream->fed);
+static size_t most_drafts(const lq_job *job, size_t rows) {
+    const generation *self = job->progress;
+    const lane *stream = job->lanes;
+    const id_list *tokens = &stream->tokens;
+    size_t most = rows - min_size(rows, tokens->count - stream->fed);
     most = min_size(min_size(most, MOST_DRAFTS), self->bounds.longest - tokens->count - 1);
     if (stream->fed < stream->prompt_length ||
         graph_restarts(&job->model->spec.network, tokens->count, tokens->count + most))
-        most = 0;
-    int32_t drafts[MOST_DRAFTS];
-    if (!draft_next(&self->drafting, tokens->items, tokens->count, &most, drafts) ||
-        !id_list_append(tokens, drafts, most))
-        return false;
-    stream->drafts = most;
-    return reserve_logprobs(job, job->ids.count + 1 + most);
+        return 0;
+    return most;
 }
 
-static lq_status advance(lq_job *job, size_t free_rows, lq_error *error) {
+static bool add_drafts(lq_job *job, draft_room room) {
+    generation *self = job->progress;
+    id_list *tokens = &job->lanes->tokens;
+    size_t most = most_drafts(job, room.free_rows), count = most;
+    int32_t drafts[MOST_DRAFTS];
+    if (!draft_next(&self->drafting, tokens->items, tokens->count, &count, drafts)) return false;
+    if (job->is_guided)
+        count = structure_draft(self, drafts, count, most, most_drafts(job, room.sure_rows));
+    if (!id_list_append(tokens, drafts, count)) return false;
+    job->lanes->drafts = count;
+    return reserve_logprobs(job, job->ids.count + 1 + count);
+}
+
+static lq_status advance(lq_job *job, draft_room room, lq_error *error) {
     generation *self = job->progress;
     if (self->beams) return beams_advance(job, error);
     lane *stream = job->lanes;
@@ -259,20 +293,23 @@ static lq_status advance(lq_job *job, size_t free_rows, lq_error *error) {
     }
     if (job_finished(job)) return LQ_OK;
     bool fits = lane_continue(job, stream, self->choices[accepted]) && index_history(job) &&
-                add_drafts(job, free_rows);
+                add_drafts(job, room);
     return fits ? LQ_OK : fail_memory(error);
 }
 
 static void release(lq_job *job) {
     generation *self = job->progress;
     transcript_close(&self->output);
+    answer_close(&self->parts);
+    guide_close(&self->steering);
     history_index_free(&self->index);
     drafter_free(&self->drafting);
     if (self->beams) beams_release(self->beams);
 }
 
 const task generate_task = {.start = start,
-                            .request = request_logits,
+                            .prepare = prepare,
+.request = request_logits,
                             .on_logits = on_logits,
                             .advance = advance,
                             .release = release};

@@ -1,5 +1,6 @@
 #include "tasks/generation/sampling.h"
 
+#include "constraint/token_trie.h"
 #include "tasks/generation/processors.h"
 #include "tasks/generation/ranking.h"
 
@@ -90,18 +91,33 @@ static void ban_repeated_ngrams(size_t size, const softmax *logits, const histor
         set_scores(logits, (id_set){.ids = &past->tokens[place], .count = 1}, -INFINITY, scores);
 }
 
+/* A mask mostly allows nearly all of a word's tokens, or none. */
+static void ban_outside(const uint32_t *allowed, const softmax *logits, float *scores) {
+    size_t count = logits->row.count, words = logits->row.ids ? 0 : count / 32;
+    for (size_t word = 0; word < words; word++) {
+        float *part = scores + 32 * word;
+        if (!allowed[word])
+            for (size_t i = 0; i < 32; i++) part[i] = -INFINITY;
+        else
+            for (uint32_t banned = ~allowed[word]; banned; banned &= banned - 1)
+                part[__builtin_ctz(banned)] = -INFINITY;
+    }
+    for (size_t place = 32 * words; place < count; place++)
+        if (!mask_has(allowed, id_at(logits, place))) scores[place] = -INFINITY;
+}
+
 static bool forces_first(const generation_settings *s, const history *past) {
     return (int32_t)s->forced_bos_id >= 0 && past->count == 1;
 }
 
 static bool forces_end(const generation_settings *s, const history *past) {
-    return s->forced_end_ids.count && past->count + 1 == past->longest;
+    return s->forced_end_ids.count && !past->allowed && past->count + 1 == past->longest;
 }
 
 static bool adjusts(const generation_settings *s, const history *past) {
     return is_penalized(s) || past->count < past->shortest || forces_first(s, past) ||
            forces_end(s, past) || s->no_repeat_ngram_size || s->suppressed_ids.count ||
-           processors_apply(s, past);
+           past->allowed || processors_apply(s, past);
 }
 
 const float *adjust_scores(const generation_settings *settings, const softmax *logits,
@@ -111,8 +127,9 @@ const float *adjust_scores(const generation_settings *settings, const softmax *l
         bias_scores(settings, logits, past, normalized, scratch + logits->row.count, scratch);
     logits = &biased;
     bool forced = forces_first(settings, past) || forces_end(settings, past);
-    for (size_t place = 0; place < logits->row.count; place++)
-        scratch[place] = forced ? -INFINITY : base_score(logits, place, normalized);
+    if (!forced && !normalized) memcpy(scratch, logits->row.values, logits->row.count * sizeof *scratch);
+    for (size_t place = 0; (forced || normalized) && place < logits->row.count; place++)
+        scratch[place] = forced ? -INFINITY : logprob_at(logits, place);
     if (forced) {
         int32_t first = (int32_t)settings->forced_bos_id;
         id_set ids = forces_end(settings, past) ? settings->forced_end_ids
@@ -125,6 +142,7 @@ const float *adjust_scores(const generation_settings *settings, const softmax *l
         if (past->count < past->shortest) set_scores(logits, settings->end_ids, -INFINITY, scratch);
     }
     set_scores(logits, settings->suppressed_ids, -INFINITY, scratch);
+    if (past->allowed) ban_outside(past->allowed, logits, scratch);
     finish_scores(settings, logits, past, scratch);
     return scratch;
 }
@@ -153,7 +171,7 @@ logit_request sampling_request(const generation_settings *settings, const histor
         while (previous_repeat((size_t)settings->no_repeat_ngram_size, past, &place)) lowered++;
     if (past->count < past->shortest) lowered += settings->end_ids.count;
     if (settings->sample) kept = (size_t)settings->top_k;
-    return (logit_request){.top = checked_add(kept, lowered), .target = NO_TARGET};
+    return (logit_request){.top = checked_add(kept, lowered), .target = NO_TARGET, .allowed = past->allowed};
 }
 
 static uint64_t scramble(uint64_t x) {

@@ -28,6 +28,7 @@ typedef struct history {
     size_t longest;
     id_set source;              /* the encoder's input, or else the prompt */
     const history_index *index; /* of up to `count` of the tokens */
+    const uint32_t *allowed;    /* a mask of the tokens that may come next, or NULL */
 } history;
 
 /* The least of a row from which choose_token, or with several beams adjust_scores, gives what it

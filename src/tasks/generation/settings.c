@@ -253,6 +253,41 @@ static lq_status apply_request(arena *memory, const lq_request *request, generat
     return LQ_OK;
 }
 
+lq_status id_set_add(arena *memory, id_set *set, id_set added, lq_error *error) {
+    int32_t *ids = arena_new(memory, int32_t, set->count + added.count);
+    if (!ids) return fail_memory(error);
+    for (size_t i = 0; i < set->count; i++) ids[i] = set->ids[i];
+    set->ids = ids;
+    for (size_t i = 0; i < added.count; i++)
+        if (!id_set_has(*set, added.ids[i])) ids[set->count++] = added.ids[i];
+    return LQ_OK;
+}
+
+static lq_status check_id(const char *name, int32_t id, size_t vocabulary, lq_error *error) {
+    if (id >= 0 && (size_t)id < vocabulary) return LQ_OK;
+    return fail(error, LQ_ERROR_INPUT, "%s %d is outside the model's vocabulary of %zu", name, id,
+                vocabulary);
+}
+
+/* Each is a sequence_bias of one token. */
+static lq_status add_biases(lq_job *job, const lq_request *request, sequence_list *biased,
+                            lq_error *error) {
+    size_t count = request->logit_bias_count;
+    token_sequence *all = arena_new(&job->memory, token_sequence, biased->count + count);
+    lq_logit_bias *given = arena_copy(&job->memory, request->logit_bias, count, sizeof *given);
+    if (!all || !given) return fail_memory(error);
+    for (size_t i = 0; i < biased->count; i++) all[i] = biased->items[i];
+    biased->items = all;
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_id("logit_bias: the id", given[i].id, job->model->info.vocabulary, error));
+        if (!(given[i].bias < INFINITY))
+            return fail(error, LQ_ERROR_ARGUMENT, "logit_bias must be finite, or -infinity");
+        all[biased->count++] =
+            (token_sequence){.words = {.ids = &given[i].id, .count = 1}, .bias = given[i].bias};
+    }
+    return LQ_OK;
+}
+
 /* The first rule that the settings break, or NULL. */
 static const char *broken_rule(const generation_settings *s, size_t vocabulary) {
     if (s->max_new_tokens < LQ_UNSET || s->max_length < LQ_UNSET)
@@ -286,12 +321,10 @@ static lq_status check_request(const lq_request *request, const generation_setti
                                size_t vocabulary, lq_error *error) {
     const char *rule = broken_rule(s, vocabulary);
     if (rule) return fail(error, LQ_ERROR_ARGUMENT, "%s", rule);
-    for (size_t i = 0; request->eos_ids && i < request->eos_count; i++) {
-        if (request->eos_ids[i] < 0 || (size_t)request->eos_ids[i] >= vocabulary)
-            return fail(error, LQ_ERROR_INPUT,
-                        "eos_token_id %d is outside the model's vocabulary of %zu",
-                        request->eos_ids[i], vocabulary);
-    }
+    for (size_t i = 0; request->eos_ids && i < request->eos_count; i++)
+        TRY(check_id("eos_token_id", request->eos_ids[i], vocabulary, error));
+    for (size_t i = 0; i < request->stop_id_count; i++)
+        TRY(check_id("stop_token_ids:", request->stop_ids[i], vocabulary, error));
     const char *with = s->sample               ? "sampling"
                        : request->stop_count   ? "stop texts"
                        : s->stop_count         ? "the checkpoint's stop_strings"
@@ -307,6 +340,7 @@ static const char *needs_logits(const lq_request *request, const generation_sett
     if (s->beams > 1) return "beams";
     if (s->sample) return "sampling";
     if (request->top_logprobs) return "top_logprobs";
+    if (request->logit_bias_count) return "logit_bias";
     if (s->repetition_penalty != 1 || s->presence_penalty != 0 || s->frequency_penalty != 0)
         return "penalties";
     if (s->no_repeat_ngram_size) return "no_repeat_ngram_size";
@@ -347,6 +381,9 @@ lq_status settings_resolve(lq_job *job, const lq_request *request, generation_se
     if (before && after && strcmp(before, after) == 0)
         return fail(error, LQ_ERROR_FORMAT, "%s: %s", model->generation_origin, after);
     TRY(check_request(request, settings, model->info.vocabulary, error));
+    if (request->logit_bias_count) TRY(add_biases(job, request, &settings->biased, error));
+    id_set stop_ids = {.ids = request->stop_ids, .count = request->stop_id_count};
+    if (stop_ids.count) TRY(id_set_add(&job->memory, &settings->end_ids, stop_ids, error));
     if (model->engine->chooses && needs_logits(request, settings))
         return fail(error, LQ_ERROR_UNSUPPORTED,
                     "this export holds an unrolled greedy search, which can't honour %s: use the "

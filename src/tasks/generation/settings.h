@@ -39,7 +39,7 @@ typedef struct generation_settings {
     const lq_text *stop; /* these may be the request's, and so last only while the job starts */
     size_t stop_count;
 
-    /* Only a checkpoint sets these: see processors.h. */
+    /* Only a checkpoint sets these, but for a request's logit_bias: see processors.h. */
     sequence_list biased, banned;
     id_set first_suppressed_ids;
     float source_penalty;
@@ -55,6 +55,9 @@ typedef struct generation_settings {
 /* A setting of the checkpoint's that loquo can't honour is refused by name. */
 lq_status settings_resolve(lq_job *job, const lq_request *request, generation_settings *settings,
                            lq_error *error);
+
+/* Makes it a copy in the arena, with those that it lacked. */
+lq_status id_set_add(arena *memory, id_set *set, id_set added, lq_error *error);
 
 static inline bool id_set_has(id_set set, int32_t id) {
     for (size_t i = 0; i < set.count; i++)

@@ -52,12 +52,29 @@ static lq_status append(transcript *self, span piece, lq_error *error) {
 }
 
 static bool is_hidden(const transcript *self, int32_t id) {
-    return id == self->skipped_id ||
+    return (id == self->skipped_id && !self->spelling) ||
            (self->hides_special && tokenizer_is_special(self->tokenizer, id));
+}
+
+/* Appends the whole characters of what has been spelt, or with `all` the rest too. */
+static lq_status append_spelt(transcript *self, span bytes, bool all, lq_error *error) {
+    buffer *held = &self->unfinished, valid = {0};
+    buffer_append(held, bytes);
+    TRY(buffer_status(held, error));
+    size_t waiting = all ? 0 : utf8_unfinished_tail(buffer_span(held));
+    span ready = span_slice(buffer_span(held), 0, held->size - waiting);
+    if (utf8_valid_prefix(ready) < ready.size) utf8_append_lossy(&valid, ready);
+    lq_status status = buffer_status(&valid, error);
+    if (status == LQ_OK) status = append(self, valid.size ? buffer_span(&valid) : ready, error);
+    buffer_free(&valid);
+    if (waiting) memmove(held->data, held->data + ready.size, waiting);
+    held->size = waiting;
+    return status;
 }
 
 /* Takes what the decoder holds back, since that came first. */
 static lq_status flush(transcript *self, lq_error *error) {
+    if (self->spelling) return append_spelt(self, SPAN(""), true, error);
     span piece;
     TRY(lq_decoder_finish(self->decoder, &piece, error));
     TRY(append(self, piece, error));
@@ -68,7 +85,12 @@ static lq_status flush(transcript *self, lq_error *error) {
  * "end" would stop at <|im_end|>, which the user never sees. */
 static lq_status push_hidden(transcript *self, int32_t id, lq_error *error) {
     span token = lq_id_to_token(self->tokenizer, id);
-    bool flushed = false;
+    bool flushed = id_set_has(self->markers, id) && !id_set_has(self->end_ids, id);
+    if (flushed) {
+        TRY(flush(self, error));
+        if (!array_push(&self->hidden, (hidden_marker){.place = self->text.size, .id = id}))
+            return fail_memory(error);
+    }
     for (stop_text *stop = self->stops; stop < self->stops + self->stop_count; stop++) {
         if (!token.size || span_find(stop->text, token) == NOT_FOUND) continue;
         if (!flushed) TRY(flush(self, error));
@@ -104,15 +126,37 @@ lq_status transcript_open(transcript *self, lq_job *job, const lq_request *reque
         TRY(lq_decoder_prime(self->decoder, prompt->items, prompt->count, error));
     for (size_t i = 0; request->echo && i < prompt->count; i++)
         TRY(transcript_push(self, prompt->items[i], error));
+    self->answer_start = self->text.size;
+    self->answer_end = SIZE_MAX;
     for (size_t i = 0; i < request->stop_count; i++)
         if (request->stop[i].size)
             TRY(make_stop(&job->memory, request->stop[i], &self->stops[self->stop_count++], error));
     return LQ_OK;
 }
 
+lq_status transcript_spell_with(transcript *self, const token_trie *tokens, bool drops_space,
+                                lq_error *error) {
+    if (self->text.size) TRY(flush(self, error));
+    self->answer_start = self->text.size;
+    self->spelling = tokens;
+    self->drops_space = drops_space;
+    return LQ_OK;
+}
+
+static lq_status push_spelt(transcript *self, int32_t id, lq_error *error) {
+    span bytes = token_trie_bytes(self->spelling, id);
+    if (self->drops_space && span_starts_with(bytes, SPAN(" "))) bytes = span_after(bytes, 1);
+    self->drops_space = false;
+    return append_spelt(self, bytes, false, error);
+}
+
 lq_status transcript_push(transcript *self, int32_t id, lq_error *error) {
     if (!self->decoder) return LQ_OK;
+    bool ends = id_set_has(self->end_ids, id);
+    if (ends && self->spelling) return LQ_OK;
     if (is_hidden(self, id)) return push_hidden(self, id, error);
+    if (self->spelling) return push_spelt(self, id, error);
+    if (ends && tokenizer_is_special(self->tokenizer, id)) self->answer_end = self->text.size;
     self->last_shown_id = id;
     span piece;
     TRY(lq_decoder_push(self->decoder, &id, 1, &piece, error));
@@ -121,9 +165,9 @@ lq_status transcript_push(transcript *self, int32_t id, lq_error *error) {
 
 lq_status transcript_finish(transcript *self, lq_error *error) {
     if (!self->decoder || self->stopped) return LQ_OK;
-    span piece;
-    TRY(lq_decoder_finish(self->decoder, &piece, error));
-    TRY(append(self, piece, error));
+    span piece = SPAN("");
+    if (!self->spelling) TRY(lq_decoder_finish(self->decoder, &piece, error));
+    TRY(self->spelling ? flush(self, error) : append(self, piece, error));
     self->shown = self->text.size;
     return LQ_OK;
 }
@@ -131,6 +175,8 @@ lq_status transcript_finish(transcript *self, lq_error *error) {
 void transcript_close(transcript *self) {
     lq_decoder_close(self->decoder);
     buffer_free(&self->text);
+    buffer_free(&self->unfinished);
+    array_free(&self->hidden);
 }
 
 lq_text transcript_text(const transcript *self) {

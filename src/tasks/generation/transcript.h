@@ -2,7 +2,8 @@
  * text once shown is never taken away. A zeroed transcript has no tokenizer, and stays absent. */
 #pragma once
 
-#include "tasks/scheduler/job.h"
+#include "constraint/token_trie.h"
+#include "tasks/generation/settings.h"
 
 typedef struct stop_text {
     span text;
@@ -11,6 +12,12 @@ typedef struct stop_text {
     size_t *places; /* where in the text each of the last bytes that it read came, in a ring */
     size_t read;
 } stop_text;
+
+/* A special token that the text leaves out, and that marks a part of a chat's answer. */
+typedef struct hidden_marker {
+    size_t place;
+    int32_t id;
+} hidden_marker;
 
 typedef struct transcript {
     const lq_tokenizer *tokenizer;
@@ -23,11 +30,24 @@ typedef struct transcript {
     int64_t skipped_id;
     int32_t last_shown_id; /* or -1 */
     bool stopped;          /* a stop text has come */
+
+    id_set end_ids;
+    size_t answer_start, answer_end; /* after any echo, and before any end token */
+    id_set markers;                  /* those to note in `hidden` */
+    ARRAY(hidden_marker) hidden;
+
+    /* Under a grammar the text is the very bytes that it was given, whatever a decoder would do. */
+    const token_trie *spelling;
+    bool drops_space; /* from the first token */
+    buffer unfinished; /* a character's first bytes */
 } transcript;
 
 /* Keeps its stop texts in the job's arena. It needs transcript_close even after a failure. */
 lq_status transcript_open(transcript *self, lq_job *job, const lq_request *request,
                           const id_list *prompt, lq_error *error);
+/* From here on, takes the tokens' bytes from the trie. */
+lq_status transcript_spell_with(transcript *self, const token_trie *tokens, bool drops_space,
+                                lq_error *error);
 lq_status transcript_push(transcript *self, int32_t id, lq_error *error);
 lq_status transcript_finish(transcript *self, lq_error *error);
 void transcript_close(transcript *self);

@@ -1,6 +1,8 @@
 /* Turns a request's text or ids into checked ids that fit the model. */
 #include "tasks/scheduler/job.h"
 
+#include "reply/plan.h"
+
 lq_status input_limit(const lq_request *request, input_rules rules, size_t *limit,
                       lq_error *error) {
     if (rules.limit && !rules.soft_limit && request->seq_length > rules.limit)
@@ -134,4 +136,6 @@ lq_status job_read_input(lq_job *job, const lq_request *request, lq_encoder *enc
 void input_free(lq_input *input) {
     array_free(&input->ids);
     array_free(&input->types);
+    plan_release(input->plan);
+    input->plan = NULL;
 }

@@ -46,6 +46,14 @@ typedef struct prediction {
 
 enum { PREDICTION_SCRATCH = 20 };
 
+/* Drafts may bring a lane's tokens that are not yet fed up to this many. */
+typedef struct draft_room {
+    size_t free_rows; /* if they may be wrong */
+    size_t sure_rows; /* if they can't, and so cost only rows that later steps would have had */
+} draft_room;
+
+enum { MOST_SURE_ROWS = 16 };
+
 /* A hook that fails ends the job with its error. A hook may end it itself, with job_finish. */
 typedef struct task {
     /* Reads the request, which it may not keep, and sets up the source and the lanes. */
@@ -53,13 +61,14 @@ typedef struct task {
                        lq_error *error);
     /* Receives the source's wanted rows. */
     lq_status (*on_source)(lq_job *job, operand rows, size_t width, lq_error *error);
+    /* Comes before each step of a job that `is_guided`. It runs on any thread. */
+    void (*prepare)(lq_job *job);
     /* Says what it will need of the logits after one token of a lane. */
     logit_request (*request)(const lq_job *job, size_t lane_index, size_t token);
     /* Reads one prediction. It runs on any thread, beside others of the same job. */
     void (*on_logits)(lq_job *job, const prediction *output);
-    /* Follows once every lane's tokens have all been fed. Drafts may bring the tokens that are not
-     * yet fed up to `free_rows`. */
-    lq_status (*advance)(lq_job *job, size_t free_rows, lq_error *error);
+    /* Follows once every lane's tokens have all been fed. */
+    lq_status (*advance)(lq_job *job, draft_room room, lq_error *error);
     /* Frees what `progress` holds outside the job's arena. */
     void (*release)(lq_job *job);
 } task;
@@ -73,6 +82,7 @@ struct lq_input {
     size_t tokens; /* as a result counts them */
     bool truncated;
     bool dropped;
+    const struct reply_plan *plan; /* of a chat's answer, as a reference of its own; or NULL */
 };
 
 struct lq_job {
@@ -85,6 +95,7 @@ struct lq_job {
     lane *lanes; /* in the arena */
     size_t lane_count;
     size_t accepted_drafts;
+    bool is_guided; /* by a grammar */
 
     /* job_publish points the result at these. */
     id_list ids;

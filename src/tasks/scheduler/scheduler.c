@@ -3,6 +3,7 @@
 
 #include "base/names.h"
 #include "tasks/chat.h"
+#include "tasks/infill.h"
 
 enum { MOST_BATCH = 1 << 16 };
 
@@ -15,7 +16,10 @@ static lq_status start(lq_scheduler *self, lq_error *error) {
     if (!options->batch_size) options->batch_size = loaded->defaults.batch_size;
     if (!options->chunk_size) options->chunk_size = loaded->defaults.chunk_size;
     if (loaded->fixed_rows) options->chunk_size = SIZE_MAX;
-    TRY(pool_open(options->threads, &self->workers, error));
+    if (options->shares_threads)
+        self->workers = options->shares_threads->workers;
+    else
+        TRY(pool_open(options->threads, &self->workers, error));
     if (self->model->tokenizer)
         TRY(lq_encoder_open(self->model->tokenizer, 1, &self->encoder, error));
     if (model_has(self->model, HEAD_LOGITS)) {
@@ -65,7 +69,7 @@ void lq_scheduler_close(lq_scheduler *scheduler) {
     array_free(&scheduler->counted);
     free(scheduler->scratch);
     lq_encoder_close(scheduler->encoder);
-    pool_close(scheduler->workers);
+    if (!scheduler->options.shares_threads) pool_close(scheduler->workers);
     free(scheduler);
 }
 
@@ -107,6 +111,7 @@ static lq_status start_job(const lq_model *model, const lq_request *given, lq_en
     made->hooks = tasks[request->task];
     made->result.top_count = min_size(request->top_logprobs, model->info.vocabulary);
     TRY(request_resolve_chat(model, request, &made->memory, &made->result.truncated, error));
+    TRY(request_resolve_suffix(model, request, &made->memory, error));
     return made->hooks->start(made, request, encoder, error);
 }
 

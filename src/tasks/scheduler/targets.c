@@ -93,6 +93,18 @@ static lq_status choose_prompts(lq_scheduler *self, lq_error *error) {
     return LQ_OK;
 }
 
+static void prepare_job(void *context, size_t index, size_t thread) {
+    (void)thread;
+    lq_job *job = ((const lq_scheduler *)context)->running.items[index];
+    if (job->turn && job->is_guided) job->hooks->prepare(job);
+}
+
+static void prepare_jobs(lq_scheduler *self) {
+    size_t count = self->running.count;
+    while (count && !self->running.items[count - 1]->is_guided) count--;
+    if (count) pool_run(self->workers, count, prepare_job, self);
+}
+
 static bool add_lane(batch_arrays *next, segment_owner from, size_t count) {
     const lane *stream = &from.job->lanes[from.lane];
     if (!batch_add_segment(next, from, stream->state, count)) return false;
@@ -160,21 +172,24 @@ static void deliver_logits(const lq_scheduler *self, const batch_result *result)
     pool_run(self->workers, rows / work.rows_per_task, deliver_rows, &work);
 }
 
-/* The rows of the next step that the job may fill up with drafts. */
-static size_t free_rows_for(const lq_scheduler *self, const lq_job *job) {
+static draft_room draft_room_for(const lq_scheduler *self, const lq_job *job) {
     const engine *loaded = self->model->engine;
     size_t rows =
         loaded->defaults.free_rows / min_size(self->queue.count, self->options.batch_size);
-    if (!self->options.speculate || !loaded->rewinds || rows <= 1) return 0;
+    draft_room room = {0};
+    if (!self->options.speculate || !loaded->rewinds) return room;
     // A draft must never be the reason why a row outgrows the cache.
-    return cache_could_hold(self, job, rows) ? rows : 0;
+    if (rows > 1 && cache_could_hold(self, job, rows)) room.free_rows = rows;
+    if (job->is_guided && cache_could_hold(self, job, MOST_SURE_ROWS))
+        room.sure_rows = MOST_SURE_ROWS;
+    return room;
 }
 
 static void advance(lq_scheduler *self, lq_job *job) {
     size_t accepted = job->accepted_drafts;
     self->drafted_tokens += job->lanes->drafts;
     job->narrow_step = 0;
-    job_conclude(job, job->hooks->advance(job, free_rows_for(self, job), &job->error));
+    job_conclude(job, job->hooks->advance(job, draft_room_for(self, job), &job->error));
     self->accepted_tokens += job->accepted_drafts - accepted;
 }
 
@@ -182,6 +197,7 @@ lq_status step_targets(lq_scheduler *self, lq_error *error) {
     batch_arrays *next = &self->next;
     TRY(choose_decoding(self, error));
     TRY(choose_prompts(self, error));
+    prepare_jobs(self);
     if (!gather_targets(self)) return fail_memory(error);
     if (!next->segments.count) return LQ_OK;
     batch_result result;

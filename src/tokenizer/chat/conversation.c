@@ -52,17 +52,21 @@ static lq_status add_system_message(arena *memory, span content, json *messages,
     return LQ_OK;
 }
 
+lq_status conversation_read_tools(arena *memory, span text, json *tools, lq_error *error) {
+    TRY(parse_part(memory, text, "tools", JSON_ARRAY, tools, error));
+    return check_objects(tools, error);
+}
+
 lq_status conversation_read(arena *memory, const lq_chat *chat, bool normalize, conversation *read,
                             lq_error *error) {
     *read = (conversation){.options = LQ_CHAT_INIT};
     lq_chat *options = &read->options;
     TRY(options_merge(options, chat, error));
     TRY(parse_part(memory, options->messages, "messages", JSON_ARRAY, &read->messages, error));
-    TRY(parse_part(memory, options->tools, "tools", JSON_ARRAY, &read->tools, error));
+    TRY(conversation_read_tools(memory, options->tools, &read->tools, error));
     if (read->messages.type == JSON_NULL || !read->messages.count)
         return fail(error, LQ_ERROR_INPUT, "messages must hold at least one message");
     TRY(check_objects(&read->messages, error));
-    TRY(check_objects(&read->tools, error));
     if (normalize) TRY(conversation_normalize(memory, read, error));
     if (options->system.data)
         TRY(add_system_message(memory, options->system, &read->messages, error));

@@ -15,6 +15,9 @@ typedef struct conversation {
 lq_status conversation_read(arena *memory, const lq_chat *chat, bool normalize, conversation *read,
                             lq_error *error);
 
+/* Just its tools. */
+lq_status conversation_read_tools(arena *memory, span text, json *tools, lq_error *error);
+
 /* Rewrites messages as clients send them into the form that templates expect, in place. */
 lq_status conversation_normalize(arena *memory, conversation *self, lq_error *error);
 

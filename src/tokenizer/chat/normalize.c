@@ -129,9 +129,25 @@ static lq_status normalize_message(arena *memory, const json *message, size_t in
     return set_member(memory, message, "content", string_value(SPAN("")), error);
 }
 
+/* Clients send back the reasoning that led to a call, and each family of templates has its own name
+ * for it. gpt-oss's refuses it beside content. */
+static lq_status share_reasoning(arena *memory, const json *message, lq_error *error) {
+    const json *given = json_get(message, "reasoning"), *content = json_get(message, "content");
+    if (!given) given = json_get(message, "reasoning_content");
+    if (!json_is(given, JSON_STRING) || !json_get(message, "tool_calls")) return LQ_OK;
+    json reasoning = *given;
+    bool has_content = !json_is(content, JSON_STRING) || content->string.size;
+    TRY(set_member(memory, message, "reasoning_content", reasoning, error));
+    if (has_content || json_get(message, "thinking")) return LQ_OK;
+    return set_member(memory, message, "thinking", reasoning, error);
+}
+
 lq_status conversation_normalize(arena *memory, conversation *self, lq_error *error) {
-    for (size_t i = 0; i < self->messages.count; i++)
+    bool calls_tools = self->tools.count && self->options.tool_choice != LQ_TOOL_CHOICE_NONE;
+    for (size_t i = 0; i < self->messages.count; i++) {
         TRY(normalize_message(memory, &self->messages.items[i], i, error));
+        if (calls_tools) TRY(share_reasoning(memory, &self->messages.items[i], error));
+    }
     if (!self->tools.count) self->tools.type = JSON_NULL;
     return LQ_OK;
 }

@@ -2,6 +2,41 @@
 #include "tokenizer/chat/conversation.h"
 
 #include "base/size.h"
+#include "base/unicode.h"
+
+/* As in transformers, this goes through the template at the end of a message that is to go on. */
+#define CONTINUATION "CONTINUE_FINAL_MESSAGE_TAG"
+
+static lq_status tag_final_message(arena *memory, json *messages, lq_error *error) {
+    const json *last = &messages->items[messages->count - 1], *content = json_get(last, "content");
+    if (!json_is(content, JSON_STRING))
+        return fail(error, LQ_ERROR_INPUT, "`continue_final_message` needs a last message with text");
+    span tag = SPAN(CONTINUATION " "), text = content->string;
+    json *items = arena_copy(memory, messages->items, messages->count, sizeof *items);
+    json *members = arena_copy(memory, last->items, last->count, sizeof *members);
+    char *tagged = arena_new(memory, char, text.size + tag.size + 1);
+    if (!items || !members || !tagged) return fail_memory(error);
+    memcpy(mempcpy(tagged, text.data, text.size), tag.data, tag.size);
+    members[content - last->items].string = (span){tagged, text.size + tag.size};
+    items[messages->count - 1].items = members;
+    messages->items = items;
+    return LQ_OK;
+}
+
+/* A template that took the tag's space away would have trimmed the message too. */
+static lq_status cut_at_tag(buffer *out, lq_error *error) {
+    span text = buffer_span(out), tag = SPAN(CONTINUATION);
+    size_t place = NOT_FOUND;
+    for (size_t at = 0, next; (next = span_find(span_after(text, at), tag)) != NOT_FOUND; at = place + 1)
+        place = at + next;
+    TRY(buffer_status(out, error));
+    if (place == NOT_FOUND)
+        return fail(error, LQ_ERROR_INPUT,
+                    "`continue_final_message` is set, but the template leaves that message out");
+    bool trims = !span_starts_with(span_after(text, place + tag.size), SPAN(" "));
+    out->size = trims ? unicode_strip_right(span_slice(text, 0, place)).size : place;
+    return LQ_OK;
+}
 
 static json *append_members(json *next, const json *members, size_t count) {
     for (size_t i = 0; i < count; i++) *next++ = members[i];
@@ -14,6 +49,8 @@ static lq_status run_template(const lq_chat_template *chat_template, const conve
     if (guarded && !(guard_mark(chat_template, memory, &messages) &&
                      guard_mark(chat_template, memory, &tools)))
         return fail_memory(error);
+    bool continues = self->options.continue_final_message;
+    if (continues) TRY(tag_final_message(memory, &messages, error));
     const named_template *chosen = NULL;
     TRY(chat_choose(chat_template, self->options.template_name, tools.type != JSON_NULL, &chosen,
                     error));
@@ -24,7 +61,7 @@ static lq_status run_template(const lq_chat_template *chat_template, const conve
                           tools,
                           {.type = JSON_BOOL,
                            .key = SPAN("add_generation_prompt"),
-                           .boolean = self->options.add_generation_prompt}};
+                           .boolean = self->options.add_generation_prompt && !continues}};
     const json_members *tokens = &chat_template->tokens;
     size_t count = tokens->count + 1 + self->variables.count + COUNT_OF(fixed);
     json *variables = arena_new(memory, json, count);
@@ -35,6 +72,7 @@ static lq_status run_template(const lq_chat_template *chat_template, const conve
     append_members(next, fixed, COUNT_OF(fixed));
     const json all = {.type = JSON_OBJECT, .items = variables, .count = count};
     lq_status status = jinja_render(chosen->compiled, &all, out, error);
+    if (status == LQ_OK && continues) return cut_at_tag(out, error);
     // The template compiled, so only this conversation led it to what loquo lacks.
     if (status == LQ_ERROR_UNSUPPORTED) status = LQ_ERROR_INPUT;
     return in_context(error, status, "%s", chosen->origin);

@@ -11,6 +11,7 @@ typedef ARRAY(size_t) offset_list;
 typedef struct named_template {
     const char *name;
     const char *origin; /* for messages, which a server passes on, so without its folder */
+    span source;
     const jinja_template *compiled;
     const lq_error *fault; /* why it did not compile, which matters only if it is chosen */
 } named_template;
