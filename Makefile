@@ -25,6 +25,8 @@ BENCH_SECTIONS += tokenizers
 BENCH_ENV_tokenizers = bench-tokenizers
 BENCH_SECTIONS += export
 BENCH_ENV_export = models
+BENCH_SECTIONS += constraints
+BENCH_ENV_constraints = bench-constraints
 BENCH_SECTIONS += binding
 BENCH_SECTIONS += server
 BENCH_ENV_server = bench-models
@@ -34,12 +36,15 @@ PYTEST = "$$(scripts/python-env test)" -m pytest --quiet --numprocesses $(JOBS)
 SIMULATOR = LD_LIBRARY_PATH='$(CURDIR)/$(1)/cuda-sim' LOQUO_COMMAND="'$(CURDIR)/$(1)/loquo'"
 REFERENCES = $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/parity/*/test_*.py)))))
 
-.PHONY: all demo deb wheel wheel-env fuzz coverage bench lint format clean
+.PHONY: all driver demo deb wheel wheel-env fuzz coverage bench lint format clean
 .PHONY: test test-sanitize test-threads test-cross test-install parity parity-exhaustive
 .PHONY: cuda-tests cuda-sim test-cuda test-cuda-sim test-cuda-waits bench-cuda
 
 all: configure-release
 	cmake --build --preset release -j $(JOBS) --target product
+
+driver: all
+	cmake --build --preset release -j $(JOBS) --target structure_driver
 
 demo: all
 	build/loquo generate $(DEMO_MODEL) --chat --max-new-tokens 120 "$(DEMO_QUESTION)"
@@ -126,14 +131,14 @@ parity-exhaustive: SELECTION = -m ''
 parity-exhaustive: parity test-install
 	$(PYTEST) -m ''
 
-parity-%: all
+parity-%: driver
 	"$$(scripts/python-env $*)" -m pytest --quiet $(SELECTION) tests/parity/$*
 
 bench:
 	$(MAKE) --jobs 1 $(BENCH_SECTIONS:%=bench-%)
 	python3 -m bench.chart
 
-bench-%: all
+bench-%: driver
 	@scripts/system-packages bench
 	"$$(scripts/python-env $(BENCH_ENV_$*))" -m bench.$* $(BENCH_OPTIONS)
 

@@ -649,6 +649,9 @@ typedef struct lq_result {
     lq_text reasoning;
     const lq_tool_call *tool_calls;
     size_t tool_call_count;
+    size_t reasoning_tokens; /* how many of `ids` that took */
+
+    lq_text stop; /* the stop text that ended it; otherwise its data is NULL */
 } lq_result;
 
 /* A submitted request and its result. It belongs to its scheduler's thread until it finishes. */

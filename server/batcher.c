@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "server/job.h"
 #include "server/readers.h"
+#include "server/rota.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -23,8 +24,8 @@ struct job_handle {
 };
 
 struct batcher {
-    const service *served;
-    lq_scheduler *scheduler;
+    const catalog *models;
+    rota turns;
     size_t max_queue;
     int wake;
     readers *readers;
@@ -87,7 +88,7 @@ static void read_body(void *context, reader_task *task) {
     pthread_mutex_lock(&self->lock);
     bool wanted = !handle->released;
     pthread_mutex_unlock(&self->lock);
-    if (wanted) api_job_read(&handle->job, self->served, handle->kind, buffer_span(&handle->body));
+    if (wanted) api_job_read(&handle->job, self->models, handle->kind, buffer_span(&handle->body), job_stamp_draw());
     buffer_free(&handle->body);
 
     pthread_mutex_lock(&self->lock);
@@ -122,7 +123,7 @@ static void publish(batcher *self) {
 }
 
 static void note_state(batcher *self) {
-    self->totals.scheduler = *lq_scheduler_get_state(self->scheduler);
+    self->totals.scheduler = rota_state(&self->turns);
 }
 
 /* Takes the submitted jobs, and sleeps while there are none. False once it is time to end. */
@@ -144,15 +145,23 @@ static void note_fault(batcher *self, const lq_error *fault) {
     pthread_mutex_unlock(&self->lock);
 }
 
+static rota_entry *turn_of(batcher *self, const job_handle *handle) {
+    return &self->turns.entries[handle->job.request.served - self->models->items];
+}
+
 /* A failure is in the results of the jobs that it hit. Only a device's outlasts the step. */
 static void step(batcher *self) {
+    for (job_handle *each = self->active; each; each = each->next) turn_of(self, each)->busy = true;
+    rota_entry *turn = rota_choose(&self->turns);
     double begun = machine_seconds();
     lq_error error;
-    if (lq_scheduler_step(self->scheduler, &error) == LQ_ERROR_DEVICE) note_fault(self, &error);
-    self->totals.busy_seconds += machine_seconds() - begun;
+    if (lq_scheduler_step(turn->scheduler, &error) == LQ_ERROR_DEVICE) note_fault(self, &error);
+    double seconds = machine_seconds() - begun;
+    turn->seconds += seconds;
+    self->totals.busy_seconds += seconds;
     self->totals.steps++;
     for (job_handle *each = self->active; each; each = each->next)
-        api_job_report(&each->job, each->unsent, &self->totals);
+        if (turn_of(self, each) == turn) api_job_report(&each->job, each->unsent, &self->totals);
     note_state(self);
 }
 
@@ -160,10 +169,11 @@ static void *run(void *context) {
     batcher *self = context;
     while (admit(self)) {
         for (job_handle *each = self->active; each; each = each->next) {
+            const rota_entry *turn = turn_of(self, each);
             if (self->fault.status != LQ_OK)
                 api_job_fail(&each->job, &self->fault);
             else
-                api_job_feed(&each->job, self->scheduler, self->totals.scheduler.batch_size);
+                api_job_feed(&each->job, turn->scheduler, turn->batch_size);
         }
         publish(self);
         if (self->active) step(self);
@@ -173,7 +183,7 @@ static void *run(void *context) {
 }
 
 static lq_status start(batcher *self, const lq_scheduler_options *options, lq_error *error) {
-    TRY(lq_scheduler_open(self->served->model, options, &self->scheduler, error));
+    TRY(rota_open(&self->turns, self->models, *options, error));
     note_state(self);
     self->published = self->totals;
     TRY(readers_open(self, &self->readers, error));
@@ -183,12 +193,12 @@ static lq_status start(batcher *self, const lq_scheduler_options *options, lq_er
     return fail(error, LQ_ERROR_MEMORY, "can't start a thread: %s", strerror(failure));
 }
 
-lq_status batcher_open(const service *served, lq_scheduler_options options, size_t max_queue,
+lq_status batcher_open(const catalog *models, lq_scheduler_options options, size_t max_queue,
                        int wake, batcher **opened, lq_error *error) {
     *opened = NULL;
     batcher *self = malloc(sizeof *self);
     if (!self) return fail_memory(error);
-    *self = (batcher){.served = served,
+    *self = (batcher){.models = models,
                       .max_queue = max_queue,
                       .wake = wake,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -209,7 +219,7 @@ void batcher_close(batcher *self) {
     pthread_cond_signal(&self->arrival);
     pthread_mutex_unlock(&self->lock);
     if (self->started) pthread_join(self->thread, NULL);
-    lq_scheduler_close(self->scheduler);
+    rota_close(&self->turns);
     free(self);
 }
 

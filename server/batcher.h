@@ -1,4 +1,4 @@
-/* The thread that runs the scheduler, with continuous batching, and the readers that supply it.
+/* The thread that runs the schedulers, with continuous batching, and the readers that supply it.
  * These calls are for one other thread: the one that serves the connections. */
 #pragma once
 
@@ -10,7 +10,7 @@ typedef struct batcher batcher;
 typedef struct job_handle job_handle;
 
 /* Writes to the eventfd `wake` whenever a job has new output. */
-lq_status batcher_open(const service *served, lq_scheduler_options options, size_t max_queue,
+lq_status batcher_open(const catalog *models, lq_scheduler_options options, size_t max_queue,
                        int wake, batcher **opened, lq_error *error);
 /* Release every handle first. */
 void batcher_close(batcher *self);

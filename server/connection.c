@@ -60,11 +60,15 @@ static lq_status write_page(const connection *self, span path, buffer *out, prob
         metrics_write(&totals, &owner->metrics, out);
     } else if (self->kind == ROUTE_MODEL) {
         span name = span_after(path, strlen(route_path(ROUTE_MODEL)));
-        TRY(service_check_name(owner->served, name, why));
-        response_write_model(owner->served, owner->started, out);
+        const service *served = NULL;
+        TRY(catalog_find(owner->models, name, &served, why));
+        response_write_model(served, owner->started, out);
     } else {
         buffer_append_string(out, "{\"object\": \"list\", \"data\": [");
-        response_write_model(owner->served, owner->started, out);
+        for (size_t i = 0; i < owner->models->count; i++) {
+            if (i) buffer_append_string(out, ", ");
+            response_write_model(&owner->models->items[i], owner->started, out);
+        }
         buffer_append_string(out, "]}");
     }
     return LQ_OK;
@@ -86,6 +90,7 @@ static enum MHD_Result dispatch(connection *self, span path) {
     problem why = {0};
     buffer out = {0};
     self->was_read = true;
+    if (self->is_preflight) return respond(self, 204, &out);
     lq_status status = self->refusal ? admission_refuse(self->owner, self->refusal, &why)
                        : route_takes_body(self->kind) ? submit_body(self, &why)
                                                       : write_page(self, path, &out, &why);

@@ -21,6 +21,8 @@ typedef struct connection {
     int socket;
     route kind;
     double begun;
+    const char *origin; /* the one of the server's that its page has, or NULL */
+    bool is_preflight;  /* a browser asks whether that page may send a request */
 
     buffer body;
     size_t received;  /* bytes of it, counting any that were dropped */
@@ -38,7 +40,7 @@ typedef struct connection {
 
 struct server {
     server_options options;
-    const service *served;
+    const catalog *models;
     int64_t started;
     listener listening;
     int wake; /* an eventfd */
@@ -65,8 +67,10 @@ void connection_resume(connection *self);
 
 /* ---- admission.c: which requests are accepted ---- */
 
+/* A request's header, or NULL. */
+const char *connection_header(const connection *self, const char *name);
 /* Judges a request by its head, before any of its body is read. */
-lq_status admission_check(const connection *self, const char *method, problem *why);
+lq_status admission_check(connection *self, const char *method, problem *why);
 /* The problem behind one of the statuses 413, 429 and 503. */
 lq_status admission_refuse(const server *owner, unsigned status, problem *why);
 

@@ -79,17 +79,17 @@ lq_status inputs_take_conversation(api_request *self, parameters *body, const se
         return refuse(why, "messages",
                       "the model has no chat template: use /v1/completions, or start the server "
                       "with --chat-template");
-    lq_chat chat = served->chat;
-    TRY(messages_take(body, &chat));
+    lq_chat *chat = arena_copy(body->scratch, &served->chat, 1, sizeof *chat);
+    if (!chat) return fail_memory(&why->error);
+    TRY(messages_take(body, chat));
     TRY(make_inputs(self, 1, why));
     int32_t *ids = NULL;
     size_t count = 0;
     bool truncated = false;
     self->settings.chat_template = served->chat_template;
-    lq_request settings = self->settings;
-    settings.chat = &chat;
+    self->settings.chat = chat;
     lq_status status =
-        lq_request_encode_chat(served->model, &settings, &ids, &count, &truncated, &why->error);
+        lq_request_encode_chat(served->model, &self->settings, &ids, &count, &truncated, &why->error);
     if (status != LQ_OK) why->param = SPAN("messages");
     TRY(status);
     self->settings.add_special_tokens = false;
@@ -119,8 +119,8 @@ static lq_status open_texts(api_request *self, const service *served, lq_encoder
                             lq_error *error) {
     const lq_tokenizer *tokenizer = lq_model_get_tokenizer(served->model);
     for (size_t i = 0; i < self->input_count; i++) {
-        if (self->inputs[i].ids) continue;
-        if (tokenizer && !*encoder) TRY(lq_encoder_open(tokenizer, 1, encoder, error));
+        if (self->inputs[i].ids && !self->settings.chat && !self->settings.suffix.data) continue;
+        if (tokenizer && !*encoder && !self->inputs[i].ids) TRY(lq_encoder_open(tokenizer, 1, encoder, error));
         lq_request row = api_request_row(self, i * self->choices);
         lq_status status =
             lq_input_open(served->model, &row, *encoder, &self->inputs[i].opened, error);
@@ -149,9 +149,9 @@ static bool is_framed(const api_input *input, const int32_t *frame, size_t count
     return at == count;
 }
 
-static lq_status note_framing(const api_request *self, const service *served, lq_error *error) {
-    const lq_tokenizer *tokenizer = lq_model_get_tokenizer(served->model);
-    if (!tokenizer || !served->note_foreign_ids || !self->settings.add_special_tokens) return LQ_OK;
+static lq_status note_framing(const api_request *self, const catalog *models, lq_error *error) {
+    const lq_tokenizer *tokenizer = lq_model_get_tokenizer(self->served->model);
+    if (!tokenizer || !models->note_foreign_ids || !self->settings.add_special_tokens) return LQ_OK;
     lq_encode_options options = LQ_ENCODE_OPTIONS_INIT;
     options.padding = LQ_PADDING_NONE;
     int32_t *frame = NULL;
@@ -164,14 +164,14 @@ static lq_status note_framing(const api_request *self, const service *served, lq
     }
     lq_free(frame);
     if (!framed)
-        served->note_foreign_ids(
+        models->note_foreign_ids(
             "a request's token ids lack the special tokens that this model's tokenizer adds, so "
             "they may be another's, and its results meaningless. " FOREIGN_IDS_ADVICE);
     return LQ_OK;
 }
 
-lq_status inputs_check_origin(const api_request *self, const service *served, problem *why) {
-    size_t vocabulary = lq_model_get_info(served->model)->vocabulary;
+lq_status inputs_check_origin(const api_request *self, const catalog *models, problem *why) {
+    size_t vocabulary = lq_model_get_info(self->served->model)->vocabulary;
     for (size_t i = 0; self->kind == ROUTE_EMBEDDINGS && i < self->input_count; i++) {
         const api_input *input = &self->inputs[i];
         for (size_t k = 0; k < input->id_count; k++) {
@@ -182,5 +182,5 @@ lq_status inputs_check_origin(const api_request *self, const service *served, pr
             return api_request_name_input(self, i, status, &why->error);
         }
     }
-    return note_framing(self, served, &why->error);
+    return note_framing(self, models, &why->error);
 }

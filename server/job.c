@@ -9,16 +9,20 @@
 static void close_row(running_row *row) {
     lq_job_close(row->job);
     lq_job_close(row->scoring);
+    array_free(&row->written.blocks);
 }
 
 /* Once a stream has begun, an error can only be its last event. */
-static void end_with_error(api_job *self, const problem *why) {
+static void end_with_error(api_job *self, problem *why) {
     bool streaming = self->status != 0;
     if (!streaming || self->output.failed) buffer_free(&self->output);
-    if (streaming) buffer_append_string(&self->output, "data: ");
-    problem_write(why, self->response.served->spell_option, &self->output);
-    if (streaming) buffer_append_string(&self->output, "\n\n");
-    if (!streaming) self->status = problem_http_status(why);
+    error_respell(&why->error, self->models->spell_option);
+    if (streaming) {
+        self->writer->stream_problem(&self->response, why, &self->output);
+    } else {
+        self->writer->write_problem(why, &self->output);
+        self->status = problem_http_status(why);
+    }
     self->done = true;
 }
 
@@ -31,18 +35,25 @@ static void draw(void *bytes, size_t size) {
     if (getrandom(bytes, size, 0) < 0) memcpy(bytes, &now, min_size(size, sizeof now));
 }
 
-void api_job_read(api_job *self, const service *served, route kind, span body) {
-    self->response =
-        (api_response){.request = &self->request, .served = served, .created = time(NULL)};
+job_stamp job_stamp_draw(void) {
     uint32_t seed = 0; // small enough for a client whose numbers are doubles
     draw(&seed, sizeof seed);
-    draw(self->response.id, sizeof self->response.id);
+    job_stamp stamp = {.seed = seed, .created = time(NULL)};
+    draw(stamp.id, sizeof stamp.id);
+    return stamp;
+}
+
+void api_job_read(api_job *self, const catalog *models, route kind, span body, job_stamp stamp) {
+    self->models = models;
+    self->writer = response_writer_for(kind);
+    self->response = (api_response){
+        .request = &self->request, .id = {stamp.id[0], stamp.id[1]}, .created = stamp.created};
     problem why = {0};
     arena scratch = {0};
-    if (api_request_read(&self->request, served, kind, body, seed, &scratch, &why) != LQ_OK) {
+    if (api_request_read(&self->request, models, kind, body, stamp.seed, &scratch, &why) != LQ_OK) {
         end_with_error(self, &why);
     } else if (!route_runs_model(kind)) {
-        response_write_tokens(&self->request, served, &self->output);
+        response_write_tokens(&self->request, &self->output);
         self->status = 200;
         self->done = true;
     }
@@ -111,11 +122,11 @@ static lq_status report_row(api_job *self, running_row *row, batch_metrics *tota
     }
     count_tokens(self, row, totals);
     if (prompt && prompt->finish == LQ_FINISH_NONE) return LQ_OK;
-    if (self->request.stream) response_stream_row(&self->response, &row->written, &self->output);
+    if (self->request.stream) self->writer->stream_row(&self->response, &row->written, &self->output);
     if (result->finish == LQ_FINISH_NONE) return LQ_OK;
 
     if (!self->request.stream)
-        response_write_row(&self->response, &row->written, &self->finished[index]);
+        self->writer->write_row(&self->response, &row->written, &self->finished[index]);
     TRY(buffer_status(&self->finished[index], error));
     self->finished_size += self->finished[index].size;
     if (index % self->request.choices == 0) self->response.input_tokens += result->input_tokens;
@@ -126,13 +137,13 @@ static lq_status report_row(api_job *self, running_row *row, batch_metrics *tota
 }
 
 static void write_whole(api_job *self) {
-    response_begin(&self->response, &self->output);
+    if (self->writer->begin) self->writer->begin(&self->response, &self->output);
     for (size_t i = 0; i < self->submitted; i++) {
         if (i) buffer_append_string(&self->output, ", ");
         buffer_append(&self->output, buffer_span(&self->finished[i]));
         buffer_free(&self->finished[i]);
     }
-    response_end(&self->response, &self->output);
+    if (self->writer->end) self->writer->end(&self->response, &self->output);
 }
 
 static lq_status report(api_job *self, size_t unsent, batch_metrics *totals, lq_error *error) {
@@ -153,7 +164,7 @@ static lq_status report(api_job *self, size_t unsent, batch_metrics *totals, lq_
         return fail(error, LQ_ERROR_INPUT, "the unsent answer is past the limit of %d MiB",
                     JOB_MAX_UNSENT >> 20);
     self->done = !kept && self->submitted == api_request_row_count(&self->request);
-    if (self->done && self->request.stream) response_end_stream(&self->response, &self->output);
+    if (self->done && self->request.stream && self->writer->end_stream) self->writer->end_stream(&self->response, &self->output);
     if (self->done && !self->request.stream) write_whole(self);
     TRY(buffer_status(&self->output, error));
     if (self->done) self->status = 200;
@@ -165,8 +176,12 @@ void api_job_report(api_job *self, size_t unsent, batch_metrics *totals) {
     if (report(self, unsent, totals, &why.error) != LQ_OK) end_with_error(self, &why);
 }
 
+void api_job_end_rows(api_job *self) {
+    while (self->running.count) close_row(&self->running.items[--self->running.count]);
+}
+
 void api_job_free(api_job *self) {
-    for (size_t i = 0; i < self->running.count; i++) close_row(&self->running.items[i]);
+    api_job_end_rows(self);
     for (size_t i = 0; self->finished && i < self->submitted; i++) buffer_free(&self->finished[i]);
     array_free(&self->running);
     free(self->finished);

@@ -19,6 +19,8 @@ typedef struct running_row {
 typedef struct api_job {
     api_request request;
     api_response response;
+    const catalog *models;
+    const response_writer *writer;
     double admitted;
 
     size_t submitted;
@@ -32,13 +34,24 @@ typedef struct api_job {
     bool done;
 } api_job;
 
+/* What tells one answer from another to the same request. */
+typedef struct job_stamp {
+    uint64_t id[2];
+    uint64_t seed; /* unless the request has one */
+    int64_t created;
+} job_stamp;
+
+/* At random, with the time. */
+job_stamp job_stamp_draw(void);
+
 /* Reads the request. It is done already if it is refused, or needs no run of the model. */
-void api_job_read(api_job *self, const service *served, route kind, span body);
+void api_job_read(api_job *self, const catalog *models, route kind, span body, job_stamp stamp);
 /* Submits rows until `most` are unfinished. */
 void api_job_feed(api_job *self, lq_scheduler *scheduler, size_t most);
 /* Writes what the last step produced. `unsent` bytes of earlier output still await the client. */
 void api_job_report(api_job *self, size_t unsent, batch_metrics *totals);
 /* Ends the response with this error. */
 void api_job_fail(api_job *self, const lq_error *error);
-/* Cancels what is left of it. */
+/* Cancels the rows that a failure has left running. The second frees its output too. */
+void api_job_end_rows(api_job *self);
 void api_job_free(api_job *self);

@@ -20,6 +20,7 @@ static const neutral_parameter known[] = {
     {.name = "prompt_cache_options"},
     {.name = "prediction"},
     {"logit_bias", {"{}", "[]"}},
+    {"background", {"false"}},
     {"suffix", {"\"\""}},
     {"best_of", {"1"}},
     {"echo", {"false"}},

@@ -12,14 +12,22 @@ lq_status parameters_open(parameters *self, span body, arena *scratch, problem *
     return self->taken ? LQ_OK : fail_memory(&why->error);
 }
 
+static lq_status check_taken(parameters *self, size_t index) {
+    const json *member = &self->object->items[index];
+    if (self->taken[index] || member->type == JSON_NULL) return LQ_OK;
+    self->why->code = "unsupported_parameter";
+    return refuse(self->why, member->key.data, "the parameter '%.*s' is not supported",
+                  SPAN_ARGS(member->key));
+}
+
 lq_status parameters_finish(parameters *self) {
-    for (size_t i = 0; i < self->object->count; i++) {
-        const json *member = &self->object->items[i];
-        if (self->taken[i] || member->type == JSON_NULL) continue;
-        self->why->code = "unsupported_parameter";
-        return refuse(self->why, member->key.data, "the parameter '%.*s' is not supported",
-                      SPAN_ARGS(member->key));
-    }
+    for (size_t i = 0; i < self->object->count; i++) TRY(check_taken(self, i));
+    return LQ_OK;
+}
+
+lq_status parameters_forbid(parameters *self, const char *name) {
+    for (size_t i = 0; i < self->object->count; i++)
+        if (span_is(self->object->items[i].key, name)) TRY(check_taken(self, i));
     return LQ_OK;
 }
 
@@ -36,6 +44,20 @@ lq_status parameters_take_typed(parameters *self, const char *name, json_type ty
         return refuse(self->why, name, "%s must be %s, not %s", name, json_type_name(type),
                       json_type_name(given->type));
     if (given) *value = given;
+    return LQ_OK;
+}
+
+lq_status parameters_take_object(parameters *self, const char *name, const char *const *known,
+                                 const json **value) {
+    TRY(parameters_take_typed(self, name, JSON_OBJECT, value));
+    for (size_t i = 0; *value && i < (*value)->count; i++) {
+        const json *member = &(*value)->items[i];
+        const char *const *key = known;
+        while (*key && !span_is(member->key, *key)) key++;
+        if (*key || member->type == JSON_NULL || (member->type == JSON_BOOL && !member->boolean)) continue;
+        self->why->code = "unsupported_parameter";
+        return refuse(self->why, name, "%s.%.*s is not supported", name, SPAN_ARGS(member->key));
+    }
     return LQ_OK;
 }
 

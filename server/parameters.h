@@ -16,10 +16,16 @@ lq_status parameters_open(parameters *self, span body, arena *scratch, problem *
 /* Refuses the first parameter that nobody took. */
 lq_status parameters_finish(parameters *self);
 
+/* Refuses this one now, if it is there and nobody took it. */
+lq_status parameters_forbid(parameters *self, const char *name);
+
 /* The parameter, or NULL. */
 const json *parameters_take(parameters *self, const char *name);
 lq_status parameters_take_typed(parameters *self, const char *name, json_type type,
                                 const json **value);
+/* Refuses a member that is not among `known`, which ends with NULL, unless it is null or false. */
+lq_status parameters_take_object(parameters *self, const char *name, const char *const *known,
+ const json **value);
 lq_status parameters_take_bool(parameters *self, const char *name, bool *value);
 lq_status parameters_take_string(parameters *self, const char *name, span *value);
 lq_status parameters_take_integer(parameters *self, const char *name, int64_t least, int64_t most,

@@ -21,25 +21,25 @@ unsigned problem_http_status(const problem *why) {
     return 500;
 }
 
-static void write_member(buffer *out, const char *key, span text) {
-    json_write_key(out, key);
-    if (text.data)
-        json_write_string(out, text);
-    else
-        buffer_append_string(out, "null");
+static span param_of(const problem *why) {
+    return span_slice(why->param, 0, min_size(why->param.size, LONGEST_PARAM));
 }
 
-void problem_write(const problem *why, speller spell, buffer *out) {
-    lq_error error = why->error;
-    error_respell(&error, spell);
+void problem_write_members(const problem *why, buffer *out) {
+    json_write_member(out, "message", span_from(why->error.message));
+    json_write_member(out, "param", param_of(why));
+    json_write_member(out, "code", span_from(why->code));
+}
+
+void problem_write(const problem *why, buffer *out) {
     unsigned http = problem_http_status(why);
     const char *type = http >= 500   ? "server_error"
                        : http == 429 ? "rate_limit_error"
                                      : "invalid_request_error";
     buffer_append_string(out, "{\"error\": {");
-    write_member(out, "message", span_from(error.message));
-    write_member(out, "type", span_from(type));
-    write_member(out, "param", span_slice(why->param, 0, min_size(why->param.size, LONGEST_PARAM)));
-    write_member(out, "code", span_from(why->code));
+    json_write_member(out, "message", span_from(why->error.message));
+    json_write_member(out, "type", span_from(type));
+    json_write_member(out, "param", param_of(why));
+    json_write_member(out, "code", span_from(why->code));
     buffer_append_string(out, "}}");
 }

@@ -17,5 +17,6 @@ typedef struct problem {
     ((why)->http = (status), (why)->code = (name), fail(&(why)->error, LQ_ERROR_INPUT, __VA_ARGS__))
 
 unsigned problem_http_status(const problem *why);
-/* `spell` respells the options that a message of the library names. */
-void problem_write(const problem *why, speller spell, buffer *out);
+void problem_write(const problem *why, buffer *out);
+/* Just its message, param and code, in an open object. */
+void problem_write_members(const problem *why, buffer *out);

@@ -2,28 +2,17 @@
 
 #include "base/request_json.h"
 #include "base/size.h"
+#include "server/dialects/dialect.h"
 #include "server/inputs.h"
 #include "server/neutral.h"
+#include "server/structure.h"
 
 enum {
     COMPLETION_TOKENS = 16 /* the protocol's default */,
     LONGEST_STOP = 1024,
-    LONGEST_LIST = 16
+    LONGEST_LIST = 16,
+    MOST_BIASES = 1024
 };
-
-lq_status service_check_name(const service *served, span name, problem *why) {
-    if (span_is(name, served->name) || (served->alias && span_is(name, served->alias)))
-        return LQ_OK;
-    why->param = SPAN("model");
-    return refuse_with(why, 404, "model_not_found",
-                       "there is no model '%.*s': this server has '%s'", SPAN_ARGS(name),
-                       served->name);
-}
-
-size_t service_context(const service *served) {
-    size_t chosen = served->defaults.seq_length;
-    return chosen ? chosen : lq_model_get_info(served->model)->context;
-}
 
 /* The range that a client may ask for, narrower than the library's where a value adds cost. */
 static field_rule rule_for(const request_field *field, const char *name) {
@@ -38,6 +27,7 @@ static field_rule rule_for(const request_field *field, const char *name) {
         {"frequency_penalty", -2, 2},
         {"repetition_penalty", 1e-6, 100},
         {"length_penalty", -100, 100},
+        {"logit_bias", -100, 100},
         {"seed", -INFINITY, INFINITY},
         {"beams", 1, 16},
     };
@@ -79,7 +69,9 @@ static lq_status take_decoding(api_request *self, parameters *body) {
             return refuse(body->why, "stop", "stop takes up to %d strings of up to %d bytes",
                           LONGEST_LIST, LONGEST_STOP);
     }
-    return LQ_OK;
+    if (self->settings.logit_bias_count > MOST_BIASES)
+        return refuse(body->why, "logit_bias", "logit_bias takes up to %d tokens", MOST_BIASES);
+    return structure_take(self, body);
 }
 
 /* What both kinds of completion take. */
@@ -105,7 +97,7 @@ static lq_status check_prompts(api_request *self, const service *served, const c
     if (self->logprobs && !lq_model_get_tokenizer(served->model))
         return refuse(why, "logprobs", "logprobs names tokens, and the model has no tokenizer");
     // The library cuts a prompt. A conversation has lost what turns it can already.
-    if (self->settings.overflow == LQ_OVERFLOW_TRUNCATE && self->kind != ROUTE_CHAT) return LQ_OK;
+    if (self->settings.overflow == LQ_OVERFLOW_TRUNCATE && !route_chats(self->kind)) return LQ_OK;
     TRY(inputs_tokenize(self, served, why));
     size_t context = service_context(served);
     size_t answer = self->settings.max_new_tokens != 0;
@@ -127,6 +119,8 @@ static lq_status read_completion(api_request *self, parameters *body, const serv
         self->settings.max_new_tokens = COMPLETION_TOKENS;
     TRY(parameters_take_integer(body, "logprobs", 0, LQ_MAX_TOP_LOGPROBS, &alternatives));
     TRY(take_named_field(self, body, "echo"));
+    TRY(take_named_field(self, body, "suffix"));
+    if (!self->settings.suffix.size) self->settings.suffix.data = NULL;
     TRY(parameters_take_integer(body, "best_of", 1, INT32_MAX, &best_of));
     if (best_of > 1 && (size_t)best_of != self->choices)
         return refuse(body->why, "best_of", "best_of is not supported, except as 1 or n");
@@ -136,19 +130,7 @@ static lq_status read_completion(api_request *self, parameters *body, const serv
     return check_prompts(self, served, "prompt", body->why);
 }
 
-/* Each family of models writes its calls in its own way, and we parse none of them. */
-static lq_status check_tool_choice(parameters *body) {
-    const json *tools = json_get(body->object, "tools"),
-               *choice = parameters_take(body, "tool_choice");
-    bool offered = json_is(tools, JSON_ARRAY) && tools->count;
-    span word = !choice ? SPAN("auto") : choice->type == JSON_STRING ? choice->string : SPAN("");
-    if (span_is(word, "none") || (!offered && span_is(word, "auto"))) return LQ_OK;
-    body->why->code = "unsupported_parameter";
-    return refuse(body->why, span_is(word, "auto") ? "tools" : "tool_choice",
-                  "tools are supported only with tool_choice \"none\": the model then sees them, "
-                  "and any call that it writes comes back as text");
-}
-
+/* A request that asks for nothing of the kind gets the model's text as it is. */
 static lq_status read_chat(api_request *self, parameters *body, const service *served) {
     int64_t alternatives = 0;
     TRY(take_choices(self, body));
@@ -157,9 +139,13 @@ static lq_status read_chat(api_request *self, parameters *body, const service *s
     if (alternatives && !self->logprobs)
         return refuse(body->why, "top_logprobs", "top_logprobs needs logprobs to be true");
     self->settings.top_logprobs = (size_t)alternatives;
-    TRY(check_tool_choice(body));
+    self->parses = served->separates_reasoning || json_get(body->object, "reasoning_effort");
+    TRY(parameters_take_bool(body, "separate_reasoning", &self->parses));
     TRY(inputs_take_conversation(self, body, served));
-    return check_prompts(self, served, "messages", body->why);
+    self->parses |= self->kind != ROUTE_CHAT || self->constraint ||
+                    self->settings.chat->tool_choice != LQ_TOOL_CHOICE_NONE;
+    if (!self->parses) self->settings.chat = NULL;
+    return route_runs_model(self->kind) ? check_prompts(self, served, "messages", body->why) : LQ_OK;
 }
 
 static lq_status read_embedding(api_request *self, parameters *body, const service *served) {
@@ -204,40 +190,62 @@ static lq_status read_tokenization(api_request *self, parameters *body, const se
 static const struct {
     lq_task task;
     lq_status (*read)(api_request *self, parameters *body, const service *served);
+    body_rewrite rewrite;
 } kinds[] = {
-    [ROUTE_COMPLETIONS] = {LQ_TASK_GENERATE, read_completion},
-    [ROUTE_CHAT] = {LQ_TASK_GENERATE, read_chat},
-    [ROUTE_EMBEDDINGS] = {LQ_TASK_EMBED, read_embedding},
-    [ROUTE_CLASSIFY] = {LQ_TASK_CLASSIFY, read_classification},
-    [ROUTE_TRANSLATE] = {LQ_TASK_TRANSLATE, read_translation},
+    [ROUTE_COMPLETIONS] = {.task = LQ_TASK_GENERATE, .read = read_completion},
+    [ROUTE_CHAT] = {.task = LQ_TASK_GENERATE, .read = read_chat},
+    [ROUTE_RESPONSES] = {.task = LQ_TASK_GENERATE, .read = read_chat, .rewrite = responses_rewrite},
+    [ROUTE_MESSAGES] = {.task = LQ_TASK_GENERATE, .read = read_chat, .rewrite = messages_rewrite},
+    [ROUTE_EMBEDDINGS] = {.task = LQ_TASK_EMBED, .read = read_embedding},
+    [ROUTE_CLASSIFY] = {.task = LQ_TASK_CLASSIFY, .read = read_classification},
+    [ROUTE_TRANSLATE] = {.task = LQ_TASK_TRANSLATE, .read = read_translation},
+    [ROUTE_COUNT_TOKENS] = {.read = read_chat, .rewrite = messages_rewrite},
     [ROUTE_TOKENIZE] = {.read = read_tokenization},
 };
 
+static bool has_task(const service *served, route kind) {
+    return !route_runs_model(kind) || lq_model_get_info(served->model)->tasks >> kinds[kind].task & 1;
+}
+
+static bool answers(const service *served, route kind) {
+    return has_task(served, kind) && (!route_chats(kind) || served->chat_template);
+}
+
 static lq_status check_task(const service *served, route kind, problem *why) {
-    const lq_model_info *info = lq_model_get_info(served->model);
-    if (!route_runs_model(kind) || info->tasks >> kinds[kind].task & 1) return LQ_OK;
+    if (has_task(served, kind)) return LQ_OK;
     buffer able = {0};
     for (route other = 0; route_runs_model(other); other++)
-        if (info->tasks >> kinds[other].task & 1 && (other != ROUTE_CHAT || served->chat_template))
+        if (answers(served, other) && !kinds[other].rewrite)
             buffer_printf(&able, "%s%s", able.size ? " or " : "", route_path(other));
     lq_status status = refuse(why, "model", "this %s model can't answer %s: use %s",
-                              info->architecture, route_path(kind), buffer_string(&able));
+                              lq_model_get_info(served->model)->architecture, route_path(kind),
+                              buffer_string(&able));
     buffer_free(&able);
     return status;
 }
 
-lq_status api_request_read(api_request *self, const service *served, route kind, span body,
+/* A request that names no model gets the first that can answer it. */
+static lq_status take_model(api_request *self, const catalog *models, parameters *body) {
+    span name = {0};
+    TRY(parameters_take_string(body, "model", &name));
+    if (name.size) TRY(catalog_find(models, name, &self->served, body->why));
+    for (size_t i = models->count; !name.size && i--;)
+        if (answers(&models->items[i], self->kind)) self->served = &models->items[i];
+    return check_task(self->served, self->kind, body->why);
+}
+
+lq_status api_request_read(api_request *self, const catalog *models, route kind, span body,
                            uint64_t seed, arena *scratch, problem *why) {
-    *self = (api_request){.kind = kind, .settings = served->defaults, .choices = 1};
+    *self = (api_request){.kind = kind, .served = models->items, .choices = 1};
+    parameters given;
+    TRY(parameters_open(&given, body, scratch, why));
+    TRY(take_model(self, models, &given));
+    const service *served = self->served;
+    self->settings = served->defaults;
     self->settings.task = kinds[kind].task;
     self->settings.seed = seed;
-    parameters given;
-    span name = {0};
-    TRY(parameters_open(&given, body, scratch, why));
-    TRY(parameters_take_string(&given, "model", &name));
-    if (name.size) TRY(service_check_name(served, name, why));
-    TRY(check_task(served, kind, why));
-    if (kind != ROUTE_CHAT) TRY(take_named_field(self, &given, "add_special_tokens"));
+    if (kinds[kind].rewrite) TRY(chat_body_rewrite(self, &given, kinds[kind].rewrite));
+    if (!route_chats(kind)) TRY(take_named_field(self, &given, "add_special_tokens"));
     TRY(take_named_field(self, &given, "overflow"));
     if (self->settings.overflow == LQ_OVERFLOW_DROP)
         return refuse(why, "overflow", "every input is answered, so overflow is error or truncate");
@@ -245,13 +253,16 @@ lq_status api_request_read(api_request *self, const service *served, route kind,
     TRY(neutral_take(&given));
     TRY(parameters_finish(&given));
     if (!route_runs_model(kind)) return LQ_OK;
-    if (!route_has_choices(kind)) TRY(inputs_check_origin(self, served, why));
-    return inputs_open(self, served, why);
+    if (!route_generates(kind)) TRY(inputs_check_origin(self, models, why));
+    lq_status status = inputs_open(self, served, why);
+    self->settings.chat = NULL; // it lies in the scratch, and the inputs now hold what they need
+    return status;
 }
 
 void api_request_free(api_request *self) {
     for (size_t i = 0; self->inputs && i < self->input_count; i++)
         lq_input_close(self->inputs[i].opened);
+    lq_constraint_close(self->constraint);
     arena_free(&self->memory);
 }
 

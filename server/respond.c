@@ -1,12 +1,14 @@
 #include "server/connection.h"
 
 #include "base/size.h"
+#include "server/response.h"
 
 enum { STREAM_BLOCK = 16 << 10 };
 
 static enum MHD_Result queue(connection *self, unsigned status, const char *type,
                              struct MHD_Response *response) {
     if (!response) return MHD_NO;
+    const char *asked = self->is_preflight ? connection_header(self, "Access-Control-Request-Headers") : NULL;
     const struct {
         bool applies;
         const char *name, *value;
@@ -18,6 +20,12 @@ static enum MHD_Result queue(connection *self, unsigned status, const char *type
         {status == 401, "WWW-Authenticate", "Bearer"},
         {status == 405, "Allow", route_takes_body(self->kind) ? "POST" : "GET, HEAD"},
         {status == 429 || status == 503, "Retry-After", "1"},
+        {self->owner->options.origin_count > 0, "Vary", "Origin"},
+        {self->origin != NULL, "Access-Control-Allow-Origin", self->origin},
+        {self->origin != NULL, "Access-Control-Expose-Headers", "Retry-After"},
+        {self->is_preflight, "Access-Control-Allow-Methods", "GET, HEAD, POST"},
+        {self->is_preflight, "Access-Control-Max-Age", "600"},
+        {asked && *asked, "Access-Control-Allow-Headers", asked},
         {self->owner->stops > 0, "Connection", "close"},
     };
     bool complete = true;
@@ -32,7 +40,7 @@ static enum MHD_Result queue(connection *self, unsigned status, const char *type
 }
 
 enum MHD_Result respond(connection *self, unsigned status, buffer *bytes) {
-    if (!span_ends_with(buffer_span(bytes), SPAN("\n"))) buffer_append_byte(bytes, '\n');
+    if (status != 204 && !span_ends_with(buffer_span(bytes), SPAN("\n"))) buffer_append_byte(bytes, '\n');
     struct MHD_Response *response =
         bytes->failed
             ? NULL
@@ -46,7 +54,9 @@ enum MHD_Result respond(connection *self, unsigned status, buffer *bytes) {
 
 enum MHD_Result respond_with_problem(connection *self, const problem *why) {
     buffer bytes = {0};
-    problem_write(why, self->owner->served->spell_option, &bytes);
+    problem respelled = *why;
+    error_respell(&respelled.error, self->owner->models->spell_option);
+    response_writer_for(self->kind)->write_problem(&respelled, &bytes);
     return respond(self, problem_http_status(why), &bytes);
 }
 

@@ -1,26 +1,29 @@
 #include "server/response.h"
 
-#include "base/json.h"
+#include "base/request_json.h"
+#include "server/dialects/dialect.h"
 #include "server/logprobs.h"
 
 #include <inttypes.h>
 #include <nettle/base64.h>
 
-static void write_text(buffer *out, const char *key, span text) {
-    json_write_key(out, key);
-    json_write_string(out, text);
+static void write_finish(const lq_result *result, lq_finish finish, buffer *out) {
+    const char *reason = finish == LQ_FINISH_NONE   ? NULL
+                         : finish != LQ_FINISH_STOP ? "length"
+                         : result->tool_call_count  ? "tool_calls"
+                                                    : "stop";
+    json_write_member(out, "finish_reason", span_from(reason));
 }
 
-static void write_finish(buffer *out, lq_finish finish) {
-    json_write_key(out, "finish_reason");
-    buffer_append_string(out, finish == LQ_FINISH_NONE   ? "null"
-                              : finish == LQ_FINISH_STOP ? "\"stop\""
-                                                         : "\"length\"");
-}
-
-void response_begin(const api_response *self, buffer *out) {
+void response_write_origin(const api_response *self, buffer *out) {
     const api_request *request = self->request;
-    bool chat = request->kind == ROUTE_CHAT, choices = route_has_choices(request->kind);
+    json_write_member(out, "model", span_from(request->served->name));
+    if (self->sampled) buffer_printf(out, ", \"seed\": %" PRId64, (int64_t)request->settings.seed);
+}
+
+static void begin(const api_response *self, buffer *out) {
+    const api_request *request = self->request;
+    bool chat = request->kind == ROUTE_CHAT, choices = route_generates(request->kind);
     const char *object = !choices          ? "list"
                          : !chat           ? "text_completion"
                          : request->stream ? "chat.completion.chunk"
@@ -30,12 +33,11 @@ void response_begin(const api_response *self, buffer *out) {
         buffer_printf(out,
                       ", \"id\": \"%scmpl-%016" PRIx64 "%016" PRIx64 "\", \"created\": %" PRId64,
                       chat ? "chat" : "", self->id[0], self->id[1], self->created);
-    write_text(out, "model", span_from(self->served->name));
-    if (self->sampled) buffer_printf(out, ", \"seed\": %" PRId64, (int64_t)request->settings.seed);
+    response_write_origin(self, out);
     buffer_printf(out, ", \"%s\": [", choices ? "choices" : "data");
 }
 
-void response_end(const api_response *self, buffer *out) {
+static void end(const api_response *self, buffer *out) {
     lq_task task = self->request->settings.task;
     buffer_printf(out, "], \"usage\": {\"prompt_tokens\": %zu", self->input_tokens);
     if (task == LQ_TASK_GENERATE || task == LQ_TASK_TRANSLATE)
@@ -43,18 +45,42 @@ void response_end(const api_response *self, buffer *out) {
     buffer_printf(out, ", \"total_tokens\": %zu}}", self->input_tokens + self->new_tokens);
 }
 
-static void write_content(const api_request *request, const response_row *row, span text,
-                          buffer *out) {
-    if (request->kind != ROUTE_CHAT) {
-        write_text(out, "text", text);
-        return;
+static span content_of(const api_request *request, const lq_result *result) {
+    span content = request->parses ? result->content : result->text;
+    return content.data ? content : SPAN("");
+}
+
+static void write_calls(const api_request *request, response_row *row, buffer *out) {
+    const lq_result *result = row->result;
+    if (row->call_count == result->tool_call_count) return;
+    json_write_key(out, "tool_calls");
+    for (size_t i = row->call_count; i < result->tool_call_count; i++) {
+        buffer_append_string(out, i == row->call_count ? "[{" : ", {");
+        if (request->stream) buffer_printf(out, "\"index\": %zu", i);
+        tool_call_write(out, &result->tool_calls[i]);
+        buffer_append_byte(out, '}');
     }
+    buffer_append_byte(out, ']');
+    row->call_count = result->tool_call_count;
+}
+
+/* Clients know the reasoning by one of two names. */
+static void write_message(const api_request *request, response_row *row, span text, buffer *out) {
+    const lq_result *result = row->result;
+    span reasoning = span_after(result->reasoning, row->reasoning_size);
     json_write_key(out, request->stream ? "delta" : "message");
     buffer_append_byte(out, '{');
-    if (!row->begun) write_text(out, "role", SPAN("assistant"));
-    if (!row->begun || text.size) write_text(out, "content", text);
+    if (!row->begun) json_write_member(out, "role", SPAN("assistant"));
+    if (!row->begun || text.size)
+        json_write_member(out, "content", text.size || !result->tool_call_count ? text : (span){0});
     if (!row->begun) buffer_append_string(out, ", \"refusal\": null");
+    if (reasoning.size) {
+        json_write_member(out, "reasoning", reasoning);
+        json_write_member(out, "reasoning_content", reasoning);
+    }
+    write_calls(request, row, out);
     buffer_append_byte(out, '}');
+    row->reasoning_size = result->reasoning.size;
 }
 
 /* The members for whatever of a choice has not been written yet. */
@@ -63,13 +89,17 @@ static void write_choice(const api_response *self, response_row *row, lq_finish 
     const api_request *request = self->request;
     const lq_result *result = row->result;
     size_t fresh = result->id_count - row->token_count;
-    write_content(request, row, span_after(result->text, row->text_size), out);
+    span text = span_after(content_of(request, result), row->text_size);
+    if (request->kind == ROUTE_CHAT)
+        write_message(request, row, text, out);
+    else
+        json_write_member(out, "text", text);
     if (request->token_ids || !result->text.data) {
         json_write_key(out, "token_ids");
         json_write_ids(out, fresh ? result->ids + row->token_count : NULL, fresh);
     }
     json_write_key(out, "logprobs");
-    const lq_tokenizer *names = lq_model_get_tokenizer(self->served->model);
+    const lq_tokenizer *names = lq_model_get_tokenizer(self->request->served->model);
     token_range tokens = {
         .prompt = row->begun ? NULL : row->prompt, .result = result, .first = row->token_count};
     if (!request->logprobs || (row->begun && !fresh))
@@ -78,14 +108,14 @@ static void write_choice(const api_response *self, response_row *row, lq_finish 
         logprobs_write_for_chat(names, tokens, out);
     else
         logprobs_write_for_completion(names, tokens, &request->settings, &row->characters, out);
-    write_finish(out, finish);
+    write_finish(result, finish, out);
     row->begun = true;
-    row->text_size = result->text.size;
+    row->text_size += text.size;
     row->token_count = result->id_count;
 }
 
 static void write_embedding(const api_request *request, const lq_result *result, buffer *out) {
-    write_text(out, "object", SPAN("embedding"));
+    json_write_member(out, "object", SPAN("embedding"));
     json_write_key(out, "embedding");
     if (!request->base64) {
         json_write_floats(out, result->values, result->width);
@@ -101,7 +131,7 @@ static void write_embedding(const api_request *request, const lq_result *result,
 }
 
 static void write_classification(const service *served, const lq_result *result, buffer *out) {
-    write_text(out, "label", lq_model_get_info(served->model)->labels[result->label]);
+    json_write_member(out, "label", lq_model_get_info(served->model)->labels[result->label]);
     json_write_key(out, "logits");
     json_write_floats(out, result->values, result->width);
     json_write_key(out, "probabilities");
@@ -109,17 +139,17 @@ static void write_classification(const service *served, const lq_result *result,
 }
 
 static void write_translation(const lq_result *result, buffer *out) {
-    if (result->text.data) write_text(out, "text", result->text);
+    if (result->text.data) json_write_member(out, "text", result->text);
     json_write_key(out, "ids");
     json_write_ids(out, result->ids, result->id_count);
-    write_finish(out, result->finish);
+    write_finish(result, result->finish, out);
 }
 
 static void write_row(const api_response *self, response_row *row, lq_finish finish, buffer *out) {
     buffer_printf(out, "{\"index\": %zu", row->index);
     switch (self->request->kind) {
     case ROUTE_EMBEDDINGS: write_embedding(self->request, row->result, out); break;
-    case ROUTE_CLASSIFY: write_classification(self->served, row->result, out); break;
+    case ROUTE_CLASSIFY: write_classification(self->request->served, row->result, out); break;
     case ROUTE_TRANSLATE: write_translation(row->result, out); break;
     default: write_choice(self, row, finish, out);
     }
@@ -128,35 +158,56 @@ static void write_row(const api_response *self, response_row *row, lq_finish fin
                                                                          : "}");
 }
 
-void response_write_row(const api_response *self, response_row *row, buffer *out) {
+static void write_finished_row(api_response *self, response_row *row, buffer *out) {
     write_row(self, row, row->result->finish, out);
 }
 
 static void write_event(const api_response *self, response_row *row, lq_finish finish,
                         buffer *out) {
     buffer_append_string(out, "data: ");
-    response_begin(self, out);
+    begin(self, out);
     write_row(self, row, finish, out);
     buffer_append_string(out, self->request->stream_usage ? "], \"usage\": null}\n\n" : "]}\n\n");
 }
 
 /* The reason has an event of its own, since some clients read no text from that one. */
-void response_stream_row(const api_response *self, response_row *row, buffer *out) {
+static void stream_row(api_response *self, response_row *row, buffer *out) {
     const lq_result *result = row->result;
     bool lists_tokens = self->request->logprobs || self->request->token_ids || !result->text.data;
-    if (result->text.size > row->text_size || (lists_tokens && result->id_count > row->token_count))
+    bool has_grown = content_of(self->request, result).size > row->text_size ||
+                     result->reasoning.size > row->reasoning_size || result->tool_call_count > row->call_count;
+    if (has_grown || (lists_tokens && result->id_count > row->token_count))
         write_event(self, row, LQ_FINISH_NONE, out);
     if (result->finish != LQ_FINISH_NONE) write_event(self, row, result->finish, out);
 }
 
-void response_end_stream(const api_response *self, buffer *out) {
+static void end_stream(const api_response *self, buffer *out) {
     if (self->request->stream_usage) {
         buffer_append_string(out, "data: ");
-        response_begin(self, out);
-        response_end(self, out);
+        begin(self, out);
+        end(self, out);
         buffer_append_string(out, "\n\n");
     }
     buffer_append_string(out, "data: [DONE]\n\n");
+}
+
+static void stream_problem(api_response *self, const problem *why, buffer *out) {
+    (void)self;
+    buffer_append_string(out, "data: ");
+    problem_write(why, out);
+    buffer_append_string(out, "\n\n");
+}
+
+const response_writer *response_writer_for(route kind) {
+    static const response_writer listing = {.begin = begin,
+                                            .write_row = write_finished_row,
+                                            .end = end,
+                                            .stream_row = stream_row,
+                                            .end_stream = end_stream,
+                                            .write_problem = problem_write,
+                                            .stream_problem = stream_problem};
+    if (kind == ROUTE_MESSAGES || kind == ROUTE_COUNT_TOKENS) return &messages_writer;
+    return kind == ROUTE_RESPONSES ? &responses_writer : &listing;
 }
 
 static void end_with_context(const service *served, buffer *out) {
@@ -165,15 +216,19 @@ static void end_with_context(const service *served, buffer *out) {
     buffer_append_byte(out, '}');
 }
 
-void response_write_tokens(const api_request *request, const service *served, buffer *out) {
+void response_write_tokens(const api_request *request, buffer *out) {
+    if (request->kind == ROUTE_COUNT_TOKENS) {
+        buffer_printf(out, "{\"input_tokens\": %zu}", request->inputs->id_count);
+        return;
+    }
     buffer_printf(out, "{\"count\": %zu, \"tokens\": ", request->inputs->id_count);
     json_write_ids(out, request->inputs->ids, request->inputs->id_count);
-    end_with_context(served, out);
+    end_with_context(request->served, out);
 }
 
 void response_write_model(const service *served, int64_t created, buffer *out) {
     buffer_append_byte(out, '{');
-    write_text(out, "id", span_from(served->name));
+    json_write_member(out, "id", span_from(served->name));
     buffer_printf(out, ", \"object\": \"model\", \"created\": %" PRId64 ", \"owned_by\": \"loquo\"",
                   created);
     end_with_context(served, out);

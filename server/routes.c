@@ -3,9 +3,12 @@
 static const char *const paths[ROUTE_COUNT] = {
     [ROUTE_COMPLETIONS] = "/v1/completions",
     [ROUTE_CHAT] = "/v1/chat/completions",
+    [ROUTE_RESPONSES] = "/v1/responses",
+    [ROUTE_MESSAGES] = "/v1/messages",
     [ROUTE_EMBEDDINGS] = "/v1/embeddings",
     [ROUTE_CLASSIFY] = "/classify",
     [ROUTE_TRANSLATE] = "/translate",
+    [ROUTE_COUNT_TOKENS] = "/v1/messages/count_tokens",
     [ROUTE_TOKENIZE] = "/tokenize",
     [ROUTE_MODELS] = "/v1/models",
     [ROUTE_MODEL] = "/v1/models/",

@@ -4,12 +4,15 @@
 #include "base/span.h"
 
 typedef enum route {
-    /* These take a body. All but the last run the model. */
+    /* These take a body. All but the last two run the model. */
     ROUTE_COMPLETIONS,
     ROUTE_CHAT,
+    ROUTE_RESPONSES,
+    ROUTE_MESSAGES,
     ROUTE_EMBEDDINGS,
     ROUTE_CLASSIFY,
     ROUTE_TRANSLATE,
+    ROUTE_COUNT_TOKENS,
     ROUTE_TOKENIZE,
 
     ROUTE_MODELS,
@@ -28,9 +31,13 @@ static inline bool route_takes_body(route which) {
 }
 
 static inline bool route_runs_model(route which) {
-    return which < ROUTE_TOKENIZE;
+    return which < ROUTE_COUNT_TOKENS;
 }
 
-static inline bool route_has_choices(route which) {
-    return which == ROUTE_COMPLETIONS || which == ROUTE_CHAT;
+static inline bool route_generates(route which) {
+    return which <= ROUTE_MESSAGES;
+}
+
+static inline bool route_chats(route which) {
+    return (route_generates(which) && which != ROUTE_COMPLETIONS) || which == ROUTE_COUNT_TOKENS;
 }

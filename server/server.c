@@ -44,12 +44,12 @@ lq_status server_open(const server_options *options, server **opened, lq_error *
     return status;
 }
 
-lq_status server_start(server *self, const service *served, lq_scheduler_options scheduling,
+lq_status server_start(server *self, const catalog *models, lq_scheduler_options scheduling,
                        lq_error *error) {
     const server_options *options = &self->options;
-    self->served = served;
+    self->models = models;
     self->started = time(NULL);
-    TRY(batcher_open(served, scheduling, options->max_queue, self->wake, &self->batcher, error));
+    TRY(batcher_open(models, scheduling, options->max_queue, self->wake, &self->batcher, error));
     TRY(listener_listen(&self->listening, error));
     // Not its epoll mode, which is edge-triggered and misses a close that comes with data.
     // clang-format off

@@ -5,8 +5,10 @@
 #include "io/metrics.h"
 #include "io/report.h"
 #include "io/stats.h"
+#include "options/structure.h"
 
 #include "base/machine.h"
+#include "base/request_json.h"
 #include "base/size.h"
 
 enum {
@@ -61,7 +63,13 @@ static lq_status submit_row(model_run *run, const row_item *item, arena *memory,
     if (generates(run)) TRY(request_apply_row(item->object, target, &own_options, error));
     if (!row->ids && (run->chat || json_get(item->object, "messages")))
         TRY(attach_chat(run, item, memory, &request, error));
-    lq_status status = lq_scheduler_submit(run->scheduler, &request, job, error);
+    lq_constraint *own = NULL;
+    lq_status status = run->task == LQ_TASK_GENERATE
+                           ? structure_open_row(item->object, run->model, memory, &own, error)
+                           : LQ_OK;
+    request.constraint = own ? own : run->constraint;
+    if (status == LQ_OK) status = lq_scheduler_submit(run->scheduler, &request, job, error);
+    lq_constraint_close(own);
     if (own_options && (status == LQ_ERROR_ARGUMENT || status == LQ_ERROR_UNSUPPORTED))
         status = error->status = LQ_ERROR_INPUT;
     return status;
@@ -229,6 +237,7 @@ lq_status jobs_open(invocation *call, model_run *run, lq_error *error) {
         return fail(error, LQ_ERROR_ARGUMENT, "--top-logprobs needs --json");
     TRY(input_open(call, &run->rows, error));
     TRY(model_open(call, &run->model, error));
+    TRY(structure_open(call, run->model, &run->constraint, error));
     TRY(jobs_open_scheduler(run, model_scheduler_options(), error));
     // A prompt's length says little of how long its row will run, so there is nothing to group.
     size_t batches = run->task == LQ_TASK_GENERATE ? 1 : BATCHES_IN_A_WINDOW;
@@ -251,6 +260,7 @@ lq_status jobs_open(invocation *call, model_run *run, lq_error *error) {
 }
 
 lq_status jobs_close(model_run *run, lq_status status) {
+    lq_constraint_close(run->constraint);
     prompter_free(&run->prompts);
     lq_scheduler_close(run->scheduler);
     lq_model_close(run->model);
@@ -273,6 +283,19 @@ void jobs_write_tokens(const lq_result *result, buffer *out) {
     }
     json_write_key(out, "ids");
     json_write_ids(out, result->ids, result->id_count);
+}
+
+void jobs_write_parts(const lq_result *result, buffer *out) {
+    if (!result->content.data) return;
+    json_write_member(out, "content", result->content);
+    json_write_member(out, "reasoning", result->reasoning.size ? result->reasoning : (span){0});
+    buffer_append_string(out, ", \"tool_calls\": [");
+    for (size_t i = 0; i < result->tool_call_count; i++) {
+        buffer_append_string(out, i ? ", {" : "{");
+        tool_call_write(out, &result->tool_calls[i]);
+        buffer_append_byte(out, '}');
+    }
+    buffer_append_byte(out, ']');
 }
 
 void jobs_write_logprobs(const model_run *run, const lq_result *result, buffer *out) {

@@ -39,6 +39,7 @@ typedef struct model_run {
     lq_scheduler *scheduler;
     size_t batch_size;
     prompter prompts;
+    lq_constraint *constraint; /* the command line's, or NULL */
 
     double unreported_seconds; /* that steps took on this rank, and no note holds yet */
     struct job_totals {
@@ -65,5 +66,7 @@ lq_status jobs_report_metrics(lq_meter *meter, lq_error *error);
 void jobs_begin_skipped_note(row_item *item);
 /* Appends the members "text", unless the model has no tokenizer, and "ids". */
 void jobs_write_tokens(const lq_result *result, buffer *out);
+/* For a chat, appends "content", "reasoning" and "tool_calls". */
+void jobs_write_parts(const lq_result *result, buffer *out);
 /* Appends "logprobs", and under --top-logprobs "top_ids" and "top_logprobs". */
 void jobs_write_logprobs(const model_run *run, const lq_result *result, buffer *out);

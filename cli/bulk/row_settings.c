@@ -1,6 +1,7 @@
 #include "bulk/row_settings.h"
 
 #include "options/request.h"
+#include "options/structure.h"
 
 #include "base/request_fields.h"
 
@@ -37,10 +38,8 @@ static void notify_applied(const row_item *item, span key, const option *setting
 }
 
 static void notify_passed_over(const row_item *item, span key, lq_task task, bool generates) {
-    static const char *const foreign[] = {"logit_bias",
-                                          "response_format",
-                                          "stop_token_ids",
-                                          "stop_strings",
+    static const char *const foreign[] = {                                          "response_format",
+                                                                                    "stop_strings",
                                           "bad_words_ids",
                                           "num_return_sequences",
                                           NULL};
@@ -64,6 +63,8 @@ void row_settings_notify(const row_item *item, lq_task task, given_options given
         const option *setting = generates ? option_find(&generation_options, key) : NULL;
         if (setting)
             notify_applied(item, key, setting, given);
+        else if (task == LQ_TASK_GENERATE && structure_is_key(&object->items[i]))
+            item_notify(item, "the key \"%s\" constrains the answer of each row that has it", key.data);
         else
             notify_passed_over(item, key, task, generates);
     }

@@ -8,6 +8,7 @@
 #include "options/model.h"
 #include "options/request.h"
 #include "options/spelling.h"
+#include "options/structure.h"
 
 #include "base/charset.h"
 #include "base/file.h"
@@ -22,6 +23,7 @@ typedef struct chat_loop {
     lq_model *model;
     lq_scheduler *scheduler;
     prompter prompts;
+    lq_constraint *constraint;
     lq_request request;
     ARRAY(json) messages;
     arena memory; /* of the messages */
@@ -87,8 +89,10 @@ static lq_status stream_answer(chat_loop *talk, lq_job *job, lq_error *error) {
     buffer row = {0};
     buffer_append_byte(&row, '{');
     jobs_write_tokens(result, &row);
-    buffer_printf(&row, ", \"finish_reason\": \"%s\"}\n",
+    buffer_printf(&row, ", \"finish_reason\": \"%s\"",
                   result->finish == LQ_FINISH_STOP ? "stop" : "length");
+    jobs_write_parts(result, &row);
+    buffer_append_string(&row, "}\n");
     return print_and_free(&row, error);
 }
 
@@ -168,6 +172,8 @@ static lq_status start(invocation *call, chat_loop *talk, lq_error *error) {
     talk->prompts = (prompter){.tokenizer = lq_model_get_tokenizer(talk->model),
                                .plain_text = talk->request.plain_text};
     TRY(prompter_start(&talk->prompts, error));
+    TRY(structure_open(call, talk->model, &talk->constraint, error));
+    talk->request.constraint = talk->constraint;
     lq_scheduler_options options = model_scheduler_options();
     return lq_scheduler_open(talk->model, &options, &talk->scheduler, error);
 }
@@ -184,6 +190,7 @@ static lq_status run(invocation *call, lq_error *error) {
     buffer_free(&turn);
     array_free(&talk.messages);
     arena_free(&talk.memory);
+    lq_constraint_close(talk.constraint);
     prompter_free(&talk.prompts);
     lq_scheduler_close(talk.scheduler);
     lq_model_close(talk.model);
@@ -194,7 +201,7 @@ const command chat_command = {
     .usage = "MODEL",
     .summary = "Talk with an instruct model",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    .groups = {&template_options, &generation_options, &text_options, &length_options,
+    .groups = {&template_options, &generation_options, &structure_options, &text_options, &length_options,
                &chat_options, &precision_options, &device_options, &thread_options,
                &scheduler_options},
     .run = run,

@@ -1,4 +1,5 @@
 #include "bulk/jobs.h"
+#include "options/structure.h"
 
 static bool chat;
 static size_t repeat;
@@ -9,6 +10,7 @@ static const option_group prompt_options = {
         (const option[]){
             {"chat", NULL, "each text is a user's message, put through the chat template",
              .sets = &chat},
+            {"suffix", "TEXT", "write what lies between each prompt and this; for code models", .field = "suffix"},
             {"repeat", "N", "give each row N times", .size = &repeat, .min = 1, .max = INT32_MAX},
             {0},
         },
@@ -22,6 +24,7 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
         jobs_write_logprobs(run, result, out);
         json_write_key(out, "finish_reason");
         json_write_string(out, span_from(result->finish == LQ_FINISH_STOP ? "stop" : "length"));
+        jobs_write_parts(result, out);
     } else if (result->text.data) {
         buffer_append(out, span_after(result->text, streamed));
     } else {
@@ -47,7 +50,7 @@ const command generate_command = {
     .summary = "Continue each prompt",
     .example = "openai-community/gpt2 \"Once upon a time\" --max-new-tokens 40",
     .takes_text = true,
-    .groups = {&generation_options, &prompt_options, &template_options, JOB_OPTIONS,
+    .groups = {&generation_options, &prompt_options, &template_options, &structure_options, JOB_OPTIONS,
                &alternative_options},
     .run = generate,
 };

@@ -1,15 +1,12 @@
 #include "io/report.h"
 #include "options/bounds.h"
 #include "options/model.h"
-#include "options/prompter.h"
 #include "options/request.h"
-#include "options/spelling.h"
+#include "options/service.h"
 
-#include "base/file.h"
 #include "server/server.h"
 
 #include <signal.h>
-#include <stdatomic.h>
 
 static server_options settings = {.host = "127.0.0.1",
                                   .port = 8000,
@@ -17,7 +14,7 @@ static server_options settings = {.host = "127.0.0.1",
                                   .max_body = 8 << 20,
                                   .max_connections = SERVER_MAX_CONNECTIONS,
                                   .idle_seconds = 60};
-static const char *served_name;
+static text_list origins;
 static bool log_requests;
 
 static const option_group serve_options = {
@@ -29,8 +26,7 @@ static const option_group serve_options = {
              .max = 65535},
             {"api-key", "KEY", "that requests must bring (default: LOQUO_API_KEY, or none)",
              .string = &settings.api_key},
-            {"served-name", "NAME", "the model's name in requests (default: MODEL's last part)",
-             .string = &served_name},
+            {"cors", "ORIGIN", "let web pages of this origin call it, or with * of any; may be repeated", .texts = &origins},
             {"max-queue", "N", "the most requests that wait; more get 429 (default: 256)",
              .size = &settings.max_queue, .max = 1 << 20},
             {"max-body", "BYTES", "the largest request (default: 8MiB)",
@@ -62,11 +58,6 @@ static void log_line(const char *line) {
     report("%s", line);
 }
 
-static void note_once(const char *notice) {
-    static atomic_flag noted = ATOMIC_FLAG_INIT;
-    if (!atomic_flag_test_and_set(&noted)) report("loquo: %s", notice);
-}
-
 /* An empty key is more likely a slip than a wish for none. */
 static lq_status read_key(lq_error *error) {
     const char *origin = settings.api_key ? "--api-key" : "LOQUO_API_KEY";
@@ -76,79 +67,54 @@ static lq_status read_key(lq_error *error) {
     return fail(error, LQ_ERROR_ARGUMENT, "%s is empty, or has white space at an end", origin);
 }
 
-static lq_status choose_name(invocation *call, service *served, lq_error *error) {
-    if (served_name) {
-        served->name = served_name;
-        return LQ_OK;
+/* A browser sends a scheme and a host, with no slash after them. */
+static lq_status read_origins(lq_error *error) {
+    settings.origins = origins.items;
+    settings.origin_count = origins.count;
+    for (size_t i = 0; i < origins.count; i++) {
+        const char *origin = origins.items[i].data, *host = strstr(origin, "://");
+        if (strcmp(origin, "*") != 0 && (!host || !host[3] || strpbrk(host + 3, "/*") || strpbrk(origin, ", \t\r\n")))
+            return fail(error, LQ_ERROR_ARGUMENT, "--cors takes * or one origin such as http://localhost:3000, not '%s'",
+                        origin);
     }
-    span typed = span_from(call->model);
-    while (typed.size > 1 && span_ends_with(typed, SPAN("/"))) typed.size--;
-    const char *trimmed = arena_string(&call->memory, typed);
-    if (!trimmed) return fail_memory(error);
-    served->name = path_name(trimmed);
-    if (!path_exists(call->model)) served->alias = call->model; // a hub name
     return LQ_OK;
 }
 
-/* A template that is missing or unusable costs only the chat route, unless it was asked for. */
-static lq_status load_template(prompter *prompts, service *served, lq_error *error) {
-    lq_status status = prompter_start(prompts, error);
-    served->chat_template = prompts->chat_template;
-    served->chat = prompts->defaults;
-    if (status == LQ_OK || status == LQ_ERROR_MEMORY || template_options_given()) return status;
-    if (!prompts->has_no_template) report("loquo: serving no chats: %s", error->message);
-    return LQ_OK;
-}
-
-static lq_status serve(invocation *call, service *served, prompter *prompts, lq_error *error) {
-    size_t context = lq_model_get_info(served->model)->context;
-    if (context && bounds.seq_length > context)
-        return fail(error, LQ_ERROR_ARGUMENT, "--seq-length %zu is past the model's limit of %zu",
-                    bounds.seq_length, context);
-    *prompts = (prompter){.tokenizer = lq_model_get_tokenizer(served->model),
-                          .plain_text = served->defaults.plain_text};
-    TRY(load_template(prompts, served, error));
-    TRY(choose_name(call, served, error));
-    TRY(server_start(running, served, model_scheduler_options(), error));
+static lq_status serve(invocation *call, open_catalog *served, lq_error *error) {
+    TRY(catalog_prepare(call, served, error));
+    TRY(read_key(error));
+    TRY(read_origins(error));
+    if (log_requests) settings.log = log_line;
+    TRY(server_open(&settings, &running, error));
+    TRY(catalog_open(call, served, error));
+    TRY(server_start(running, &served->models, model_scheduler_options(), error));
     on_stop_signals(stop);
     if (!server_is_local(running) && !settings.api_key)
         report("loquo: anyone who can reach this address can use the model: see --api-key");
-    report("serving %s at %s", served->name, server_url(running));
+    buffer names = {0};
+    for (size_t i = 0; i < served->models.count; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", served->services[i].name);
+    report("serving %s at %s", buffer_string(&names), server_url(running));
+    buffer_free(&names);
     lq_status status = server_run(running, error);
     on_stop_signals(SIG_DFL);
     return status;
 }
 
-/* A client has no command line, but a request may have `overflow` too. */
-static bool spell_for_client(span name, buffer *out) {
-    return !span_is(name, "overflow") && spell_as_option(name, out);
-}
-
 static lq_status run(invocation *call, lq_error *error) {
-    service served = {.spell_option = spell_for_client, .note_foreign_ids = note_once};
-    TRY(request_from_options(call, LQ_TASK_GENERATE, &served.defaults, error));
-    if (served.defaults.overflow == LQ_OVERFLOW_DROP)
-        return fail(error, LQ_ERROR_ARGUMENT,
-                    "a server answers every row: it can't --overflow drop");
-    TRY(read_key(error));
-    if (log_requests) settings.log = log_line;
-    TRY(server_open(&settings, &running, error));
-    lq_model *model = NULL;
-    prompter prompts = {0};
-    lq_status status = model_open(call, &model, error);
-    served.model = model;
-    if (status == LQ_OK) status = serve(call, &served, &prompts, error);
+    open_catalog served = {0};
+    lq_status status = serve(call, &served, error);
     server_close(running);
-    prompter_free(&prompts);
-    lq_model_close(model);
+    catalog_close(&served);
     return status;
 }
 
 const command serve_command = {
-    .usage = "MODEL",
-    .summary = "Answer requests over OpenAI's protocol",
+    .usage = "MODEL [MODEL...]",
+    .summary = "Answer requests over OpenAI's and Anthropic's protocols",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
-    .groups = {&serve_options, &template_options, &text_options, &length_options,
+    .takes_text = true,
+    .groups = {&serve_options, &service_options, &template_options, &text_options, &length_options,
                &precision_options, &device_options, &thread_options, &batch_options,
                &scheduler_options},
     .run = run,

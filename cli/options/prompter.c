@@ -1,5 +1,7 @@
 #include "options/prompter.h"
 
+#include "options/structure.h"
+
 static struct {
     const char *path;
     const char *name;
@@ -7,6 +9,7 @@ static struct {
     const char *tools;
     text_list variables;
     bool no_generation_prompt;
+    bool continues;
 } settings;
 
 const option_group template_options = {
@@ -25,13 +28,14 @@ const option_group template_options = {
              .texts = &settings.variables},
             {"no-generation-prompt", NULL, "don't begin the assistant's turn",
              .sets = &settings.no_generation_prompt},
+            {"continue-final-message", NULL, "go on from the last message, which is unfinished", .sets = &settings.continues},
             {0},
         },
 };
 
 bool template_options_given(void) {
     return settings.path || settings.name || settings.system || settings.tools ||
-           settings.variables.count || settings.no_generation_prompt;
+           settings.variables.count || settings.no_generation_prompt || settings.continues || structure_has_tool_choice();
 }
 
 bool template_file_given(void) {
@@ -81,6 +85,8 @@ lq_status prompter_start(prompter *prompts, lq_error *error) {
     chat->system = span_from(settings.system);
     chat->template_name = settings.name;
     chat->add_generation_prompt = !settings.no_generation_prompt;
+    chat->continue_final_message = settings.continues;
+    structure_apply_tool_choice(chat);
     chat->plain_text = prompts->plain_text;
     TRY(read_variables(&prompts->memory, &chat->variables, error));
     if (settings.tools) TRY(read_tools(&prompts->memory, &chat->tools, error));

@@ -2,6 +2,8 @@
 
 #include "options/bounds.h"
 
+#include "base/size.h"
+
 #include <sys/random.h>
 #include <time.h>
 
@@ -56,6 +58,8 @@ const option_group generation_options = {
              .field = "early_stopping"},
             {"stop", "TEXT", "end before this text; may be given several times", .field = "stop"},
             {"eos-token-id", "ID,...", "the end tokens", .field = "eos_ids"},
+            {"stop-token-ids", "ID,...", "further end tokens", .field = "stop_ids"},
+            {"logit-bias", "ID=X,...", "add X to that token's logit", .field = "logit_bias"},
             {"pad-token-id", "ID", "a token that decodes as a special one", .field = "pad_id",
              .max = INT32_MAX},
             {"ignore-eos", NULL, "go on past end tokens", .field = "ignore_eos"},
@@ -155,11 +159,16 @@ lq_status request_apply_row(const json *object, request_target target, bool *app
     if (!json_is(object, JSON_OBJECT)) return LQ_OK;
     // A row's lists replace those of the command line, rather than adding to them.
     lq_request *request = target.request;
-    size_t stop_count = request->stop_count, eos_count = request->eos_count;
-    request->stop_count = request->eos_count = 0;
+    size_t *counts[] = {&request->stop_count, &request->eos_count, &request->stop_id_count,
+                        &request->logit_bias_count};
+    size_t before[COUNT_OF(counts)];
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        before[i] = *counts[i];
+        *counts[i] = 0;
+    }
     lq_status status = read_keys(object, target, applied, error);
-    if (!request->stop_count) request->stop_count = stop_count;
-    if (!request->eos_count) request->eos_count = eos_count;
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (!*counts[i]) *counts[i] = before[i];
     if (status != LQ_OK && status != LQ_ERROR_MEMORY) status = error->status = LQ_ERROR_INPUT;
     return status;
 }

@@ -10,6 +10,7 @@ static const struct {
     {"batch_size", "--batch-size"},
     {"cache_size", "--cache-size"},
     {"chunk_size", "--chunk-size"},
+    {"continue_final_message", "--continue-final-message"},
     {"device", "--device"},
     {"dtype", "--dtype"},
     {"encoding", "--encoding"},
@@ -29,10 +30,12 @@ static const struct {
     {"split", "--split"},
     {"state", "--resume"},
     {"subfolder", "--subfolder"},
+    {"suffix", "--suffix"},
     {"task", "--task"},
     {"text_column", "--text-column"},
     {"threads", "--threads"},
     {"tokenizer_path", "--tokenizer-path"},
+    {"tool_choice", "--tool-choice"},
 };
 
 bool spell_as_option(span name, buffer *out) {

@@ -78,18 +78,21 @@ def _set_field(request: Options, name: str, value: Any) -> None:
     request.set(**{field.name: value})
 
 
-def make_request(task: Task, row: Any, *, text_pair: str | None = None, **fields: Any) -> Options:
+def make_request(task: Task, row: Any, *, text_pair: str | None = None, constraint: Any = None, chat_fields: Mapping[str, Any] | None = None, **fields: Any) -> Options:
     """An lq_request for a row, which is a text, a tuple of two texts, a Conversation, or ids."""
     request = Options("lq_request", task=choice("task", task, TASKS))
+    if chat_fields and not isinstance(row, Conversation):
+        raise TypeError("tools and a chat's other keywords need a list of messages")
     if isinstance(row, str):
         request.set(text=row)
     elif isinstance(row, Conversation):
+        row.chat.set(**chat_fields or {})
         request.set(chat=row.chat, chat_template=row.template)
     elif isinstance(row, tuple) and len(row) == 2 and isinstance(row[0], str):
         request.set(text=row[0], text_pair=row[1])
     else:
         request.set(ids=row, id_count=len(row))
-    request.set(text_pair=text_pair)
+    request.set(text_pair=text_pair, constraint=constraint)
     for name, value in fields.items():
         _set_field(request, name, value)
     return request

@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +32,7 @@ from loquo._native import (
     warn_of,
 )
 from loquo._requests import FIELDS, TASKS, Conversation, Task, constants, is_chat, make_request
+from loquo._structure import STRUCTURE_KEYWORDS, take_chat_fields, take_constraint, tool_calls_of
 from loquo.errors import ArgumentError, InputError
 
 Precision = Literal["exact", "bf16", "int8", "int4"]
@@ -55,6 +56,10 @@ class Result:
     # Under `top_logprobs`, a row of the likeliest tokens for each of `logprobs`.
     top_ids: Array = field(default_factory=lambda: np.empty((0, 0), np.int32))
     top_logprobs: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    # The parts of a chat's answer.
+    content: str | None = None
+    reasoning: str | None = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
 
     @staticmethod
     def _copy(result: Any) -> "Result":
@@ -74,6 +79,9 @@ class Result:
             result.truncated,
             copied(result.top_ids, places * width, np.int32).reshape(places, width),
             copied(result.top_logprobs, places * width, np.float32).reshape(places, width),
+            string_of(result.content),
+            string_of(result.reasoning) or None,
+            tool_calls_of(result),
         )
 
 
@@ -201,6 +209,12 @@ class Model:
             return row
         return Conversation(Options("lq_chat", messages=json.dumps(row)), self._chat_template)
 
+    def _with_structure(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The keywords of make_request, with any constraint compiled."""
+        rest = dict(settings)
+        constraint, chat_fields = take_constraint(self._handle, rest), take_chat_fields(rest)
+        return rest | {"constraint": constraint, "chat_fields": chat_fields}
+
     def _lend_scheduler(self, batch_size: int | None) -> Any:
         if batch_size is not None and batch_size < 1:
             raise ArgumentError(f"batch_size must be at least 1, not {batch_size}")
@@ -223,11 +237,13 @@ class Model:
     ) -> list[Result]:
         """Runs each row: a text, a tuple of two texts, a list of messages, or ids.
 
-        `fields` are the settings of lq_request, by its names or by transformers'.
+        `fields` are the settings of lq_request, by its names or by transformers', and the keywords
+        for a constraint and for tools.
         """
         if isinstance(rows, str):
             raise TypeError("rows must be a list of texts, not one text")
-        refuse_unknown("run()", fields, {"text_pair", *FIELDS})
+        refuse_unknown("run()", fields, {"text_pair", *FIELDS, *STRUCTURE_KEYWORDS})
+        fields = self._with_structure(fields)
         requests = (
             make_request(task, self._input(row), seed=row_seed, **fields)
             for row, row_seed in zip(rows, seeds(seed), strict=False)

@@ -23,12 +23,13 @@ from loquo._native import (
     respelled,
 )
 from loquo._requests import FIELDS, Task, is_chat, make_request
+from loquo._structure import CONSTRAINTS, STRUCTURE_KEYWORDS
 from loquo.errors import ArgumentError, Error, UnsupportedError
 from loquo.model import Model, Result, Run, seeds
 from loquo.tokenizer import AutoTokenizer, Files, PreTrainedTokenizer
 
 GENERATION = {"add_special_tokens", *(name for name, field in FIELDS.items() if field.decoding)}
-SEARCH = frozenset({*GENERATION, "truncation"})
+SEARCH = frozenset({*GENERATION, *STRUCTURE_KEYWORDS, "suffix", "truncation"})
 # The fields that the library's messages name, where a pipeline's keyword has another name.
 KEYWORDS = {"overflow": "truncation", "seq_length": "max_length"}
 
@@ -115,20 +116,21 @@ class _Generating(Pipeline):
         truncation: bool = False,
         **settings: Any,
     ) -> Iterator[Options]:
-        fields = settings | dict(fields) | {"seq_length": self._seq_length}
+        continues = settings.get("continue_final_message") is not None
+        fields = self.model._with_structure(settings) | dict(fields) | {"seq_length": self._seq_length}
         overflow = _overflow(truncation)
         return (
-            make_request(self.task, self._prompt(row), seed=row_seed, overflow=overflow, **fields)
+            make_request(self.task, self._prompt(row, continues), seed=row_seed, overflow=overflow, **fields)
             for row, row_seed in zip(rows, seeds(seed), strict=False)
         )
 
-    def _prompt(self, row: Any) -> Any:
+    def _prompt(self, row: Any, may_end_with_answer: bool) -> Any:
         if isinstance(row, str):
             return row
         if not is_chat(row):
             raise TypeError(f"a row must be a text or a list of messages, not {type(row).__name__}")
-        if row[-1].get("role") == "assistant":
-            raise UnsupportedError("a conversation can't end with the assistant's message")
+        if row[-1].get("role") == "assistant" and not may_end_with_answer:
+            raise UnsupportedError("a conversation can't end with the assistant's message, unless continue_final_message says whether to go on from it")
         return self.tokenizer._conversation(row)
 
     def _stream(self, row: Any, fields: Mapping[str, Any], **settings: Any) -> Iterator[str]:
@@ -144,6 +146,18 @@ class _Generating(Pipeline):
     def _search_defaults(self) -> dict[str, Any]:
         names = {*SEARCH, "src_lang", "tgt_lang"}
         return {name: value for name, value in self._defaults.items() if name in names}
+
+
+def _answered(messages: Sequence[Any], result: Result, settings: Mapping[str, Any]) -> list[Any]:
+    """The answer comes in its parts only if tools or a constraint were given."""
+    *earlier, last = messages
+    if not settings.get("continue_final_message"):
+        earlier, last = [*messages], {"role": "assistant", "content": ""}
+    if all(settings.get(name) is None for name in ("tools", *CONSTRAINTS)):
+        return [*earlier, {**last, "content": last["content"] + result.text}]
+    parts = {"reasoning_content": result.reasoning, "tool_calls": result.tool_calls}
+    answer = {**last, "content": last["content"] + result.content}
+    return [*earlier, answer | {name: part for name, part in parts.items() if part}]
 
 
 class TextGenerationPipeline(_Generating):
@@ -169,13 +183,13 @@ class TextGenerationPipeline(_Generating):
         watch = self._feed(streamer, repeated, settings) if streamer and rows else None
         results = self._run(requests, batch_size, watch)
 
-        def shown(row: Any, text: str) -> Any:
+        def shown(row: Any, result: Result) -> Any:
             if not return_full_text:
-                return text
-            return [*row, {"role": "assistant", "content": text}] if is_chat(row) else row + text
+                return result.text
+            return _answered(row, result, settings) if is_chat(row) else row + result.text
 
         outputs = [
-            {"generated_text": shown(row, result.text)}
+            {"generated_text": shown(row, result)}
             for row, result in zip(repeated, results, strict=True)
         ]
         groups = [outputs[start : start + copies] for start in range(0, len(outputs), copies)]

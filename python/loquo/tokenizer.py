@@ -317,7 +317,7 @@ class PreTrainedTokenizer:
         *,
         chat_template: str | None = None,
         add_generation_prompt: bool = False,
-        continue_final_message: Literal[False] = False,
+        continue_final_message: bool = False,
         return_assistant_tokens_mask: Literal[False] = False,
         tokenize: bool = True,
         padding: Padding = False,
@@ -329,7 +329,9 @@ class PreTrainedTokenizer:
         **variables: Any,
     ) -> Any:
         """Renders one conversation or several. Further arguments are the template's variables."""
-        choice("continue_final_message", continue_final_message, {False: None})
+        choice("continue_final_message", continue_final_message, {False: None, True: None})
+        if continue_final_message and add_generation_prompt:
+            raise ArgumentError("continue_final_message can't go with add_generation_prompt")
         choice("return_assistant_tokens_mask", return_assistant_tokens_mask, {False: None})
         if any(map(callable, tools or [])):
             raise UnsupportedError("tools must be JSON schemas, not functions")
@@ -338,6 +340,7 @@ class PreTrainedTokenizer:
             given = self._conversation(
                 messages, chat_template, add_generation_prompt, tools, variables
             )
+            given.chat.set(continue_final_message=continue_final_message)
             return taken_text(lib.lq_chat_render, given.template, given.chat.pointer)
 
         is_batch = len(conversation) > 0 and not isinstance(conversation[0], Mapping)

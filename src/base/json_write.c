@@ -64,6 +64,14 @@ void json_write_key(buffer *out, const char *key) {
     write_key(out, span_from(key));
 }
 
+void json_write_member(buffer *out, const char *key, span text) {
+    json_write_key(out, key);
+    if (text.data)
+        json_write_string(out, text);
+    else
+        buffer_append_string(out, "null");
+}
+
 static void write_container(buffer *out, const json *container) {
     bool object = container->type == JSON_OBJECT;
     buffer_append_byte(out, object ? '{' : '[');

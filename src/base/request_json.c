@@ -168,3 +168,33 @@ lq_status request_field_add(field_rule rule, const json *value, lq_request *requ
                             lq_error *error) {
     return set(rule, value, true, request, memory, error);
 }
+
+lq_status constraint_source(lq_constraint_kind kind, const json *value, const char *name,
+                            arena *memory, span *source, lq_error *error) {
+    bool is_text = kind == LQ_CONSTRAINT_JSON_SCHEMA ? value->type == JSON_STRING
+                                                     : kind != LQ_CONSTRAINT_CHOICES;
+    if (!is_text) return json_to_text(memory, value, source, error);
+    TRY(expect((field_rule){.name = name}, value, JSON_STRING, error));
+    *source = value->string;
+    return LQ_OK;
+}
+
+bool tool_choice_from(span word, lq_tool_choice *choice) {
+    static const char *const words[] = {[LQ_TOOL_CHOICE_NONE] = "none",
+                                        [LQ_TOOL_CHOICE_AUTO] = "auto",
+                                        [LQ_TOOL_CHOICE_REQUIRED] = "required"};
+    for (lq_tool_choice each = LQ_TOOL_CHOICE_NONE; each <= LQ_TOOL_CHOICE_REQUIRED; each++) {
+        if (!span_is(word, words[each])) continue;
+        *choice = each;
+        return true;
+    }
+    return false;
+}
+
+void tool_call_write(buffer *out, const lq_tool_call *call) {
+    json_write_member(out, "id", call->id);
+    buffer_append_string(out, ", \"type\": \"function\", \"function\": {");
+    json_write_member(out, "name", call->name);
+    json_write_member(out, "arguments", call->arguments);
+    buffer_append_byte(out, '}');
+}

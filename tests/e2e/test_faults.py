@@ -33,6 +33,10 @@ JOBS = {
     "template": "template MODELS/gpt2 hi --chat-template ../given/chat.jinja",
     "generate": "generate MODELS/llama-sharded --input ../given/ids.jsonl --max-length 5 --json",
     "sample": "generate MODELS/gpt2 the --top-p 0.9 --seed 1 --stop xy --max-new-tokens 3",
+    "schema": "generate MODELS/gpt2 a --json-schema ../given/schema.json --max-new-tokens 6",
+    "tools": "generate MODELS/gpt2 a --chat-template ../given/calls.jinja --tool-choice f --json "
+    "--tools ../given/tools.json --logit-bias 5=1",
+    "batch": "batch MODELS/gpt2 --input ../given/batch.jsonl --chat-template ../given/calls.jinja",
     "score": "score MODELS/phi3 --input ../given/ids.jsonl --precision int8 --json --threads 2",
     "translate": "translate MODELS/t5-gated dogs --beams 2 --max-length 4 --reference ../given/one",
     "classify": "classify MODELS/bert --input ../given/ids.jsonl --json",
@@ -60,6 +64,16 @@ def given(tmp_path):
     (folder / "factory.json").write_text(jsonl([[factory | {"from_pretrained": "letters"}]]))
     (folder / "ids.jsonl").write_text(jsonl([{"input_ids": [5, 6], "id": 1}, {"input_ids": [7]}]))
     (folder / "chat.jinja").write_text(CHAT)
+    (folder / "calls.jinja").write_text("{{ messages[0].content }}{# <tool_call> <parameter= #}")
+    value = {"oneOf": [{"enum": [1, "b"]}, {"type": "string", "pattern": "^[ab]$"}]}
+    schema = {"properties": {"a": {"$ref": "#/$defs/a"}}, "required": ["a"], "$defs": {"a": value}}
+    schema |= {"type": "object", "additionalProperties": False}
+    tools = [{"name": "f", "parameters": schema}]
+    body = {"input": "a", "tools": tools, "tool_choice": "required", "max_output_tokens": 99}
+    (folder / "schema.json").write_text(jsonl([schema]))
+    (folder / "tools.json").write_text(jsonl([tools]))
+    request = {"custom_id": "a", "url": "/v1/responses", "body": body}
+    (folder / "batch.jsonl").write_text(jsonl([request]))
     (folder / "one").write_text("a b\n")
     return folder
 

@@ -131,21 +131,74 @@ def manifest_seeds():
     yield json.dumps(manifest | {"files": ["a"], "tokenizer": None}).encode()
 
 
+SCHEMAS = [
+    {
+        "type": "object",
+        "properties": {"a": {"type": "string", "maxLength": 3}, "b": {"$ref": "#"}},
+        "patternProperties": {"^x": {"enum": [1.5, None, [1], {"k": "v"}]}},
+        "required": ["a"],
+        "dependentRequired": {"b": ["c"]},
+        "propertyNames": {"minLength": 1},
+        "maxProperties": 4,
+    },
+    {"oneOf": [{"minimum": -1.5, "exclusiveMaximum": 1e3}, {"multipleOf": 0.25}], "type": "number"},
+    {"prefixItems": [{"format": "date"}, {"not": {"const": "a"}}], "items": False, "minItems": 1},
+    {"$id": "a/b", "$defs": {"x": {"$anchor": "y", "pattern": "^a+"}}, "allOf": [{"$ref": "b#y"}]},
+    {"if": {"required": ["a"]}, "then": {"properties": {"a": {"type": ["null"]}}}, "else": False},
+]
+TOOLS = [{"type": "function", "function": {"name": "f", "parameters": SCHEMAS[0], "strict": True}}]
+CALLED = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+USED = {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "f", "input": {}}]}
+
+
+@seeds
+def constraint_seeds():
+    yield from (b"\0" + encoded(schema) for schema in SCHEMAS)
+    yield b"\1" + r"^(?!\.)(?i:[a-f\d_]{2,4}|\u00e9+?)(?=.*x)[^\s]*(\.x$|,)?".encode()
+    yield b"\2" + encoded(["yes", "", "雪"])
+    yield b'\3root ::= "[" (root ("," root){0,3})? "]" | n # note\nn ::= [^\\x00-/]+ .?'
+
+
+@seeds
+def reply_seeds():
+    replies = [
+        '<think>a</think>\n\nb<tool_call>{"name": "f", "arguments": {"a": "雪"}}</tool_call>',
+        "<tool_call>\n<function=f>\n<parameter=b>\n{}\n</parameter>\n</function>\n</tool_call>",
+        '<|channel>thought\na<channel|><|tool_call>call:f{a:<|"|>x<|"|>,b:[1]}<tool_call|>',
+        "<|channel|>analysis<|message|>a<|end|> to=functions.f json<|message|>{}<|call|>",
+        '{"name": "f", "parameters": {"a": "}"}}; {"name": "f", "parameters": {}}',
+        '[TOOL_CALLS]f[ARGS]{}[TOOL_CALLS]f[ARGS]{"a": 1}',
+    ]
+    for family, reply in enumerate(replies):
+        yield bytes([family, 3]) + reply.encode()
+    lines = {"content": "kv-lines", "content_args": {"value_parser": {"name": "int"}}}
+    call = {"open_pattern": r"@(?P<n>\w+)", "close": [";", "."], **lines}
+    call["transform"] = {"function": {"name": "{n}", "arguments": "{content}"}}
+    own = {"start_anchor": ">", "fields": {"tool_calls": call, "content": {"close_pattern": "$"}}}
+    yield bytes([len(replies), 3]) + encoded(own) + b"\0a@f a: 1\nb: 2;"
+
+
 @seeds
 def http_seeds():
     decoding = {"max_tokens": 2, "temperature": 0.5, "top_k": 3, "top_p": 0.9, "stop": ["a"]}
     streamed = {"n": 2, "stream": True, "stream_options": {"include_usage": True}, "seed": 1}
     parts = [{"type": "text", "text": "雪"}]
     messages = [{"role": "system", "content": "a"}, {"role": "user", "content": parts}]
+    schema = {"type": "json_schema", "schema": SCHEMAS[0]}
+    anthropic = {"name": "f", "input_schema": SCHEMAS[0]}
     bodies = [
         (0, {"model": "m", "prompt": ["a", "b"], "logprobs": 2, "echo": True, **decoding}),
         (0, {"prompt": [[1, 2]], "return_token_ids": True, "logit_bias": {}, **streamed}),
         (1, {"messages": messages, "logprobs": True, "top_logprobs": 2, **decoding, **streamed}),
         (1, {"messages": messages, "tools": [{}], "tool_choice": "none", "max_tokens": 1}),
-        (2, {"input": ["a", "b"], "encoding_format": "base64", "add_special_tokens": False}),
-        (3, {"input": ["a", "b"], "text_pair": "c"}),
-        (4, {"input": "a", "from": None, "beams": 2, "length_penalty": 1, "max_tokens": 2}),
-        (5, {"messages": messages, "add_generation_prompt": True, "chat_template_kwargs": {}}),
-        (5, {"prompt": "a"}),
+        (1, {"messages": messages, "tools": TOOLS, "tool_choice": "required", **streamed}),
+        (1, {"messages": messages, "response_format": {"type": "json_object"}, "logit_bias": {"5": 1}}),
+        (2, {"input": [*messages, CALLED], "text": {"format": schema}, "stream": True}),
+        (3, {"messages": [messages[1], USED], "tools": [anthropic], "tool_choice": {"type": "any"}}),
+        (4, {"input": ["a", "b"], "encoding_format": "base64", "add_special_tokens": False}),
+        (5, {"input": ["a", "b"], "text_pair": "c"}),
+        (6, {"input": "a", "from": None, "beams": 2, "length_penalty": 1, "max_tokens": 2}),
+        (8, {"messages": messages, "add_generation_prompt": True, "chat_template_kwargs": {}}),
+        (8, {"prompt": "a"}),
     ]
     return [bytes([route]) + encoded(body) for route, body in bodies]

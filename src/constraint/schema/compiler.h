@@ -137,7 +137,7 @@ expr schema_rule(schema_compiler *self, const notation *written, claim_list *cla
 /* Reads a member of a schema, and checks its value's form. False if it constrains nothing. */
 bool keyword_read(schema_compiler *self, const json *schema, const json *member, fact *read);
 unsigned types_named(schema_compiler *self, const json *member);
-unsigned type_of(const json *value);
+unsigned type_bit(const json *value);
 bool values_equal(schema_compiler *self, const json *a, const json *b);
 /* Whether a `const` or an `enum` has the value, whether or not it is negated. */
 bool fact_lists(schema_compiler *self, const fact *listing, const json *value);

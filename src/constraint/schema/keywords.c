@@ -93,7 +93,7 @@ static const char *unmet_form(value_form form, const json *value) {
     case FORM_NUMBER: return is_finite_number(value) ? NULL : "a number";
     case FORM_BOUND: return is_finite_number(value) || value->type == JSON_BOOL ? NULL : "a number";
     case FORM_COUNT:
-        return type_of(value) == TYPE_INTEGER && json_number(value) >= 0
+        return type_bit(value) == TYPE_INTEGER && json_number(value) >= 0
                    ? NULL
                    : "a whole number that is not negative";
     case FORM_STRING: return value->type == JSON_STRING ? NULL : "a string";
@@ -173,7 +173,7 @@ unsigned types_named(schema_compiler *self, const json *member) {
     return types;
 }
 
-unsigned type_of(const json *value) {
+unsigned type_bit(const json *value) {
     switch (value->type) {
     case JSON_NULL: return TYPE_NULL;
     case JSON_BOOL: return TYPE_BOOLEAN;
@@ -190,7 +190,7 @@ unsigned type_of(const json *value) {
 }
 
 bool values_equal(schema_compiler *self, const json *a, const json *b) {
-    if (!b || !schema_spend(self, 1) || type_of(a) != type_of(b)) return false;
+    if (!b || !schema_spend(self, 1) || type_bit(a) != type_bit(b)) return false;
     if (a->type == JSON_INTEGER && b->type == JSON_INTEGER) return a->integer == b->integer;
     if (json_is_number(a)) return json_number(a) == json_number(b);
     if (a->type == JSON_STRING)

@@ -21,8 +21,8 @@ static unsigned listed_types(schema_compiler *self, const outline *given) {
         unsigned types = 0;
         for (size_t k = 0; k < (several ? listing->value->count : 1) && schema_spend(self, 1); k++) {
             const json *value = several ? &listing->value->items[k] : listing->value;
-            if (type_of(value) & ~types && outline_admits(self, given, listing, value))
-                types |= type_of(value);
+            if (type_bit(value) & ~types && outline_admits(self, given, listing, value))
+                types |= type_bit(value);
         }
         return types;
     }

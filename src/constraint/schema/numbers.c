@@ -138,7 +138,7 @@ static expr write_excluded(schema_compiler *self, const outline *given, const fa
     expr others = EXPR_ANYTHING;
     for (size_t i = 0; i < (several ? listing->value->count : 1) && schema_spend(self, 1); i++) {
         const json *value = several ? &listing->value->items[i] : listing->value;
-        if (!(type_of(value) & TYPE_NUMBER)) continue;
+        if (!(type_bit(value) & TYPE_NUMBER)) continue;
         others = expr_both(self->table, others,
                            expr_either(self->table, write_bound(self, given, value, true, true),
                                        write_bound(self, given, value, false, true)));

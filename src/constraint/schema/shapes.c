@@ -180,5 +180,5 @@ bool outline_admits(schema_compiler *self, const outline *given, const fact *but
         if (each != but && fact_is_listing(each) && fact_lists(self, each, value) == each->negated)
             return false;
     }
-    return (type_of(value) & given->types) != 0;
+    return (type_bit(value) & given->types) != 0;
 }

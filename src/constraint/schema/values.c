@@ -123,7 +123,7 @@ static expr write_unlisted(schema_compiler *self, const writer *out, const outli
     expr_table *table = self->table;
     expr all = EXPR_NOTHING;
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (given->types & type_of(&words[i]) && outline_admits(self, given, NULL, &words[i]))
+        if (given->types & type_bit(&words[i]) && outline_admits(self, given, NULL, &words[i]))
             all = expr_either(table, write_word(self, &words[i]), all);
     if (given->types & TYPE_NUMBER) all = expr_either(table, write_numbers(self, given, NULL), all);
     if (given->types & TYPE_ARRAY) all = expr_either(table, write_arrays(self, given), all);
@@ -137,9 +137,9 @@ static expr write_unlisted(schema_compiler *self, const writer *out, const outli
 
 /* The types of a listing's values. */
 static unsigned types_listed(const fact *listing) {
-    if (listing->kind == KEYWORD_CONST) return type_of(listing->value);
+    if (listing->kind == KEYWORD_CONST) return type_bit(listing->value);
     unsigned types = 0;
-    for (size_t i = 0; i < listing->value->count; i++) types |= type_of(&listing->value->items[i]);
+    for (size_t i = 0; i < listing->value->count; i++) types |= type_bit(&listing->value->items[i]);
     return types;
 }
 

@@ -37,6 +37,7 @@ lq_status answer_update(chat_answer *self, const transcript *from, lq_finish rea
                         lq_error *error) {
     if (!self->plan) return LQ_OK;
     lq_status status = read_transcript(self, from, reason, error);
+    result->reasoning_tokens += reason == LQ_FINISH_NONE && reply_parser_stage(&self->parser) == ANSWER_REASONING;
     result->content = reply_parser_text(&self->parser, ROLE_CONTENT);
     result->reasoning = reply_parser_text(&self->parser, ROLE_REASONING);
     result->tool_calls = self->parser.calls.items;

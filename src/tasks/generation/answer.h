@@ -14,7 +14,7 @@ typedef struct chat_answer {
 void answer_open(chat_answer *self, const reply_plan *plan, lq_result *result);
 void answer_close(chat_answer *self);
 
-/* Parses what is new in the transcript, and points the result at the parts. `reason` is
+/* Parses what one more token has added to the transcript, and points the result at the parts. `reason` is
  * LQ_FINISH_NONE until the last call. */
 lq_status answer_update(chat_answer *self, const transcript *from, lq_finish reason, lq_result *result,
                         lq_error *error);

@@ -45,7 +45,10 @@ lq_status generation_finish(lq_job *job, lq_finish reason, lq_error *error) {
     generation *self = job->progress;
     lq_status status = transcript_finish(&self->output, error);
     job->result.text = transcript_text(&self->output);
-    if (self->output.stopped) reason = is_bound(self) ? LQ_FINISH_LENGTH : LQ_FINISH_STOP;
+    if (self->output.stopped) {
+ job->result.stop = self->output.stopped->text;
+reason = is_bound(self) ? LQ_FINISH_LENGTH : LQ_FINISH_STOP;
+}
     if (status == LQ_OK)
         status = answer_update(&self->parts, &self->output, reason, &job->result, error);
     job_finish(job, reason);

@@ -36,7 +36,7 @@ static void apply_stops(transcript *self) {
         size_t begin = stop->places[(stop->read - stop->matched) % stop->text.size];
         held = min_size(held, begin);
         if (stop->matched < stop->text.size) continue;
-        self->stopped = true;
+        if (!self->stopped || begin < self->text.size) self->stopped = stop;
         self->text.size = min_size(self->text.size, begin);
     }
     self->shown = self->stopped ? self->text.size : held;

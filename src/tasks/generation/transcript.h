@@ -29,7 +29,7 @@ typedef struct transcript {
     bool hides_special;
     int64_t skipped_id;
     int32_t last_shown_id; /* or -1 */
-    bool stopped;          /* a stop text has come */
+    const stop_text *stopped; /* the one that has come, or NULL */
 
     id_set end_ids;
     size_t answer_start, answer_end; /* after any echo, and before any end token */

@@ -9,6 +9,7 @@ enum { MOST_STEPS = 3, MOST_RUNNING = 2 };
 
 typedef struct stage {
     service served;
+    catalog models;
     lq_scheduler *scheduler;
 } stage;
 
@@ -21,7 +22,8 @@ static void set_up(stage *self, const char *path) {
     lq_model *model = NULL;
     lq_chat_template *chat_template = NULL;
     lq_chat_template_options chat = LQ_CHAT_TEMPLATE_OPTIONS_INIT;
-    chat.source = SPAN("{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}");
+    chat.source = SPAN("{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}"
+"{# <tool_call> arguments </think> #}");
     lq_model_options options = LQ_MODEL_OPTIONS_INIT;
     options.tokenizer_path = FIXTURES "/models/gpt2";
     lq_scheduler_options scheduling = {
@@ -34,8 +36,8 @@ static void set_up(stage *self, const char *path) {
                              .name = "m",
                              .chat_template = chat_template,
                              .chat = LQ_CHAT_INIT,
-                             .defaults = LQ_REQUEST_INIT,
-                             .spell_option = keep_spelling};
+                             .defaults = LQ_REQUEST_INIT};
+    self->models = (catalog){.items = &self->served, .count = 1, .spell_option = keep_spelling};
 }
 
 static stage *stage_for(route kind) {
@@ -62,8 +64,7 @@ lq_status fuzz_one(span input, arena *memory, lq_error *error) {
     route kind = take_choice(&input) % (ROUTE_TOKENIZE + 1);
     stage *on = stage_for(kind);
     api_job job = {0};
-    api_job_read(&job, &on->served, kind, input);
-    job.request.settings.seed = 0; // so that a finding comes again
+    api_job_read(&job, &on->models, kind, input, (job_stamp){0});
     begin_response(&job, on->scheduler);
     span response = buffer_span(&job.output);
     const json *parsed = NULL;
