@@ -38,6 +38,15 @@ def parse_events(content):
     return [strict_json(event.removeprefix("data: ")) for event in events]
 
 
+def parse_named_events(content):
+    """The same, for the protocols whose events have the name of their type."""
+    *events, nothing = (event.partition("\ndata: ") for event in content.decode().split("\n\n"))
+    objects = [strict_json(data) for _, _, data in events]
+    assert [name for name, _, _ in events] == [f"event: {each['type']}" for each in objects]
+    assert nothing == ("", "", "")
+    return objects
+
+
 class Server:
     """A context manager. On leaving, the server must end cleanly at SIGTERM."""
 
