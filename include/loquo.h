@@ -258,8 +258,8 @@ typedef struct lq_chat_template_options {
         }                                         \
     }
 
-/* Which tools an answer may call. The third and those after it are LQ_ERROR_UNSUPPORTED if there are
- * tools, and it is not known how the model writes a call. */
+/* Which tools an answer may call. The third and those after it are LQ_ERROR_UNSUPPORTED if there
+ * are tools, and it is not known how the model writes a call. */
 typedef enum lq_tool_choice {
     LQ_TOOL_CHOICE_DEFAULT, /* any or none, if that is known; otherwise a call stays text */
     LQ_TOOL_CHOICE_NONE,    /* the model sees them, but a call stays text */
@@ -286,8 +286,11 @@ typedef struct lq_chat {
     /* The prompt ends inside the last message, in place of any generation prompt. */
     bool continue_final_message;
 } lq_chat;
-#define LQ_CHAT_INIT \
-    { sizeof(lq_chat), {NULL, 0}, {NULL, 0}, {NULL, 0}, {NULL, 0}, NULL, true, false, NULL, LQ_TOOL_CHOICE_DEFAULT, true, false }
+#define LQ_CHAT_INIT                                                                          \
+    {                                                                                         \
+        sizeof(lq_chat), {NULL, 0}, {NULL, 0}, {NULL, 0}, {NULL, 0}, NULL, true, false, NULL, \
+            LQ_TOOL_CHOICE_DEFAULT, true, false                                               \
+    }
 
 /* Compiles a template. The tokenizer supplies variables such as bos_token, and must outlive it. It
  * may be NULL if the options give the template. With no template at all: LQ_ERROR_ARGUMENT. */
@@ -575,7 +578,9 @@ typedef struct lq_request {
             LQ_OVERFLOW_DEFAULT, LQ_UNSET, LQ_UNSET, LQ_UNSET, NAN, LQ_UNSET, NAN, NAN, NAN, 0, 0, \
             LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
             LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT, NULL,  \
-            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0} \
+            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {                                               \
+            NULL, 0                                                                                \
+        }                                                                                          \
     }
 
 /* Checks a request and tokenizes its input, as submit would. Call it on another thread than the

@@ -25,7 +25,8 @@ static bool same_secret(span a, span b) {
 
 static bool has_key(const connection *self, span key) {
     static const char scheme[] = "Bearer ";
-    const char *bearer = connection_header(self, "Authorization"), *bare = connection_header(self, "x-api-key");
+    const char *bearer = connection_header(self, "Authorization"),
+               *bare = connection_header(self, "x-api-key");
     if (bare && same_secret(span_trim(span_from(bare)), key)) return true;
     return bearer && strncasecmp(bearer, scheme, strlen(scheme)) == 0 &&
            same_secret(span_trim(span_from(bearer + strlen(scheme))), key);

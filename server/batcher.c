@@ -88,7 +88,9 @@ static void read_body(void *context, reader_task *task) {
     pthread_mutex_lock(&self->lock);
     bool wanted = !handle->released;
     pthread_mutex_unlock(&self->lock);
-    if (wanted) api_job_read(&handle->job, self->models, handle->kind, buffer_span(&handle->body), job_stamp_draw());
+    if (wanted)
+        api_job_read(&handle->job, self->models, handle->kind, buffer_span(&handle->body),
+                     job_stamp_draw());
     buffer_free(&handle->body);
 
     pthread_mutex_lock(&self->lock);

@@ -88,8 +88,8 @@ lq_status inputs_take_conversation(api_request *self, parameters *body, const se
     bool truncated = false;
     self->settings.chat_template = served->chat_template;
     self->settings.chat = chat;
-    lq_status status =
-        lq_request_encode_chat(served->model, &self->settings, &ids, &count, &truncated, &why->error);
+    lq_status status = lq_request_encode_chat(served->model, &self->settings, &ids, &count,
+                                              &truncated, &why->error);
     if (status != LQ_OK) why->param = SPAN("messages");
     TRY(status);
     self->settings.add_special_tokens = false;
@@ -120,7 +120,8 @@ static lq_status open_texts(api_request *self, const service *served, lq_encoder
     const lq_tokenizer *tokenizer = lq_model_get_tokenizer(served->model);
     for (size_t i = 0; i < self->input_count; i++) {
         if (self->inputs[i].ids && !self->settings.chat && !self->settings.suffix.data) continue;
-        if (tokenizer && !*encoder && !self->inputs[i].ids) TRY(lq_encoder_open(tokenizer, 1, encoder, error));
+        if (tokenizer && !*encoder && !self->inputs[i].ids)
+            TRY(lq_encoder_open(tokenizer, 1, encoder, error));
         lq_request row = api_request_row(self, i * self->choices);
         lq_status status =
             lq_input_open(served->model, &row, *encoder, &self->inputs[i].opened, error);

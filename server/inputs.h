@@ -9,7 +9,8 @@
 lq_status inputs_take(api_request *self, parameters *body, const char *name);
 /* Takes `text_pair`: one text for all the inputs, or one for each. */
 lq_status inputs_take_pairs(api_request *self, parameters *body);
-/* Takes `messages` and whatever else the chat template is given, and makes them one input. The settings' `chat` then lives in the body's scratch. */
+/* Takes `messages` and whatever else the chat template is given, and makes them one input. The
+ * settings' `chat` then lives in the body's scratch. */
 lq_status inputs_take_conversation(api_request *self, parameters *body, const service *served);
 /* Replaces each text by its ids. */
 lq_status inputs_tokenize(api_request *self, const service *served, problem *why);

@@ -122,7 +122,8 @@ static lq_status report_row(api_job *self, running_row *row, batch_metrics *tota
     }
     count_tokens(self, row, totals);
     if (prompt && prompt->finish == LQ_FINISH_NONE) return LQ_OK;
-    if (self->request.stream) self->writer->stream_row(&self->response, &row->written, &self->output);
+    if (self->request.stream)
+        self->writer->stream_row(&self->response, &row->written, &self->output);
     if (result->finish == LQ_FINISH_NONE) return LQ_OK;
 
     if (!self->request.stream)
@@ -164,7 +165,8 @@ static lq_status report(api_job *self, size_t unsent, batch_metrics *totals, lq_
         return fail(error, LQ_ERROR_INPUT, "the unsent answer is past the limit of %d MiB",
                     JOB_MAX_UNSENT >> 20);
     self->done = !kept && self->submitted == api_request_row_count(&self->request);
-    if (self->done && self->request.stream && self->writer->end_stream) self->writer->end_stream(&self->response, &self->output);
+    if (self->done && self->request.stream && self->writer->end_stream)
+        self->writer->end_stream(&self->response, &self->output);
     if (self->done && !self->request.stream) write_whole(self);
     TRY(buffer_status(&self->output, error));
     if (self->done) self->status = 200;

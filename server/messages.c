@@ -32,16 +32,19 @@ static lq_status add_variables(parameters *body, const json *added, span *variab
 
 /* Templates switch reasoning by one of three variables. */
 static lq_status take_effort(parameters *body, span *variables) {
-    static const char *const efforts[] = {"none", "minimal", "low", "medium", "high", "xhigh", "max"};
+    static const char *const efforts[] = {"none", "minimal", "low", "medium",
+                                          "high", "xhigh",   "max"};
     const json *given = NULL;
     TRY(parameters_take_typed(body, "reasoning_effort", JSON_STRING, &given));
     for (size_t i = 0; given && i < COUNT_OF(efforts); i++) {
         if (!span_is(given->string, efforts[i])) continue;
-        const json members[] = {*given,
-                                {.type = JSON_BOOL, .key = SPAN("enable_thinking"), .boolean = i > 0},
-                                {.type = JSON_BOOL, .key = SPAN("thinking"), .boolean = i > 0}};
-        return add_variables(body, &(json){.type = JSON_OBJECT, .items = members, .count = COUNT_OF(members)},
-                             variables);
+        const json members[] = {
+            *given,
+            {.type = JSON_BOOL, .key = SPAN("enable_thinking"), .boolean = i > 0},
+            {.type = JSON_BOOL, .key = SPAN("thinking"), .boolean = i > 0}};
+        return add_variables(
+            body, &(json){.type = JSON_OBJECT, .items = members, .count = COUNT_OF(members)},
+            variables);
     }
     if (!given) return LQ_OK;
     return refuse(body->why, "reasoning_effort",
@@ -56,10 +59,13 @@ static lq_status take_tool_choice(parameters *body, bool brings_tools, lq_chat *
     if (json_is(name, JSON_STRING) && strlen(name->string.data) == name->string.size) {
         chat->tool_choice = LQ_TOOL_CHOICE_REQUIRED;
         chat->tool_name = name->string.data;
-    } else if (given && !(given->type == JSON_STRING && tool_choice_from(given->string, &chat->tool_choice))) {
-        return refuse(body->why, "tool_choice", "tool_choice must be none, auto, required, or a function by its name");
+    } else if (given && !(given->type == JSON_STRING &&
+                          tool_choice_from(given->string, &chat->tool_choice))) {
+        return refuse(body->why, "tool_choice",
+                      "tool_choice must be none, auto, required, or a function by its name");
     }
-    if (chat->tool_choice == LQ_TOOL_CHOICE_AUTO && !brings_tools) chat->tool_choice = LQ_TOOL_CHOICE_NONE;
+    if (chat->tool_choice == LQ_TOOL_CHOICE_AUTO && !brings_tools)
+        chat->tool_choice = LQ_TOOL_CHOICE_NONE;
     if (chat->tool_choice == LQ_TOOL_CHOICE_NONE) return LQ_OK;
     return parameters_take_bool(body, "parallel_tool_calls", &chat->parallel_tool_calls);
 }

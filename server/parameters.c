@@ -54,7 +54,8 @@ lq_status parameters_take_object(parameters *self, const char *name, const char 
         const json *member = &(*value)->items[i];
         const char *const *key = known;
         while (*key && !span_is(member->key, *key)) key++;
-        if (*key || member->type == JSON_NULL || (member->type == JSON_BOOL && !member->boolean)) continue;
+        if (*key || member->type == JSON_NULL || (member->type == JSON_BOOL && !member->boolean))
+            continue;
         self->why->code = "unsupported_parameter";
         return refuse(self->why, name, "%s.%.*s is not supported", name, SPAN_ARGS(member->key));
     }

@@ -25,7 +25,7 @@ lq_status parameters_take_typed(parameters *self, const char *name, json_type ty
                                 const json **value);
 /* Refuses a member that is not among `known`, which ends with NULL, unless it is null or false. */
 lq_status parameters_take_object(parameters *self, const char *name, const char *const *known,
- const json **value);
+                                 const json **value);
 lq_status parameters_take_bool(parameters *self, const char *name, bool *value);
 lq_status parameters_take_string(parameters *self, const char *name, span *value);
 lq_status parameters_take_integer(parameters *self, const char *name, int64_t least, int64_t most,

@@ -145,7 +145,8 @@ static lq_status read_chat(api_request *self, parameters *body, const service *s
     self->parses |= self->kind != ROUTE_CHAT || self->constraint ||
                     self->settings.chat->tool_choice != LQ_TOOL_CHOICE_NONE;
     if (!self->parses) self->settings.chat = NULL;
-    return route_runs_model(self->kind) ? check_prompts(self, served, "messages", body->why) : LQ_OK;
+    return route_runs_model(self->kind) ? check_prompts(self, served, "messages", body->why)
+                                        : LQ_OK;
 }
 
 static lq_status read_embedding(api_request *self, parameters *body, const service *served) {
@@ -204,7 +205,8 @@ static const struct {
 };
 
 static bool has_task(const service *served, route kind) {
-    return !route_runs_model(kind) || lq_model_get_info(served->model)->tasks >> kinds[kind].task & 1;
+    return !route_runs_model(kind) ||
+           lq_model_get_info(served->model)->tasks >> kinds[kind].task & 1;
 }
 
 static bool answers(const service *served, route kind) {

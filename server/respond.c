@@ -8,7 +8,8 @@ enum { STREAM_BLOCK = 16 << 10 };
 static enum MHD_Result queue(connection *self, unsigned status, const char *type,
                              struct MHD_Response *response) {
     if (!response) return MHD_NO;
-    const char *asked = self->is_preflight ? connection_header(self, "Access-Control-Request-Headers") : NULL;
+    const char *asked =
+        self->is_preflight ? connection_header(self, "Access-Control-Request-Headers") : NULL;
     const struct {
         bool applies;
         const char *name, *value;
@@ -40,7 +41,8 @@ static enum MHD_Result queue(connection *self, unsigned status, const char *type
 }
 
 enum MHD_Result respond(connection *self, unsigned status, buffer *bytes) {
-    if (status != 204 && !span_ends_with(buffer_span(bytes), SPAN("\n"))) buffer_append_byte(bytes, '\n');
+    if (status != 204 && !span_ends_with(buffer_span(bytes), SPAN("\n")))
+        buffer_append_byte(bytes, '\n');
     struct MHD_Response *response =
         bytes->failed
             ? NULL

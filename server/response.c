@@ -175,7 +175,8 @@ static void stream_row(api_response *self, response_row *row, buffer *out) {
     const lq_result *result = row->result;
     bool lists_tokens = self->request->logprobs || self->request->token_ids || !result->text.data;
     bool has_grown = content_of(self->request, result).size > row->text_size ||
-                     result->reasoning.size > row->reasoning_size || result->tool_call_count > row->call_count;
+                     result->reasoning.size > row->reasoning_size ||
+                     result->tool_call_count > row->call_count;
     if (has_grown || (lists_tokens && result->id_count > row->token_count))
         write_event(self, row, LQ_FINISH_NONE, out);
     if (result->finish != LQ_FINISH_NONE) write_event(self, row, result->finish, out);

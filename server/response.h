@@ -38,7 +38,8 @@ typedef struct response_row {
 
 /* One protocol's way of answering. `begin`, `end` and `end_stream` may be NULL. */
 typedef struct response_writer {
-    /* A whole response is its beginning, its finished rows with commas between them, and its end. */
+    /* A whole response is its beginning, its finished rows with commas between them, and its end.
+     */
     void (*begin)(const api_response *self, buffer *out);
     void (*write_row)(api_response *self, response_row *row, buffer *out);
     void (*end)(const api_response *self, buffer *out);

@@ -18,7 +18,8 @@ typedef struct rota {
 } rota;
 
 /* Follow it with rota_close in any case. A cache size that is left to the default is divided. */
-lq_status rota_open(rota *self, const catalog *models, lq_scheduler_options options, lq_error *error);
+lq_status rota_open(rota *self, const catalog *models, lq_scheduler_options options,
+                    lq_error *error);
 void rota_close(rota *self);
 
 /* One of those that are busy, of which there must be one. It clears their marks. */

@@ -9,8 +9,9 @@ lq_status catalog_find(const catalog *self, span name, const service **found, pr
     for (size_t i = 0; i < self->count; i++)
         buffer_printf(&known, "%s'%s'", i ? ", " : "", self->items[i].name);
     why->param = SPAN("model");
-    lq_status status = refuse_with(why, 404, "model_not_found", "there is no model '%.*s': this server has %s",
-                                   SPAN_ARGS(name), buffer_string(&known));
+    lq_status status =
+        refuse_with(why, 404, "model_not_found", "there is no model '%.*s': this server has %s",
+                    SPAN_ARGS(name), buffer_string(&known));
     buffer_free(&known);
     return status;
 }

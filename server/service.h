@@ -18,7 +18,8 @@ typedef struct catalog {
     const service *items;
     size_t count;         /* at least 1 */
     speller spell_option; /* names the server's own options in errors */
-    /* Tells whoever runs the server, from any thread, and each time that it applies. May be NULL. */
+    /* Tells whoever runs the server, from any thread, and each time that it applies. May be NULL.
+     */
     void (*note_foreign_ids)(const char *notice);
 } catalog;
 

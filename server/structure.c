@@ -22,7 +22,8 @@ static lq_status constrain(api_request *self, parameters *body, const char *name
     span source;
     lq_status status = constraint_source(kind, given, name, body->scratch, &source, &why->error);
     if (status == LQ_OK)
-        status = lq_constraint_open(self->served->model, kind, source, &self->constraint, &why->error);
+        status =
+            lq_constraint_open(self->served->model, kind, source, &self->constraint, &why->error);
     if (status != LQ_OK) why->param = span_from(name);
     self->settings.constraint = self->constraint;
     return status;
@@ -39,13 +40,15 @@ static lq_status take_response_format(api_request *self, parameters *body) {
         return constrain(self, body, name, LQ_CONSTRAINT_JSON_SCHEMA, &ANY_OBJECT);
     if (span_is(word, "json_schema") && json_get(wrapper, "schema"))
         return constrain(self, body, name, LQ_CONSTRAINT_JSON_SCHEMA, json_get(wrapper, "schema"));
-    return refuse(body->why, name,
-                  "response_format must have the type text or json_object, or json_schema with a schema");
+    return refuse(
+        body->why, name,
+        "response_format must have the type text or json_object, or json_schema with a schema");
 }
 
 static lq_status take_structured_outputs(api_request *self, parameters *body) {
     static const char name[] = "structured_outputs";
-    static const char *const members[] = {"json", "regex", "choice", "grammar", "json_object", NULL};
+    static const char *const members[] = {"json",    "regex",       "choice",
+                                          "grammar", "json_object", NULL};
     const json *given = NULL;
     TRY(parameters_take_object(body, name, members, &given));
     for (lq_constraint_kind kind = 0; kind < COUNT_OF(names); kind++)
@@ -63,7 +66,8 @@ lq_status structure_take(api_request *self, parameters *body) {
     for (lq_constraint_kind kind = 0; kind < COUNT_OF(names); kind++) {
         for (size_t i = 1; i < COUNT_OF(*names) && names[kind][i]; i++) {
             const json *given = parameters_take(body, names[kind][i]);
-            bool is_blank = json_is(given, JSON_STRING) && !given->string.size; // llama.cpp's "none"
+            bool is_blank =
+                json_is(given, JSON_STRING) && !given->string.size; // llama.cpp's "none"
             if (!is_blank) TRY(constrain(self, body, names[kind][i], kind, given));
         }
     }

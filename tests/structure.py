@@ -44,13 +44,19 @@ def tool(name, parameters, **more):
     return {"type": "function", "function": function | more}
 
 
-PLACE = closed(city={"enum": ["Oslo", "Köln"]}, days={"type": "integer", "minimum": 1, "maximum": 9})
+PLACE = closed(
+    city={"enum": ["Oslo", "Köln"]}, days={"type": "integer", "minimum": 1, "maximum": 9}
+)
 TOOLS = [tool("weather", PLACE), tool("time", closed(utc={"type": "boolean"}))]
 CALL = '<tool_call>\n{"name": "time", "arguments": {"utc": true}}\n</tool_call>'
 
 
 def is_place(value):
-    return list(value) == ["city", "days"] and value["city"] in ("Oslo", "Köln") and 0 < value["days"] < 10
+    return (
+        list(value) == ["city", "days"]
+        and value["city"] in ("Oslo", "Köln")
+        and 0 < value["days"] < 10
+    )
 
 
 def drive(orders, tokenizer=tiny.MODELS / "gpt2", **overrides):

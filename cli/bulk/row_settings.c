@@ -38,11 +38,8 @@ static void notify_applied(const row_item *item, span key, const option *setting
 }
 
 static void notify_passed_over(const row_item *item, span key, lq_task task, bool generates) {
-    static const char *const foreign[] = {                                          "response_format",
-                                                                                    "stop_strings",
-                                          "bad_words_ids",
-                                          "num_return_sequences",
-                                          NULL};
+    static const char *const foreign[] = {"response_format", "stop_strings", "bad_words_ids",
+                                          "num_return_sequences", NULL};
     const request_field *field = request_field_find(key);
     if (!field && !(generates && is_one_of(key, foreign))) return;
     if (field && field->decoding && !generates) return;
@@ -64,7 +61,8 @@ void row_settings_notify(const row_item *item, lq_task task, given_options given
         if (setting)
             notify_applied(item, key, setting, given);
         else if (task == LQ_TASK_GENERATE && structure_is_key(&object->items[i]))
-            item_notify(item, "the key \"%s\" constrains the answer of each row that has it", key.data);
+            item_notify(item, "the key \"%s\" constrains the answer of each row that has it",
+                        key.data);
         else
             notify_passed_over(item, key, task, generates);
     }

@@ -33,16 +33,18 @@ static const option_group file_options = {
     .title = "Files",
     .options =
         (const option[]){
-            {"input", "FILE", "the requests, one a line; - is standard input", .string = &input_settings.path,
-             .incidental = true},
-            {"encoding", "NAME", "the input's encoding (default: UTF-8)", .string = &input_settings.reader.encoding},
-            {"output", "FILE", "write results here, not to standard output", .string = &output_settings.path,
-             .incidental = true},
-            {"resume", NULL, "go on from where an interrupted run stopped", .sets = &input_settings.resume,
-             .incidental = true},
+            {"input", "FILE", "the requests, one a line; - is standard input",
+             .string = &input_settings.path, .incidental = true},
+            {"encoding", "NAME", "the input's encoding (default: UTF-8)",
+             .string = &input_settings.reader.encoding},
+            {"output", "FILE", "write results here, not to standard output",
+             .string = &output_settings.path, .incidental = true},
+            {"resume", NULL, "go on from where an interrupted run stopped",
+             .sets = &input_settings.resume, .incidental = true},
             {"on-error", "stop|skip", "what a line that is no request does (default: stop)",
              .choice = &input_settings.on_error, .incidental = true},
-            {"seed", "N", "a request without a seed has N + its index (default: drawn, and printed)",
+            {"seed", "N",
+             "a request without a seed has N + its index (default: drawn, and printed)",
              .field = "seed"},
             {0},
         },
@@ -57,21 +59,25 @@ static lq_status find_route(const json *line, route *kind, lq_error *error) {
         return fail(error, LQ_ERROR_INPUT, "a request's method must be POST");
     *kind = route_find(url->string);
     if (route_takes_body(*kind)) return LQ_OK;
-    return fail(error, LQ_ERROR_INPUT, "'%.*s' is no route that takes a body", SPAN_ARGS(url->string));
+    return fail(error, LQ_ERROR_INPUT, "'%.*s' is no route that takes a body",
+                SPAN_ARGS(url->string));
 }
 
 /* Ids follow from the row, and no time is given, so that a resumed job writes the same bytes. */
 static job_stamp stamp_of(const batch_run *run, const row_item *item) {
-    return (job_stamp){.id = {span_hash(item->row->json), item->index}, .seed = run->seed + item->index};
+    return (job_stamp){.id = {span_hash(item->row->json), item->index},
+                       .seed = run->seed + item->index};
 }
 
 static lq_status start_request(batch_run *run, row_item *item, route kind, lq_error *error) {
     buffer body = {0};
     api_job *job = item->work = calloc(1, sizeof *job);
-    if (!job || !array_reserve(&run->unfinished, run->unfinished.count + 1)) return fail_memory(error);
+    if (!job || !array_reserve(&run->unfinished, run->unfinished.count + 1))
+        return fail_memory(error);
     json_write(&body, json_get(item->object, "body"));
     lq_status status = buffer_status(&body, error);
-    if (status == LQ_OK) api_job_read(job, &run->served.models, kind, buffer_span(&body), stamp_of(run, item));
+    if (status == LQ_OK)
+        api_job_read(job, &run->served.models, kind, buffer_span(&body), stamp_of(run, item));
     buffer_free(&body);
     TRY(status);
     if (!job->done && job->request.stream)
@@ -127,7 +133,9 @@ static lq_status append_result(void *context, row_item *item, buffer *out, lq_er
     if (!json_member(item->object, SPAN("id")))
         buffer_printf(out, "\"id\": \"batch_req_%016" PRIx64 "%016" PRIx64 "\"", id[0], id[1]);
     json_write_member(out, "custom_id", json_get(item->object, "custom_id")->string);
-    buffer_printf(out, ", \"response\": {\"status_code\": %u, \"request_id\": \"%016" PRIx64 "%016" PRIx64 "\", \"body\": ",
+    buffer_printf(out,
+                  ", \"response\": {\"status_code\": %u, \"request_id\": \"%016" PRIx64
+                  "%016" PRIx64 "\", \"body\": ",
                   job->status, id[0], id[1]);
     buffer_append(out, buffer_span(&job->output));
     buffer_append_string(out, "}, \"error\": null");
@@ -217,6 +225,7 @@ const command batch_command = {
     .summary = "Answer a file of requests in OpenAI's Batch format",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --input requests.jsonl --output results.jsonl",
     .groups = {&file_options, &service_options, &template_options, &text_options, &length_options,
-               &precision_options, &device_options, &thread_options, &batch_options, &scheduler_options},
+               &precision_options, &device_options, &thread_options, &batch_options,
+               &scheduler_options},
     .run = batch,
 };

@@ -10,7 +10,8 @@ static const option_group prompt_options = {
         (const option[]){
             {"chat", NULL, "each text is a user's message, put through the chat template",
              .sets = &chat},
-            {"suffix", "TEXT", "write what lies between each prompt and this; for code models", .field = "suffix"},
+            {"suffix", "TEXT", "write what lies between each prompt and this; for code models",
+             .field = "suffix"},
             {"repeat", "N", "give each row N times", .size = &repeat, .min = 1, .max = INT32_MAX},
             {0},
         },
@@ -50,7 +51,7 @@ const command generate_command = {
     .summary = "Continue each prompt",
     .example = "openai-community/gpt2 \"Once upon a time\" --max-new-tokens 40",
     .takes_text = true,
-    .groups = {&generation_options, &prompt_options, &template_options, &structure_options, JOB_OPTIONS,
-               &alternative_options},
+    .groups = {&generation_options, &prompt_options, &template_options, &structure_options,
+               JOB_OPTIONS, &alternative_options},
     .run = generate,
 };

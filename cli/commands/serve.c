@@ -26,7 +26,9 @@ static const option_group serve_options = {
              .max = 65535},
             {"api-key", "KEY", "that requests must bring (default: LOQUO_API_KEY, or none)",
              .string = &settings.api_key},
-            {"cors", "ORIGIN", "let web pages of this origin call it, or with * of any; may be repeated", .texts = &origins},
+            {"cors", "ORIGIN",
+             "let web pages of this origin call it, or with * of any; may be repeated",
+             .texts = &origins},
             {"max-queue", "N", "the most requests that wait; more get 429 (default: 256)",
              .size = &settings.max_queue, .max = 1 << 20},
             {"max-body", "BYTES", "the largest request (default: 8MiB)",
@@ -73,8 +75,10 @@ static lq_status read_origins(lq_error *error) {
     settings.origin_count = origins.count;
     for (size_t i = 0; i < origins.count; i++) {
         const char *origin = origins.items[i].data, *host = strstr(origin, "://");
-        if (strcmp(origin, "*") != 0 && (!host || !host[3] || strpbrk(host + 3, "/*") || strpbrk(origin, ", \t\r\n")))
-            return fail(error, LQ_ERROR_ARGUMENT, "--cors takes * or one origin such as http://localhost:3000, not '%s'",
+        if (strcmp(origin, "*") != 0 &&
+            (!host || !host[3] || strpbrk(host + 3, "/*") || strpbrk(origin, ", \t\r\n")))
+            return fail(error, LQ_ERROR_ARGUMENT,
+                        "--cors takes * or one origin such as http://localhost:3000, not '%s'",
                         origin);
     }
     return LQ_OK;

@@ -171,15 +171,19 @@ static lq_status read_ids(const option *entry, span text, request_target target,
     return LQ_OK;
 }
 
-static lq_status read_biases(const option *entry, span text, request_target target, lq_error *error) {
+static lq_status read_biases(const option *entry, span text, request_target target,
+                             lq_error *error) {
     for (span word; next_word(&text, ',', &word);) {
         size_t equals = span_find(word, SPAN("="));
         json bias = {.type = JSON_REAL, .spelling = NULL};
-        if (equals == NOT_FOUND || !parse_double(span_trim(span_after(word, equals + 1)), &bias.real))
+        if (equals == NOT_FOUND ||
+            !parse_double(span_trim(span_after(word, equals + 1)), &bias.real))
             return fail_value(error, word, "a token's id and its bias, such as 13=-100");
         bias.key = span_trim(span_slice(word, 0, equals));
-        if (!parse_integer(bias.key, &(int64_t){0})) return fail_value(error, bias.key, "a token id");
-        TRY(store_field(entry, (json){.type = JSON_OBJECT, .items = &bias, .count = 1}, target, error));
+        if (!parse_integer(bias.key, &(int64_t){0}))
+            return fail_value(error, bias.key, "a token id");
+        TRY(store_field(entry, (json){.type = JSON_OBJECT, .items = &bias, .count = 1}, target,
+                        error));
     }
     return LQ_OK;
 }

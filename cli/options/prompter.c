@@ -28,14 +28,16 @@ const option_group template_options = {
              .texts = &settings.variables},
             {"no-generation-prompt", NULL, "don't begin the assistant's turn",
              .sets = &settings.no_generation_prompt},
-            {"continue-final-message", NULL, "go on from the last message, which is unfinished", .sets = &settings.continues},
+            {"continue-final-message", NULL, "go on from the last message, which is unfinished",
+             .sets = &settings.continues},
             {0},
         },
 };
 
 bool template_options_given(void) {
     return settings.path || settings.name || settings.system || settings.tools ||
-           settings.variables.count || settings.no_generation_prompt || settings.continues || structure_has_tool_choice();
+           settings.variables.count || settings.no_generation_prompt || settings.continues ||
+           structure_has_tool_choice();
 }
 
 bool template_file_given(void) {

@@ -3,7 +3,8 @@
 
 #include "command.h"
 
-/* --chat-template, --template-name, --system, --tools, --template-var, --no-generation-prompt and --continue-final-message */
+/* --chat-template, --template-name, --system, --tools, --template-var, --no-generation-prompt and
+ * --continue-final-message */
 extern const option_group template_options;
 
 /* Whether any of them was given, and whether the first was. */

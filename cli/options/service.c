@@ -18,7 +18,8 @@ const option_group service_options = {
     .title = "Requests",
     .options =
         (const option[]){
-            {"served-name", "NAME", "a model's name in requests, once for each (default: MODEL's last part)",
+            {"served-name", "NAME",
+             "a model's name in requests, once for each (default: MODEL's last part)",
              .texts = &served_names},
             {"separate-reasoning", NULL, "keep reasoning out of every chat completion's content",
              .sets = &separates_reasoning},
@@ -33,13 +34,15 @@ static void note_once(const char *notice) {
 
 /* A client has no command line, but a request may have these too. */
 static bool spell_for_client(span name, buffer *out) {
-    static const char *const shared[] = {"overflow", "suffix", "tool_choice", "continue_final_message"};
+    static const char *const shared[] = {"overflow", "suffix", "tool_choice",
+                                         "continue_final_message"};
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         if (span_is(name, shared[i])) return false;
     return spell_as_option(name, out);
 }
 
-static lq_status choose_name(invocation *call, const char *model, service *served, lq_error *error) {
+static lq_status choose_name(invocation *call, const char *model, service *served,
+                             lq_error *error) {
     span typed = span_from(model);
     while (typed.size > 1 && span_ends_with(typed, SPAN("/"))) typed.size--;
     const char *trimmed = arena_string(&call->memory, typed);
@@ -58,13 +61,17 @@ lq_status catalog_prepare(invocation *call, open_catalog *self, lq_error *error)
     service common = {.separates_reasoning = separates_reasoning};
     TRY(request_from_options(call, LQ_TASK_GENERATE, &common.defaults, error));
     if (common.defaults.overflow == LQ_OVERFLOW_DROP)
-        return fail(error, LQ_ERROR_ARGUMENT, "a server answers every row: it can't --overflow drop");
+        return fail(error, LQ_ERROR_ARGUMENT,
+                    "a server answers every row: it can't --overflow drop");
     if (served_names.count && count > 1 && served_names.count != count)
-        return fail(error, LQ_ERROR_ARGUMENT, "give --served-name once for each of the %zu models", count);
+        return fail(error, LQ_ERROR_ARGUMENT, "give --served-name once for each of the %zu models",
+                    count);
     self->services = arena_new(&call->memory, service, count);
     self->prompts = arena_new(&call->memory, prompter, count);
     if (!self->services || !self->prompts) return fail_memory(error);
-    self->models = (catalog){.items = self->services, .count = count, .spell_option = spell_for_client,
+    self->models = (catalog){.items = self->services,
+                             .count = count,
+                             .spell_option = spell_for_client,
                              .note_foreign_ids = note_once};
     for (size_t i = 0; i < count; i++) {
         service *served = &self->services[i];
@@ -75,8 +82,8 @@ lq_status catalog_prepare(invocation *call, open_catalog *self, lq_error *error)
             TRY(choose_name(call, model_at(call, i), served, error));
         for (const service *other = self->services; other < served; other++)
             if (strcmp(other->name, served->name) == 0)
-                return fail(error, LQ_ERROR_ARGUMENT, "two models are named '%s': see --served-name",
-                            served->name);
+                return fail(error, LQ_ERROR_ARGUMENT,
+                            "two models are named '%s': see --served-name", served->name);
     }
     return LQ_OK;
 }
@@ -95,7 +102,8 @@ static lq_status load_template(prompter *prompts, service *served, lq_error *err
     return LQ_OK;
 }
 
-static lq_status open_service(invocation *call, service *served, prompter *prompts, lq_error *error) {
+static lq_status open_service(invocation *call, service *served, prompter *prompts,
+                              lq_error *error) {
     lq_model *model = NULL;
     TRY(model_open(call, &model, error));
     served->model = model;

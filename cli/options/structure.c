@@ -17,13 +17,17 @@ const option_group structure_options = {
     .title = "Structured output",
     .options =
         (const option[]){
-            {"json-schema", "FILE", "each answer is JSON that satisfies this schema", .string = &settings.schema},
+            {"json-schema", "FILE", "each answer is JSON that satisfies this schema",
+             .string = &settings.schema},
             {"regex", "PATTERN", "each answer matches this, whole", .string = &settings.regex},
-            {"choice", "TEXT", "each answer is one of these; give it several times", .texts = &settings.choices},
-            {"grammar", "FILE", "each answer follows this grammar in GBNF", .string = &settings.grammar},
-            {"tool-choice", "auto|none|required|NAME", "which of --tools an answer calls (default: auto)",
-             .string = &settings.tool_choice},
-            {"no-parallel-tool-calls", NULL, "end an answer at its first call", .sets = &settings.single_call},
+            {"choice", "TEXT", "each answer is one of these; give it several times",
+             .texts = &settings.choices},
+            {"grammar", "FILE", "each answer follows this grammar in GBNF",
+             .string = &settings.grammar},
+            {"tool-choice", "auto|none|required|NAME",
+             "which of --tools an answer calls (default: auto)", .string = &settings.tool_choice},
+            {"no-parallel-tool-calls", NULL, "end an answer at its first call",
+             .sets = &settings.single_call},
             {0},
         },
 };
@@ -40,17 +44,20 @@ static lq_status write_choices(arena *memory, span *source, lq_error *error) {
         items[i] = (json){.type = JSON_STRING, .string = settings.choices.items[i]};
         TRY(in_context(error, utf8_check(items[i].string, LQ_ERROR_ARGUMENT, error), "--choice"));
     }
-    return json_to_text(memory, &(json){.type = JSON_ARRAY, .items = items, .count = count}, source, error);
+    return json_to_text(memory, &(json){.type = JSON_ARRAY, .items = items, .count = count}, source,
+                        error);
 }
 
 lq_status structure_open(invocation *call, const lq_model *model, lq_constraint **constraint,
                          lq_error *error) {
     const char *path = settings.schema ? settings.schema : settings.grammar;
-    int given = !!settings.schema + !!settings.regex + !!settings.grammar + !!settings.choices.count;
+    int given =
+        !!settings.schema + !!settings.regex + !!settings.grammar + !!settings.choices.count;
     *constraint = NULL;
     if (!given) return LQ_OK;
     if (given > 1)
-        return fail(error, LQ_ERROR_ARGUMENT, "give only one of --json-schema, --regex, --choice and --grammar");
+        return fail(error, LQ_ERROR_ARGUMENT,
+                    "give only one of --json-schema, --regex, --choice and --grammar");
     span source = span_from(settings.regex);
     if (path) TRY(file_read_text(&call->memory, path, LARGEST_FILE, &source, error));
     if (settings.choices.count) TRY(write_choices(&call->memory, &source, error));
@@ -68,8 +75,9 @@ lq_status structure_open(invocation *call, const lq_model *model, lq_constraint 
 bool structure_is_key(const json *member) {
     if (span_is(member->key, row_keys[LQ_CONSTRAINT_CHOICES]))
         return member->type == JSON_ARRAY && member->count && member->items->type == JSON_STRING;
-    return member->type != JSON_NULL && (span_is(member->key, row_keys[LQ_CONSTRAINT_JSON_SCHEMA]) ||
-                                         span_is(member->key, row_keys[LQ_CONSTRAINT_REGEX]));
+    return member->type != JSON_NULL &&
+           (span_is(member->key, row_keys[LQ_CONSTRAINT_JSON_SCHEMA]) ||
+            span_is(member->key, row_keys[LQ_CONSTRAINT_REGEX]));
 }
 
 lq_status structure_open_row(const json *object, const lq_model *model, arena *memory,
@@ -79,7 +87,8 @@ lq_status structure_open_row(const json *object, const lq_model *model, arena *m
         const json *given = json_get(object, row_keys[kind]);
         if (!given || !structure_is_key(given)) continue;
         if (*constraint)
-            return fail(error, LQ_ERROR_INPUT, "a row may have only one of json_schema, regex and choices");
+            return fail(error, LQ_ERROR_INPUT,
+                        "a row may have only one of json_schema, regex and choices");
         span source;
         TRY(constraint_source(kind, given, row_keys[kind], memory, &source, error));
         TRY(lq_constraint_open(model, kind, source, constraint, error));
@@ -93,6 +102,7 @@ bool structure_has_tool_choice(void) {
 
 void structure_apply_tool_choice(lq_chat *chat) {
     chat->parallel_tool_calls = !settings.single_call;
-    if (settings.tool_choice && !tool_choice_from(span_from(settings.tool_choice), &chat->tool_choice))
+    if (settings.tool_choice &&
+        !tool_choice_from(span_from(settings.tool_choice), &chat->tool_choice))
         chat->tool_name = settings.tool_choice;
 }

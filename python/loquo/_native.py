@@ -141,7 +141,9 @@ class Options:
         elif kind == "int32_t *":
             value = view("int32_t", ids_array(value))
         elif kind == "lq_logit_bias *":
-            value = ffi.new("lq_logit_bias[]", [(int(id), bias) for id, bias in dict(value).items()])
+            value = ffi.new(
+                "lq_logit_bias[]", [(int(id), bias) for id, bias in dict(value).items()]
+            )
         elif kind == "float *":
             value = view("float", np.array(value, np.float32))
         self._kept[name] = value

@@ -78,7 +78,15 @@ def _set_field(request: Options, name: str, value: Any) -> None:
     request.set(**{field.name: value})
 
 
-def make_request(task: Task, row: Any, *, text_pair: str | None = None, constraint: Any = None, chat_fields: Mapping[str, Any] | None = None, **fields: Any) -> Options:
+def make_request(
+    task: Task,
+    row: Any,
+    *,
+    text_pair: str | None = None,
+    constraint: Any = None,
+    chat_fields: Mapping[str, Any] | None = None,
+    **fields: Any,
+) -> Options:
     """An lq_request for a row, which is a text, a tuple of two texts, a Conversation, or ids."""
     request = Options("lq_request", task=choice("task", task, TASKS))
     if chat_fields and not isinstance(row, Conversation):

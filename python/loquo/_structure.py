@@ -19,7 +19,13 @@ TOOL_CHOICES = {
     "required": lib.LQ_TOOL_CHOICE_REQUIRED,
 }
 CHAT_KEYWORDS = frozenset(
-    ["tools", "tool_choice", "parallel_tool_calls", "continue_final_message", "chat_template_kwargs"]
+    [
+        "tools",
+        "tool_choice",
+        "parallel_tool_calls",
+        "continue_final_message",
+        "chat_template_kwargs",
+    ]
 )
 STRUCTURE_KEYWORDS = CHAT_KEYWORDS | set(CONSTRAINTS)
 

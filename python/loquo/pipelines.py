@@ -117,10 +117,14 @@ class _Generating(Pipeline):
         **settings: Any,
     ) -> Iterator[Options]:
         continues = settings.get("continue_final_message") is not None
-        fields = self.model._with_structure(settings) | dict(fields) | {"seq_length": self._seq_length}
+        fields = (
+            self.model._with_structure(settings) | dict(fields) | {"seq_length": self._seq_length}
+        )
         overflow = _overflow(truncation)
         return (
-            make_request(self.task, self._prompt(row, continues), seed=row_seed, overflow=overflow, **fields)
+            make_request(
+                self.task, self._prompt(row, continues), seed=row_seed, overflow=overflow, **fields
+            )
             for row, row_seed in zip(rows, seeds(seed), strict=False)
         )
 
@@ -130,7 +134,9 @@ class _Generating(Pipeline):
         if not is_chat(row):
             raise TypeError(f"a row must be a text or a list of messages, not {type(row).__name__}")
         if row[-1].get("role") == "assistant" and not may_end_with_answer:
-            raise UnsupportedError("a conversation can't end with the assistant's message, unless continue_final_message says whether to go on from it")
+            raise UnsupportedError(
+                "a conversation can't end with the assistant's message, unless continue_final_message says whether to go on from it"
+            )
         return self.tokenizer._conversation(row)
 
     def _stream(self, row: Any, fields: Mapping[str, Any], **settings: Any) -> Iterator[str]:

@@ -3,7 +3,8 @@
 span block_text(const response_row *row, const answer_block *each) {
     const lq_result *result = row->result;
     if (each->kind == BLOCK_CALL) return result->tool_calls[each->begin].arguments;
-    return span_slice(each->kind == BLOCK_TEXT ? result->content : result->reasoning, each->begin, each->end);
+    return span_slice(each->kind == BLOCK_TEXT ? result->content : result->reasoning, each->begin,
+                      each->end);
 }
 
 typedef struct block_writer {
@@ -34,15 +35,18 @@ static void add(const block_writer *self, block_kind kind, size_t begin, size_t 
     }
     row->blocks.items[index].end = end;
     span added = block_text(row, &(answer_block){.kind = kind, .begin = begin, .end = end});
-    if (self->events && added.size) self->events->grow(self->response, row, index, added, self->out);
+    if (self->events && added.size)
+        self->events->grow(self->response, row, index, added, self->out);
 }
 
-void blocks_update(api_response *response, response_row *row, const block_events *events, buffer *out) {
+void blocks_update(api_response *response, response_row *row, const block_events *events,
+                   buffer *out) {
     const block_writer self = {.response = response, .row = row, .events = events, .out = out};
     const lq_result *result = row->result;
     if (result->reasoning.size > row->reasoning_size)
         add(&self, BLOCK_REASONING, row->reasoning_size, result->reasoning.size);
-    if (result->content.size > row->text_size) add(&self, BLOCK_TEXT, row->text_size, result->content.size);
+    if (result->content.size > row->text_size)
+        add(&self, BLOCK_TEXT, row->text_size, result->content.size);
     for (; row->call_count < result->tool_call_count; row->call_count++)
         add(&self, BLOCK_CALL, row->call_count, row->call_count + 1);
     row->reasoning_size = result->reasoning.size;

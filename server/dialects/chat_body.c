@@ -22,7 +22,8 @@ void chat_body_end_answer(chat_body *self) {
     begin_item(out);
     json_write_member(out, "role", SPAN("assistant"));
     json_write_member(out, "content", buffer_span(&self->content));
-    if (self->reasoning.size) json_write_member(out, "reasoning_content", buffer_span(&self->reasoning));
+    if (self->reasoning.size)
+        json_write_member(out, "reasoning_content", buffer_span(&self->reasoning));
     buffer_append_string(out, ", \"tool_calls\": [");
     buffer_append(out, buffer_span(&self->calls));
     buffer_append_string(out, "]}");
@@ -68,7 +69,8 @@ lq_status chat_body_put_tools(chat_body *self, const json *tools, const char *ty
         span name;
         if (kind && !(kind->type == JSON_STRING && span_is(kind->string, type)))
             return refuse(self->given->why, "tools",
-                          "tools[%zu] must be of the type '%s': the server runs no tool itself", i, type);
+                          "tools[%zu] must be of the type '%s': the server runs no tool itself", i,
+                          type);
         TRY(chat_body_need_string(self, tool, "name", "tools", &name));
         buffer_printf(out, "%s{\"type\": \"function\", \"function\": {", i ? ", " : "");
         json_write_member(out, "name", name);

@@ -30,7 +30,8 @@ void chat_body_add_message(chat_body *self, span role, const json *content, cons
 void chat_body_add_text(chat_body *self, buffer *part, span text);
 void chat_body_add_call(chat_body *self, span id, span name, const json *arguments);
 void chat_body_end_answer(chat_body *self);
-/* Writes `tools` from functions whose schema has this key. `type` is what each must be, if it says. */
+/* Writes `tools` from functions whose schema has this key. `type` is what each must be, if it says.
+ */
 lq_status chat_body_put_tools(chat_body *self, const json *tools, const char *type,
                               const char *schema_key);
 void chat_body_put_named_tool(chat_body *self, const json *name);
@@ -48,12 +49,14 @@ lq_status messages_rewrite(api_request *request, chat_body *body);
 /* What a stream says of its blocks. Each is told the block's index. */
 typedef struct block_events {
     void (*open)(api_response *response, const response_row *row, size_t index, buffer *out);
-    void (*grow)(api_response *response, const response_row *row, size_t index, span added, buffer *out);
+    void (*grow)(api_response *response, const response_row *row, size_t index, span added,
+                 buffer *out);
     void (*close)(api_response *response, const response_row *row, size_t index, buffer *out);
 } block_events;
 
 /* Puts what is new in the result into the row's blocks. `events` may be NULL. */
-void blocks_update(api_response *response, response_row *row, const block_events *events, buffer *out);
+void blocks_update(api_response *response, response_row *row, const block_events *events,
+                   buffer *out);
 /* Its text so far, or a call's arguments. */
 span block_text(const response_row *row, const answer_block *each);
 

@@ -12,7 +12,8 @@ static lq_status add_answer_block(chat_body *body, const json *given, span type)
     }
     bool thinks = span_is(type, "thinking");
     if (!thinks && !span_is(type, "text"))
-        return refuse(body->given->why, "messages", "'%.*s' content is not supported", SPAN_ARGS(type));
+        return refuse(body->given->why, "messages", "'%.*s' content is not supported",
+                      SPAN_ARGS(type));
     TRY(chat_body_need_string(body, given, thinks ? "thinking" : "text", "messages", &text));
     chat_body_add_text(body, thinks ? &body->reasoning : &body->content, text);
     return LQ_OK;
@@ -29,19 +30,22 @@ static lq_status add_blocks(chat_body *body, span role, const json *blocks) {
         if (span_is(role, "assistant"))
             TRY(add_answer_block(body, given, type));
         else if (span_is(type, "tool_result"))
-            chat_body_add_message(body, SPAN("tool"), json_get(given, "content"), json_get(given, "tool_use_id"));
+            chat_body_add_message(body, SPAN("tool"), json_get(given, "content"),
+                                  json_get(given, "tool_use_id"));
         else
             others[count++] = *given;
     }
     if (count)
-        chat_body_add_message(body, role, &(json){.type = JSON_ARRAY, .items = others, .count = count}, NULL);
+        chat_body_add_message(body, role,
+                              &(json){.type = JSON_ARRAY, .items = others, .count = count}, NULL);
     return LQ_OK;
 }
 
 static lq_status rewrite_messages(chat_body *body) {
     const json *messages = NULL, *system = parameters_take(body->given, "system");
     TRY(parameters_take_typed(body->given, "messages", JSON_ARRAY, &messages));
-    if (!messages) return refuse(body->given->why, "messages", "the parameter 'messages' is missing");
+    if (!messages)
+        return refuse(body->given->why, "messages", "the parameter 'messages' is missing");
     if (system) chat_body_add_message(body, SPAN("system"), system, NULL);
     for (size_t i = 0; i < messages->count; i++) {
         const json *content = json_get(&messages->items[i], "content");
@@ -72,9 +76,11 @@ static lq_status rewrite_tools(chat_body *body) {
     if (span_is(type, "tool"))
         chat_body_put_named_tool(body, json_get(choice, "name"));
     else
-        json_write_member(&body->out, "tool_choice", span_is(type, "any") ? SPAN("required") : type);
+        json_write_member(&body->out, "tool_choice",
+                          span_is(type, "any") ? SPAN("required") : type);
     if (json_is(single, JSON_BOOL))
-        chat_body_put(body, "parallel_tool_calls", &(json){.type = JSON_BOOL, .boolean = !single->boolean});
+        chat_body_put(body, "parallel_tool_calls",
+                      &(json){.type = JSON_BOOL, .boolean = !single->boolean});
     return LQ_OK;
 }
 
@@ -83,7 +89,8 @@ static lq_status rewrite_output(chat_body *body) {
     static const char *const members[] = {"type", "budget_tokens", "display", NULL};
     const json *thinking = NULL, *output = NULL;
     TRY(parameters_take_object(body->given, "thinking", members, &thinking));
-    TRY(parameters_take_object(body->given, "output_config", (const char *[]){"effort", "format", NULL}, &output));
+    TRY(parameters_take_object(body->given, "output_config",
+                               (const char *[]){"effort", "format", NULL}, &output));
     chat_body_put_format(body, parameters_take(body->given, "output_format"));
     chat_body_put_format(body, json_get(output, "format"));
     span type = {0};

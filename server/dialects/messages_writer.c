@@ -43,9 +43,11 @@ static void write_usage(const lq_result *result, bool ended, buffer *out) {
                   result->input_tokens, ended ? result->id_count : 0);
 }
 
-static void write_message(const api_response *self, const response_row *row, bool ended, buffer *out) {
+static void write_message(const api_response *self, const response_row *row, bool ended,
+                          buffer *out) {
     buffer_printf(out,
-                  "{\"id\": \"msg_%016" PRIx64 "%016" PRIx64 "\", \"type\": \"message\", \"role\": \"assistant\"",
+                  "{\"id\": \"msg_%016" PRIx64 "%016" PRIx64
+                  "\", \"type\": \"message\", \"role\": \"assistant\"",
                   self->id[0], self->id[1]);
     response_write_origin(self, out);
     buffer_append_string(out, ", \"content\": [");
@@ -92,14 +94,16 @@ static void open_block(api_response *self, const response_row *row, size_t index
     buffer_append_string(out, "}\n\n");
 }
 
-static void grow_block(api_response *self, const response_row *row, size_t index, span added, buffer *out) {
+static void grow_block(api_response *self, const response_row *row, size_t index, span added,
+                       buffer *out) {
     static const char *const names[][2] = {[BLOCK_REASONING] = {"thinking", "thinking"},
                                            [BLOCK_TEXT] = {"text", "text"},
                                            [BLOCK_CALL] = {"input_json", "partial_json"}};
     (void)self;
     block_kind kind = row->blocks.items[index].kind;
     begin_event("content_block_delta", out);
-    buffer_printf(out, ", \"index\": %zu, \"delta\": {\"type\": \"%s_delta\"", index, names[kind][0]);
+    buffer_printf(out, ", \"index\": %zu, \"delta\": {\"type\": \"%s_delta\"", index,
+                  names[kind][0]);
     json_write_member(out, names[kind][1], added);
     buffer_append_string(out, "}}\n\n");
 }
@@ -111,7 +115,8 @@ static void close_block(api_response *self, const response_row *row, size_t inde
 }
 
 static void stream_row(api_response *self, response_row *row, buffer *out) {
-    static const block_events events = {.open = open_block, .grow = grow_block, .close = close_block};
+    static const block_events events = {
+        .open = open_block, .grow = grow_block, .close = close_block};
     if (!row->begun) {
         begin_event("message_start", out);
         json_write_key(out, "message");

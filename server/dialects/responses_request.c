@@ -8,7 +8,8 @@ static lq_status add_texts(chat_body *body, const json *content, buffer *part) {
     for (size_t i = 0; json_is(content, JSON_ARRAY) && i < content->count; i++) {
         const json *each = &content->items[i];
         span text;
-        TRY(chat_body_need_string(body, each, json_get(each, "refusal") ? "refusal" : "text", "input", &text));
+        TRY(chat_body_need_string(body, each, json_get(each, "refusal") ? "refusal" : "text",
+                                  "input", &text));
         chat_body_add_text(body, part, text);
     }
     return LQ_OK;
@@ -31,7 +32,8 @@ static lq_status add_item(chat_body *body, const json *item) {
                       SPAN_ARGS(type));
     TRY(chat_body_need_string(body, item, "call_id", "input", &id));
     if (span_is(type, "function_call_output")) {
-        chat_body_add_message(body, SPAN("tool"), json_get(item, "output"), json_get(item, "call_id"));
+        chat_body_add_message(body, SPAN("tool"), json_get(item, "output"),
+                              json_get(item, "call_id"));
         return LQ_OK;
     }
     TRY(chat_body_need_string(body, item, "name", "input", &name));
@@ -67,9 +69,11 @@ static lq_status rewrite_settings(chat_body *body) {
     parameters *given = body->given;
     const json *text = NULL, *reasoning = NULL, *included = NULL;
     span truncation = {0};
-    TRY(parameters_take_object(given, "text", (const char *[]){"format", "verbosity", NULL}, &text));
+    TRY(parameters_take_object(given, "text", (const char *[]){"format", "verbosity", NULL},
+                               &text));
     TRY(parameters_take_object(given, "reasoning",
-                               (const char *[]){"effort", "summary", "generate_summary", NULL}, &reasoning));
+                               (const char *[]){"effort", "summary", "generate_summary", NULL},
+                               &reasoning));
     TRY(parameters_take_typed(given, "include", JSON_ARRAY, &included));
     TRY(parameters_take_string(given, "truncation", &truncation));
     for (size_t i = 0; included && i < included->count; i++)
@@ -79,7 +83,8 @@ static lq_status rewrite_settings(chat_body *body) {
     if (truncation.data && !span_is(truncation, "auto") && !span_is(truncation, "disabled"))
         return refuse(given->why, "truncation", "truncation must be auto or disabled");
     if (truncation.data)
-        json_write_member(&body->out, "overflow", span_is(truncation, "auto") ? SPAN("truncate") : SPAN("error"));
+        json_write_member(&body->out, "overflow",
+                          span_is(truncation, "auto") ? SPAN("truncate") : SPAN("error"));
     chat_body_put_format(body, json_get(text, "format"));
     chat_body_put(body, "verbosity", json_get(text, "verbosity"));
     chat_body_put(body, "reasoning_effort", json_get(reasoning, "effort"));
@@ -117,7 +122,8 @@ static lq_status keep_settings(api_request *request, const json *given, lq_error
     repeat_member(&out, given, "top_p", "null");
     repeat_member(&out, given, "text", "{\"format\": {\"type\": \"text\"}}");
     repeat_member(&out, given, "metadata", "{}");
-    request->repeated = (span){out.failed ? NULL : arena_string(&request->memory, buffer_span(&out)), out.size};
+    request->repeated =
+        (span){out.failed ? NULL : arena_string(&request->memory, buffer_span(&out)), out.size};
     buffer_free(&out);
     return request->repeated.data ? LQ_OK : fail_memory(error);
 }

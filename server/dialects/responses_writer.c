@@ -15,21 +15,26 @@ static const struct {
 static void write_item_id(const api_response *self, const char *key, block_kind kind, size_t index,
                           buffer *out) {
     json_write_key(out, key);
-    buffer_printf(out, "\"%s_%016" PRIx64 "%016" PRIx64 "\"", names[kind].id, self->id[0], self->id[1] + index);
+    buffer_printf(out, "\"%s_%016" PRIx64 "%016" PRIx64 "\"", names[kind].id, self->id[0],
+                  self->id[1] + index);
 }
 
 static void write_part(block_kind kind, span text, buffer *out) {
     buffer_printf(out, "{\"type\": \"%s\"", names[kind].part);
     json_write_member(out, "text", text);
-    buffer_append_string(out, kind == BLOCK_TEXT ? ", \"annotations\": [], \"logprobs\": []}" : "}");
+    buffer_append_string(out,
+                         kind == BLOCK_TEXT ? ", \"annotations\": [], \"logprobs\": []}" : "}");
 }
 
-static void write_item(const api_response *self, const response_row *row, size_t index, buffer *out) {
+static void write_item(const api_response *self, const response_row *row, size_t index,
+                       buffer *out) {
     const answer_block *each = &row->blocks.items[index];
     bool is_cut = row->result->finish == LQ_FINISH_LENGTH && index + 1 == row->blocks.count &&
                   each->kind != BLOCK_CALL;
     buffer_printf(out, "{\"type\": \"%s\", \"status\": \"%s\"", names[each->kind].item,
-                  !each->closed ? "in_progress" : is_cut ? "incomplete" : "completed");
+                  !each->closed ? "in_progress"
+                  : is_cut      ? "incomplete"
+                                : "completed");
     write_item_id(self, "id", each->kind, index, out);
     if (each->kind == BLOCK_CALL) {
         const lq_tool_call *call = &row->result->tool_calls[each->begin];
@@ -37,7 +42,8 @@ static void write_item(const api_response *self, const response_row *row, size_t
         json_write_member(out, "name", call->name);
         json_write_member(out, "arguments", each->closed ? call->arguments : SPAN(""));
     } else {
-        buffer_append_string(out, each->kind == BLOCK_TEXT ? ", \"role\": \"assistant\"" : ", \"summary\": []");
+        buffer_append_string(out, each->kind == BLOCK_TEXT ? ", \"role\": \"assistant\""
+                                                           : ", \"summary\": []");
         buffer_append_string(out, ", \"content\": [");
         if (each->closed) write_part(each->kind, block_text(row, each), out);
         buffer_append_byte(out, ']');
@@ -45,7 +51,8 @@ static void write_item(const api_response *self, const response_row *row, size_t
     buffer_append_byte(out, '}');
 }
 
-static void write_response(const api_response *self, const response_row *row, bool ended, buffer *out) {
+static void write_response(const api_response *self, const response_row *row, bool ended,
+                           buffer *out) {
     const lq_result *result = row->result;
     bool is_cut = ended && result->finish != LQ_FINISH_STOP;
     buffer_append(out, self->request->repeated);
@@ -54,7 +61,9 @@ static void write_response(const api_response *self, const response_row *row, bo
                   "\"created_at\": %" PRId64 ", \"status\": \"%s\", \"error\": null, "
                   "\"incomplete_details\": %s, \"store\": false",
                   self->id[0], self->id[1], self->created,
-                  !ended ? "in_progress" : is_cut ? "incomplete" : "completed",
+                  !ended   ? "in_progress"
+                  : is_cut ? "incomplete"
+                           : "completed",
                   is_cut ? "{\"reason\": \"max_output_tokens\"}" : "null");
     response_write_origin(self, out);
     buffer_append_string(out, ", \"output\": [");
@@ -64,12 +73,13 @@ static void write_response(const api_response *self, const response_row *row, bo
     }
     buffer_append_byte(out, ']');
     if (ended)
-        buffer_printf(out,
-                      ", \"usage\": {\"input_tokens\": %zu, \"output_tokens\": %zu, \"total_tokens\": %zu, "
-                      "\"input_tokens_details\": {\"cached_tokens\": 0, \"cache_write_tokens\": 0}, "
-                      "\"output_tokens_details\": {\"reasoning_tokens\": %zu}}",
-                      result->input_tokens, result->id_count, result->input_tokens + result->id_count,
-                      result->reasoning_tokens);
+        buffer_printf(
+            out,
+            ", \"usage\": {\"input_tokens\": %zu, \"output_tokens\": %zu, \"total_tokens\": %zu, "
+            "\"input_tokens_details\": {\"cached_tokens\": 0, \"cache_write_tokens\": 0}, "
+            "\"output_tokens_details\": {\"reasoning_tokens\": %zu}}",
+            result->input_tokens, result->id_count, result->input_tokens + result->id_count,
+            result->reasoning_tokens);
     buffer_append_byte(out, '}');
 }
 
@@ -81,16 +91,16 @@ static void write_row(api_response *self, response_row *row, buffer *out) {
 /* ---- Events ---- */
 
 static void begin_event(api_response *self, const char *subject, const char *verb, buffer *out) {
-    buffer_printf(out, "event: %s%s\ndata: {\"type\": \"%s%s\", \"sequence_number\": %zu", subject, verb,
-                  subject, verb, self->events++);
+    buffer_printf(out, "event: %s%s\ndata: {\"type\": \"%s%s\", \"sequence_number\": %zu", subject,
+                  verb, subject, verb, self->events++);
 }
 
 static void end_event(buffer *out) {
     buffer_append_string(out, "}\n\n");
 }
 
-static void stream_response(api_response *self, const response_row *row, const char *verb, bool ended,
-                            buffer *out) {
+static void stream_response(api_response *self, const response_row *row, const char *verb,
+                            bool ended, buffer *out) {
     begin_event(self, "response.", verb, out);
     json_write_key(out, "response");
     write_response(self, row, ended, out);
@@ -107,7 +117,8 @@ static void stream_item(api_response *self, const response_row *row, size_t inde
 
 static void write_place(const api_response *self, block_kind kind, size_t index, buffer *out) {
     write_item_id(self, "item_id", kind, index, out);
-    buffer_printf(out, ", \"output_index\": %zu%s", index, kind == BLOCK_CALL ? "" : ", \"content_index\": 0");
+    buffer_printf(out, ", \"output_index\": %zu%s", index,
+                  kind == BLOCK_CALL ? "" : ", \"content_index\": 0");
 }
 
 static void stream_part(api_response *self, const response_row *row, size_t index, const char *verb,
@@ -121,13 +132,18 @@ static void stream_part(api_response *self, const response_row *row, size_t inde
     end_event(out);
 }
 
-static void stream_text(api_response *self, const response_row *row, size_t index, span text, buffer *out) {
+static void stream_text(api_response *self, const response_row *row, size_t index, span text,
+                        buffer *out) {
     const answer_block *each = &row->blocks.items[index];
     char subject[64];
     snprintf(subject, sizeof subject, "response.%s.", names[each->kind].events);
     begin_event(self, subject, each->closed ? "done" : "delta", out);
     write_place(self, each->kind, index, out);
-    json_write_member(out, !each->closed ? "delta" : each->kind == BLOCK_CALL ? "arguments" : "text", text);
+    json_write_member(out,
+                      !each->closed              ? "delta"
+                      : each->kind == BLOCK_CALL ? "arguments"
+                                                 : "text",
+                      text);
     if (each->kind == BLOCK_TEXT) buffer_append_string(out, ", \"logprobs\": []");
     if (each->kind == BLOCK_CALL && each->closed)
         json_write_member(out, "name", row->result->tool_calls[each->begin].name);
@@ -146,7 +162,8 @@ static void close_block(api_response *self, const response_row *row, size_t inde
 }
 
 static void stream_row(api_response *self, response_row *row, buffer *out) {
-    static const block_events events = {.open = open_block, .grow = stream_text, .close = close_block};
+    static const block_events events = {
+        .open = open_block, .grow = stream_text, .close = close_block};
     lq_finish finish = row->result->finish;
     if (!row->begun) {
         stream_response(self, row, "created", false, out);
@@ -155,7 +172,8 @@ static void stream_row(api_response *self, response_row *row, buffer *out) {
     row->begun = true;
     blocks_update(self, row, &events, out);
     if (finish != LQ_FINISH_NONE)
-        stream_response(self, row, finish == LQ_FINISH_STOP ? "completed" : "incomplete", true, out);
+        stream_response(self, row, finish == LQ_FINISH_STOP ? "completed" : "incomplete", true,
+                        out);
 }
 
 static void stream_problem(api_response *self, const problem *why, buffer *out) {

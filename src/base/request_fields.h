@@ -12,7 +12,7 @@ typedef enum field_type {
     FIELD_FLOAT,
     FIELD_CHOICE, /* an enum */
     FIELD_STRING,
-    FIELD_TEXTS, /* a pointer to lq_text, with a count */
+    FIELD_TEXTS,  /* a pointer to lq_text, with a count */
     FIELD_IDS,    /* a pointer to int32_t, with a count */
     FIELD_BIASES, /* a pointer to lq_logit_bias, with a count */
     FIELD_TEXT

@@ -71,7 +71,8 @@ static lq_status set_string(field_rule rule, const json *value, lq_request *requ
     return LQ_OK;
 }
 
-static lq_status read_bias(field_rule rule, const json *member, lq_logit_bias *read, lq_error *error) {
+static lq_status read_bias(field_rule rule, const json *member, lq_logit_bias *read,
+                           lq_error *error) {
     int64_t id = 0;
     if (!parse_integer(member->key, &id) || id < 0 || id > INT32_MAX)
         return fail(error, LQ_ERROR_INPUT, "%s: '%.*s' is not a token id", rule.name,
@@ -114,7 +115,9 @@ static lq_status set_list(field_rule rule, const json *value, bool appends, lq_r
     if (!added_count) return LQ_OK;
     if (biases) TRY(expect(rule, value, JSON_OBJECT, error));
     char *earlier = NULL;
-    size_t kept = 0, size = biases ? sizeof(lq_logit_bias) : field->type == FIELD_IDS ? sizeof(int32_t) : sizeof(span);
+    size_t kept = 0, size = biases                     ? sizeof(lq_logit_bias)
+                            : field->type == FIELD_IDS ? sizeof(int32_t)
+                                                       : sizeof(span);
     memcpy(&earlier, (char *)request + field->offset, sizeof earlier);
     if (appends) memcpy(&kept, (char *)request + field->count_offset, sizeof kept);
     size_t count = kept + added_count;

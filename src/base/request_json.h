@@ -14,7 +14,8 @@ typedef struct field_rule {
     double min, max;  /* of a number */
 } field_rule;
 
-/* A list takes one item or an array, and biases an object from id to bias. An empty one leaves it as it is. */
+/* A list takes one item or an array, and biases an object from id to bias. An empty one leaves it
+ * as it is. */
 lq_status request_field_set(field_rule rule, const json *value, lq_request *request, arena *memory,
                             lq_error *error);
 /* The same, but a list keeps its earlier items, which these calls must have put there. It may grow

@@ -54,8 +54,9 @@ void compile_cache_put(compile_cache *self, span key, const cached *value) {
     size_t bytes = key.size + value->bytes;
     char *copy = bytes <= CACHE_BYTES ? malloc(key.size + 1) : NULL;
     if (!copy) return;
-    cache_entry added = {
-        .key = {memcpy(copy, key.data, key.size), key.size}, .hash = span_hash(key), .value = value};
+    cache_entry added = {.key = {memcpy(copy, key.data, key.size), key.size},
+                         .hash = span_hash(key),
+                         .value = value};
     if (!atomic_exchange(&self->in_use, true)) {
         if (find(self, added) == self->count) {
             while (self->count == CACHE_ENTRIES || self->bytes + bytes > CACHE_BYTES)

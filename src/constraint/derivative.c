@@ -20,7 +20,8 @@ static void push_edge(expr_table *table, unsigned low, unsigned high, expr targe
 
 static edge edge_on_stack(const expr_table *table, size_t place) {
     uint64_t item = table->stack.items[place];
-    return (edge){.target = (expr)item, .low = (uint8_t)(item >> 40), .high = (uint8_t)(item >> 32)};
+    return (edge){
+        .target = (expr)item, .low = (uint8_t)(item >> 40), .high = (uint8_t)(item >> 32)};
 }
 
 static int ascending(const void *a, const void *b) {

@@ -169,7 +169,8 @@ static lq_status check_rules(parser *self, expr *root, lq_error *error) {
     for (size_t i = 0; i < self->rules.count; i++) {
         const named_rule *each = &self->rules.items[i];
         in->at = each->place;
-        if (!each->defined) cursor_fail(in, "the rule '%.*s' is not defined", SPAN_ARGS(each->name));
+        if (!each->defined)
+            cursor_fail(in, "the rule '%.*s' is not defined", SPAN_ARGS(each->name));
     }
     TRY(cursor_status(in));
     size_t place = map_get(&self->places, SPAN("root"));

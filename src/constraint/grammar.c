@@ -43,7 +43,8 @@ static lq_status read_choices(expr_table *table, const json *choices, expr *root
 static lq_status read_source(expr_table *table, lq_constraint_kind kind, span source, arena *memory,
                              expr *root, lq_error *error) {
     if (source.size > LONGEST_CONSTRAINT)
-        return fail(error, LQ_ERROR_INPUT, "it is past the limit of %d MiB", LONGEST_CONSTRAINT >> 20);
+        return fail(error, LQ_ERROR_INPUT, "it is past the limit of %d MiB",
+                    LONGEST_CONSTRAINT >> 20);
     TRY(utf8_check(source, LQ_ERROR_INPUT, error));
     if (kind == LQ_CONSTRAINT_REGEX)
         return regex_compile(table, source, (regex_options){.how = SPELL_UTF8}, root, error);
@@ -65,7 +66,8 @@ lq_status grammar_compile(lq_constraint_kind kind, span source, grammar **compil
     arena memory = {0};
     expr root = EXPR_NOTHING;
     lq_status status = grammar_begin(NULL, compiled, error);
-    if (status == LQ_OK) status = read_source(&(*compiled)->table, kind, source, &memory, &root, error);
+    if (status == LQ_OK)
+        status = read_source(&(*compiled)->table, kind, source, &memory, &root, error);
     if (status == LQ_OK) status = grammar_finish(*compiled, root, error);
     arena_free(&memory);
     if (status == LQ_OK) return LQ_OK;

@@ -24,7 +24,8 @@ lq_status grammar_begin(const grammar *base, grammar **begun, lq_error *error);
 lq_status grammar_finish(grammar *self, expr root, lq_error *error);
 
 /* A fault in the source is LQ_ERROR_INPUT, with a message that begins with its kind. */
-lq_status grammar_compile(lq_constraint_kind kind, span source, grammar **compiled, lq_error *error);
+lq_status grammar_compile(lq_constraint_kind kind, span source, grammar **compiled,
+                          lq_error *error);
 
 static inline void grammar_release(const grammar *self) {
     cached_release(self ? &self->shared : NULL);

@@ -50,7 +50,8 @@ static uint32_t make_row(matcher *self, expr state) {
     *entries++ = (uint32_t)count;
     memset(entries, 0, count * sizeof *entries);
     for (const edge *each = edges; each->target; each++)
-        for (size_t byte = each->low; byte <= each->high; byte++) entries[byte - low] = each->target;
+        for (size_t byte = each->low; byte <= each->high; byte++)
+            entries[byte - low] = each->target;
     self->rows.count += ROW_HEADER + count;
     return notes->row = (uint32_t)row;
 }
@@ -61,7 +62,8 @@ static inline uint32_t row_of(matcher *self, expr state) {
 }
 
 /* Allows the tokens below `parent`, but for plain ones of fewer than `reach` characters. */
-static void walk(matcher *self, const trie_node *parent, expr state, uint8_t reach, uint32_t *mask) {
+static void walk(matcher *self, const trie_node *parent, expr state, uint8_t reach,
+                 uint32_t *mask) {
     const trie_node *nodes = self->tokens->nodes.items;
     for (;;) {
         uint32_t row = row_of(self, state);
@@ -95,7 +97,8 @@ static bool reset_rows(matcher *self) {
 
 static void fill_mask(matcher *self, expr state, uint32_t *mask) {
     const token_trie *tokens = self->tokens;
-    const trie_node *plain = &tokens->nodes.items[PLAIN_ROOT], *other = &tokens->nodes.items[OTHER_ROOT];
+    const trie_node *plain = &tokens->nodes.items[PLAIN_ROOT],
+                    *other = &tokens->nodes.items[OTHER_ROOT];
     plain_run run = plain_run_from(self, state);
     if (run.length)
         memcpy(mask, tokens->slices + run.length * tokens->words, tokens->words * sizeof *mask);
@@ -129,7 +132,8 @@ static const trie_node *child_of(const token_trie *tokens, const trie_node *pare
 
 int32_t matcher_forced_token(matcher *self, expr state, bool *only) {
     const token_trie *tokens = self->tokens;
-    const trie_node *places[] = {&tokens->nodes.items[PLAIN_ROOT], &tokens->nodes.items[OTHER_ROOT]};
+    const trie_node *places[] = {&tokens->nodes.items[PLAIN_ROOT],
+                                 &tokens->nodes.items[OTHER_ROOT]};
     int32_t longest = -1;
     size_t found = 0;
     self->table.work_left = MOST_WORK;

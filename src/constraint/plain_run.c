@@ -107,7 +107,8 @@ plain_run plain_run_from(matcher *self, expr state) {
         if (is_open(self, state, 0)) return endless;
         state_notes notes = with_successor(self, state);
         if (notes.successor == state && state) return endless;
-        if (!notes.successor) return (plain_run){.length = length, .exact = !(notes.known & TAKES_SOME)};
+        if (!notes.successor)
+            return (plain_run){.length = length, .exact = !(notes.known & TAKES_SOME)};
         state = notes.successor;
     }
     return (plain_run){.length = LONGEST_SLICE};

@@ -40,7 +40,8 @@ static part plain(expr x) {
 static const part *keep(parser *self, part made) {
     static const part nothing = {.kind = PART_PLAIN};
     expr_table *table = self->reader.in.table;
-    const part *kept = expr_spend(table, 8) ? arena_copy(&self->memory, &made, 1, sizeof made) : NULL;
+    const part *kept =
+        expr_spend(table, 8) ? arena_copy(&self->memory, &made, 1, sizeof made) : NULL;
     if (!kept) expr_fail(table, FAILURE_MEMORY);
     return kept ? kept : &nothing;
 }

@@ -11,8 +11,8 @@ static void add_all(expr_table *table, code_set *set, const code_range *ranges, 
 static void add_property(regex_reader *self, code_set *set) {
     static const struct {
         const char *name, *category;
-    } aliases[] = {{"Letter", "L"}, {"Number", "N"}, {"Mark", "M"}, {"Punctuation", "P"},
-                   {"Symbol", "S"}, {"digit", "Nd"}};
+    } aliases[] = {{"Letter", "L"},      {"Number", "N"}, {"Mark", "M"},
+                   {"Punctuation", "P"}, {"Symbol", "S"}, {"digit", "Nd"}};
     cursor *in = &self->in;
     bool braced = cursor_take(in, "{");
     size_t start = in->at;

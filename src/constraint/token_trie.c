@@ -47,7 +47,8 @@ static const entry *end_of_branch(const entry *first, const entry *end, size_t d
 }
 
 /* Fills in a node from the tokens that begin with its `depth` bytes. */
-static bool grow(token_trie *self, size_t place, const entry *first, const entry *end, size_t depth) {
+static bool grow(token_trie *self, size_t place, const entry *first, const entry *end,
+                 size_t depth) {
     trie_node made = {.token = (uint32_t)self->vocabulary, .children = (uint32_t)self->nodes.count};
     if (depth) made.byte = (uint8_t)first->bytes.data[depth - 1];
     for (; first < end && first->bytes.size == depth; first++) {
@@ -75,11 +76,13 @@ static bool arrange(token_trie *self, const lq_tokenizer *tokenizer, entry *entr
     size_t count = 0, plain = 0;
     for (int32_t id = 0; (size_t)id < self->vocabulary; id++) {
         span bytes = token_trie_bytes(self, id);
-        if (!bytes.size || bytes.size > LONGEST_TOKEN || tokenizer_is_special(tokenizer, id)) continue;
+        if (!bytes.size || bytes.size > LONGEST_TOKEN || tokenizer_is_special(tokenizer, id))
+            continue;
         uint8_t reach = plain_length(bytes);
         entries[count++] = (entry){.bytes = bytes, .id = (uint32_t)id, .reach = reach};
         plain += reach != 0;
-        if (reach) mask_put(self->slices + min_size(reach, LONGEST_SLICE + 1) * self->words, id, true);
+        if (reach)
+            mask_put(self->slices + min_size(reach, LONGEST_SLICE + 1) * self->words, id, true);
     }
     for (size_t i = self->words; i < (LONGEST_SLICE + 2) * self->words; i++)
         self->slices[i] |= self->slices[i - self->words];

@@ -1,8 +1,8 @@
 /* A tokenizer's tokens as bytes, laid out for finding all that a grammar allows. Immutable.
  *
  * Most tokens are plain: whole characters that a JSON string holds without an escape. Most of the
- * time a grammar allows all of those up to some length, so they have ready-made masks, and a trie of
- * their own that need not be walked. Special tokens are in neither trie. */
+ * time a grammar allows all of those up to some length, so they have ready-made masks, and a trie
+ * of their own that need not be walked. Special tokens are in neither trie. */
 #pragma once
 
 #include "base/array.h"

@@ -19,9 +19,9 @@ static expr compile(builder *self, span source) {
     regex_options options = {.how = SPELL_UTF8, .dot_all = true};
     if (!source.size) return EXPR_EMPTY;
     if (self->status == LQ_OK)
-        self->status =
-            in_context(self->error, regex_compile(self->table, source, options, &compiled, self->error),
-                       "the delimiter '%.*s'", SPAN_ARGS(source));
+        self->status = in_context(
+            self->error, regex_compile(self->table, source, options, &compiled, self->error),
+            "the delimiter '%.*s'", SPAN_ARGS(source));
     return expr_prune(self->table, compiled);
 }
 
@@ -51,7 +51,8 @@ static void use_quotes(builder *self) {
     notation *bare = &self->bare;
     *bare = self->plain;
     bare->key_spelling = bare->string_spelling = SPELL_UTF8;
-    bare->key_text = piece(self, "[^\\s\\x00\"<{}\\[\\],:](?:[^\\x00\"<{}\\[\\],:]*[^\\s\\x00\"<{}\\[\\],:])?");
+    bare->key_text =
+        piece(self, "[^\\s\\x00\"<{}\\[\\],:](?:[^\\x00\"<{}\\[\\],:]*[^\\s\\x00\"<{}\\[\\],:])?");
     bare->quote = piece(self, self->syntax->quote);
     bare->string_text = expr_without(self->table, bare->quote);
     bare->key_open = bare->padding = EXPR_EMPTY;
@@ -77,7 +78,8 @@ static expr write_arguments(builder *self, const tool *called) {
     if (!called->strict && !self->plan->needs_call) schema = &anything;
     expr arguments = EXPR_NOTHING;
     if (self->status != LQ_OK) return arguments;
-    lq_status status = schema_compile(self->table, schema, &self->arguments, &arguments, self->error);
+    lq_status status =
+        schema_compile(self->table, schema, &self->arguments, &arguments, self->error);
     expr_settle(self->table);
     if (status == LQ_OK) status = expr_status(self->table, self->error);
     if (status == LQ_OK && expr_is_void(self->table, arguments))
@@ -94,10 +96,10 @@ static expr write_calls(builder *self) {
     choose_notation(self);
     expr after_name = piece(self, syntax->after_name), any = EXPR_NOTHING;
     for (const tool *each = tools.items; each < tools.items + tools.count; each++)
-        any = expr_either(
-            table,
-            EXPR_SEQUENCE(table, expr_literal(table, each->name), after_name, write_arguments(self, each)),
-            any);
+        any = expr_either(table,
+                          EXPR_SEQUENCE(table, expr_literal(table, each->name), after_name,
+                                        write_arguments(self, each)),
+                          any);
     expr call = EXPR_SEQUENCE(table, piece(self, syntax->before_name), any,
                               piece(self, syntax->after_arguments));
     uint32_t more = syntax->separator && !self->plan->single_call ? UNBOUNDED : 0;
@@ -122,7 +124,8 @@ static expr write_body(builder *self, answer_stage stage) {
     }
     if (calls) calls = expr_concat(table, piece(self, self->syntax->lead), calls);
     if (plan->needs_call) return calls;
-    const reply_field *content = stage == ANSWER_CONTENT ? NULL : format_field(plan->format, ROLE_CONTENT);
+    const reply_field *content =
+        stage == ANSWER_CONTENT ? NULL : format_field(plan->format, ROLE_CONTENT);
     expr opener = content ? compile(self, content->open.source) : EXPR_EMPTY;
     return expr_either(table, expr_concat(table, opener, plan->constraint->root),
                        stage == ANSWER_CONTENT ? EXPR_NOTHING : calls);
@@ -134,12 +137,15 @@ static expr write_reasoning(builder *self, answer_stage stage) {
     expr rest = expr_concat(self->table, text_without(self, field->close.source),
                             compile(self, field->close.source));
     if (stage == ANSWER_REASONING) return rest;
-    return expr_optional(self->table, expr_concat(self->table, compile(self, field->open.source), rest));
+    return expr_optional(self->table,
+                         expr_concat(self->table, compile(self, field->open.source), rest));
 }
 
-lq_status answer_grammar(const reply_plan *plan, answer_stage stage, grammar **made, lq_error *error) {
+lq_status answer_grammar(const reply_plan *plan, answer_stage stage, grammar **made,
+                         lq_error *error) {
     TRY(grammar_begin(plan->constraint, made, error));
-    builder self = {.plan = plan, .syntax = plan->format->syntax, .table = &(*made)->table, .error = error};
+    builder self = {
+        .plan = plan, .syntax = plan->format->syntax, .table = &(*made)->table, .error = error};
     expr reasoning = write_reasoning(&self, stage), body = write_body(&self, stage);
     TRY(self.status);
     return in_context(error, grammar_finish(*made, expr_concat(self.table, reasoning, body), error),

@@ -70,7 +70,8 @@ static lq_status compile_pattern(reader *self, span python, const pattern **comp
 
 static int longest_first(const void *a, const void *b) {
     const span *left = a, *right = b;
-    return left->size != right->size ? (left->size > right->size ? -1 : 1) : span_compare(*left, *right);
+    return left->size != right->size ? (left->size > right->size ? -1 : 1)
+                                     : span_compare(*left, *right);
 }
 
 static lq_status read_literals(reader *self, const json *given, span *source) {
@@ -84,8 +85,9 @@ static lq_status read_literals(reader *self, const json *given, span *source) {
         if (valid) texts[i] = each->string;
     }
     if (!valid)
-        return fail(self->error, LQ_ERROR_FORMAT, "%s must be from 1 to %d texts, none of them empty",
-                    given->key.data, MOST_LITERALS);
+        return fail(self->error, LQ_ERROR_FORMAT,
+                    "%s must be from 1 to %d texts, none of them empty", given->key.data,
+                    MOST_LITERALS);
     qsort(texts, count, sizeof *texts, longest_first);
     buffer any = {0};
     for (size_t i = 0; i < count; i++) {
@@ -103,7 +105,8 @@ static lq_status read_delimiter(reader *self, const json *object, const char *li
         return fail(self->error, LQ_ERROR_FORMAT, "%s can't go with %s", literal_key, pattern_key);
     if (literals) TRY(read_literals(self, literals, &read->source));
     if (!read->source.data) return LQ_OK;
-    return in_context(self->error, compile_pattern(self, read->source, &read->regex), "%s", pattern_key);
+    return in_context(self->error, compile_pattern(self, read->source, &read->regex), "%s",
+                      pattern_key);
 }
 
 static void note_spelling(reader *self, span source) {
@@ -129,18 +132,21 @@ static lq_status read_quotes(reader *self, const json *pairs, value_reader *read
         }
     }
     read->quotes = pairs;
-    return valid ? LQ_OK : fail(self->error, LQ_ERROR_FORMAT, "string_delims must list pairs of texts");
+    return valid ? LQ_OK
+                 : fail(self->error, LQ_ERROR_FORMAT, "string_delims must list pairs of texts");
 }
 
 static lq_status read_value_reader(reader *self, const json *object, const char *name_key,
                                    const char *arguments_key, value_reader *read) {
     static const char *const names[] = {
-        [VALUE_TEXT] = "text", [VALUE_INTEGER] = "int",     [VALUE_REAL] = "float",    [VALUE_BOOLEAN] = "bool",
-        [VALUE_JSON] = "json", [VALUE_TAGS] = "xml-inline", [VALUE_LINES] = "kv-lines"};
+        [VALUE_TEXT] = "text",     [VALUE_INTEGER] = "int", [VALUE_REAL] = "float",
+        [VALUE_BOOLEAN] = "bool",  [VALUE_JSON] = "json",   [VALUE_TAGS] = "xml-inline",
+        [VALUE_LINES] = "kv-lines"};
     lq_error *error = self->error;
     const json *given = json_get(object, arguments_key), *inner = json_get(given, "value_parser");
     span name = SPAN("text"), tags = {0};
-    *read = (value_reader){.strips = true, .line_separator = SPAN("\n"), .key_separator = SPAN(":")};
+    *read =
+        (value_reader){.strips = true, .line_separator = SPAN("\n"), .key_separator = SPAN(":")};
     TRY(json_read_string(object, name_key, &name, error));
     while (read->kind < COUNT_OF(names) && !span_is(name, names[read->kind])) read->kind++;
     if (read->kind == COUNT_OF(names))
@@ -167,15 +173,15 @@ static lq_status read_value_reader(reader *self, const json *object, const char 
 
 static field_role role_of(span name) {
     if (span_is(name, "tool_calls")) return ROLE_CALLS;
-    bool reasons =
-        span_is(name, "thinking") || span_is(name, "reasoning") || span_is(name, "reasoning_content");
+    bool reasons = span_is(name, "thinking") || span_is(name, "reasoning") ||
+                   span_is(name, "reasoning_content");
     return reasons ? ROLE_REASONING : ROLE_CONTENT;
 }
 
 static lq_status read_field(reader *self, const json *given, reply_field *read) {
-    static const char *const keys[] = {"open",     "open_pattern", "close",          "close_pattern",
-                                       "content",  "content_args", "repeats",        "join",
-                                       "optional", "transform",    "transform_each", NULL};
+    static const char *const keys[] = {
+        "open",    "open_pattern", "close",    "close_pattern", "content",        "content_args",
+        "repeats", "join",         "optional", "transform",     "transform_each", NULL};
     lq_error *error = self->error;
     TRY(json_expect(given, JSON_OBJECT, "it", error));
     TRY(check_keys(given, keys, error));
@@ -196,8 +202,8 @@ static lq_status read_field(reader *self, const json *given, reply_field *read) 
 }
 
 static lq_status read_format(reader *self, span description) {
-    static const char *const keys[] = {"version",      "defaults",             "fields",
-                                       "start_anchor", "start_anchor_pattern", NULL};
+    static const char *const keys[] = {
+        "version", "defaults", "fields", "start_anchor", "start_anchor_pattern", NULL};
     reply_format *format = self->format;
     lq_error *error = self->error;
     const json *root = NULL;

@@ -58,7 +58,7 @@ static const known_format call_formats[] = {
                         "close_pattern": "<\\|call\\|>(?:<\\|start\\|>assistant)?", "content": "json",) NAMED_CALL "}",
      .syntax = {.lead = "<\\|channel\\|>commentary", .trigger = " to=functions\\.",
                 .before_name = " to=functions\\.",
-                .after_name = "(?:<\\|channel\\|>commentary)? ?(?:<\\|constrain\\|>)?json<\\|message\\|>"}},
+                .after_name = "(?:<\\|channel\\|>commentary)?(?: | ?<\\|constrain\\|>)json<\\|message\\|>"}},
     {.signs = {"<|tool_call>call:"}, // Gemma 4
      .fields = JSON(
          "tool_calls": {"open_pattern": "<\\|tool_call>call:(?P<name>[^\\s{<]+)", "close": "<tool_call|>",
@@ -121,22 +121,27 @@ static const char anchors[] = JSON(
 // clang-format on
 
 static const known_format *find(const known_format *formats, size_t count, span chat_template) {
-    for (const known_format *each = formats; each < formats + count; each++) {
-        bool fits = true;
-        for (size_t i = 0; fits && i < COUNT_OF(each->signs) && each->signs[i]; i++)
-            fits = span_find(chat_template, span_from(each->signs[i])) != NOT_FOUND;
-        if (fits) return each;
-    }
-    return NULL;
+                        for (const known_format *each = formats; each < formats + count; each++) {
+                            bool fits = true;
+                            for (size_t i = 0; fits && i < COUNT_OF(each->signs) && each->signs[i];
+                                 i++)
+                                fits = span_find(chat_template, span_from(each->signs[i])) !=
+                                       NOT_FOUND;
+                            if (fits) return each;
+                        }
+                        return NULL;
 }
 
 void format_recognize(span chat_template, buffer *description, const call_syntax **syntax) {
-    const known_format *reasoning = find(reasoning_formats, COUNT_OF(reasoning_formats), chat_template);
-    const known_format *calls = find(call_formats, COUNT_OF(call_formats), chat_template);
-    *syntax = calls ? &calls->syntax : NULL;
-    buffer_printf(description, "{%s, \"fields\": {", anchors);
-    if (reasoning) buffer_printf(description, "%s, ", reasoning->fields);
-    if (calls) buffer_printf(description, "%s, ", calls->fields);
-    buffer_printf(description, "\"text\": {\"content_args\": {\"strip\": %s}}}}",
-                  reasoning || calls ? "true" : "false");
+                        const known_format *reasoning =
+                            find(reasoning_formats, COUNT_OF(reasoning_formats), chat_template);
+                        const known_format *calls =
+                            find(call_formats, COUNT_OF(call_formats), chat_template);
+                        *syntax = calls ? &calls->syntax : NULL;
+                        buffer_printf(description, "{%s, \"fields\": {", anchors);
+                        if (reasoning) buffer_printf(description, "%s, ", reasoning->fields);
+                        if (calls) buffer_printf(description, "%s, ", calls->fields);
+                        buffer_printf(description,
+                                      "\"text\": {\"content_args\": {\"strip\": %s}}}}",
+                                      reasoning || calls ? "true" : "false");
 }

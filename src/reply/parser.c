@@ -36,7 +36,8 @@ static void add_text(reply_parser *self, const reply_field *field, size_t begin,
 /* Reads up to `end` as the text of the field that is open. A call's waits until it is whole. */
 static void read_text(reply_parser *self, size_t end) {
     const reply_field *field = self->field ? self->field : self->plan->format->implicit;
-    if (field && field->role != ROLE_CALLS && end > self->read) add_text(self, field, self->read, end);
+    if (field && field->role != ROLE_CALLS && end > self->read)
+        add_text(self, field, self->read, end);
     self->read = end;
 }
 
@@ -110,8 +111,8 @@ typedef struct match {
     bool pending;             /* more text may change that */
 } match;
 
-static lq_status try_delimiter(reply_parser *self, const delimiter *sought, const reply_field *opens,
-                               size_t start, horizon view, match *best) {
+static lq_status try_delimiter(reply_parser *self, const delimiter *sought,
+                               const reply_field *opens, size_t start, horizon view, match *best) {
     if (!sought->regex) return LQ_OK;
     expr_table *table = &self->table;
     span text = text_for_delimiter(self, start);
@@ -149,7 +150,8 @@ static lq_status find_delimiter(reply_parser *self, size_t start, horizon view, 
         return LQ_OK;
     for (size_t i = 0; !self->field && i < format->field_count; i++)
         if (format->fields[i].role != ROLE_CALLS || self->plan->tools.count)
-            TRY(try_delimiter(self, &format->fields[i].open, &format->fields[i], start, view, best));
+            TRY(try_delimiter(self, &format->fields[i].open, &format->fields[i], start, view,
+                              best));
     if (open) TRY(try_delimiter(self, &open->close, NULL, start, view, best));
     if (best->end != NOT_FOUND && self->field && self->field->role == ROLE_CALLS &&
         value_ends_in_string(&self->field->reader,
@@ -173,7 +175,8 @@ static void open_field(reply_parser *self, const reply_field *field, size_t star
 
 static lq_status parse(reply_parser *self, horizon view) {
     span text = buffer_span(&self->input);
-    size_t at = self->read, end = text.size - (view == HORIZON_END ? 0 : utf8_unfinished_tail(text));
+    size_t at = self->read,
+           end = text.size - (view == HORIZON_END ? 0 : utf8_unfinished_tail(text));
     while (at < end && !reply_parser_is_full(self)) {
         match found;
         TRY(find_delimiter(self, at, view, &found));

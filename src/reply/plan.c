@@ -20,17 +20,21 @@ static lq_status choose_tools(planner *self, const json *offered) {
     reply_plan *plan = self->plan;
     const lq_chat *chat = &self->chat;
     if (chat->tool_choice > LQ_TOOL_CHOICE_REQUIRED)
-        return fail(self->error, LQ_ERROR_ARGUMENT, "unknown tool_choice %d", (int)chat->tool_choice);
+        return fail(self->error, LQ_ERROR_ARGUMENT, "unknown tool_choice %d",
+                    (int)chat->tool_choice);
     if (chat->tool_choice == LQ_TOOL_CHOICE_NONE && !chat->tool_name) return LQ_OK;
     TRY(tools_read(&plan->memory, offered, &plan->tools, self->error));
     plan->needs_call = chat->tool_name || chat->tool_choice == LQ_TOOL_CHOICE_REQUIRED;
     plan->single_call = chat->tool_name || !chat->parallel_tool_calls;
     if (insists(self) && offered->type == JSON_ARRAY && plan->tools.count < offered->count)
-        return fail(self->error, LQ_ERROR_INPUT, "each of the tools must be a function with a name");
+        return fail(self->error, LQ_ERROR_INPUT,
+                    "each of the tools must be a function with a name");
     if (plan->needs_call && !plan->tools.count)
-        return fail(self->error, LQ_ERROR_INPUT, "`tool_choice` asks for a call, and there are no tools");
+        return fail(self->error, LQ_ERROR_INPUT,
+                    "`tool_choice` asks for a call, and there are no tools");
     if (!chat->tool_name) return LQ_OK;
-    plan->tools = (tool_list){.items = tools_find(plan->tools, span_from(chat->tool_name)), .count = 1};
+    plan->tools =
+        (tool_list){.items = tools_find(plan->tools, span_from(chat->tool_name)), .count = 1};
     if (plan->tools.items) return LQ_OK;
     return fail(self->error, LQ_ERROR_INPUT, "`tool_choice` names '%s', which is none of the tools",
                 chat->tool_name);
@@ -70,7 +74,8 @@ static lq_status choose_format(planner *self, bool has_tools) {
     if (status == LQ_ERROR_FORMAT && !insists(self) && !plan->constraint)
         status = find_format(self, chosen->source, NULL);
     if (status == LQ_ERROR_FORMAT)
-        return fail(self->error, LQ_ERROR_UNSUPPORTED, "tokenizer_config.json: %s", self->error->message);
+        return fail(self->error, LQ_ERROR_UNSUPPORTED, "tokenizer_config.json: %s",
+                    self->error->message);
     TRY(status);
     if (!plan->tools.count || format_field(plan->format, ROLE_CALLS)) return LQ_OK;
     plan->tools.count = 0;
@@ -85,7 +90,8 @@ static lq_status choose_format(planner *self, bool has_tools) {
 static span unanchored_prefix(const reply_format *format, span prompt) {
     if (format->is_own) return prompt;
     span trimmed = unicode_strip_right(prompt), opener = SPAN("<think>");
-    return span_after(prompt, span_ends_with(trimmed, opener) ? trimmed.size - opener.size : prompt.size);
+    return span_after(prompt,
+                      span_ends_with(trimmed, opener) ? trimmed.size - opener.size : prompt.size);
 }
 
 static lq_status find_prefix(planner *self) {
@@ -114,15 +120,17 @@ static lq_status find_grammar(planner *self) {
     for (size_t i = 0; i < plan->tools.count; i++) shapes_calls |= plan->tools.items[i].strict;
     if (!shapes_calls && !plan->constraint) return LQ_OK;
     if (plan->tools.count && !plan->format->syntax)
-        return fail(self->error, LQ_ERROR_UNSUPPORTED,
-                    "the model's tool calls can be read but not constrained, since its chat template "
-                    "is of no known family: use `tool_choice` auto, without strict or a constraint");
+        return fail(
+            self->error, LQ_ERROR_UNSUPPORTED,
+            "the model's tool calls can be read but not constrained, since its chat template "
+            "is of no known family: use `tool_choice` auto, without strict or a constraint");
     answer_stage stage = ANSWER_OPENING;
     TRY(find_stage(plan, &stage, self->error));
     buffer *key = &self->key;
     buffer_printf(key, " %d %d %d %zu ", (int)stage, plan->needs_call, plan->single_call,
                   plan->tools.count);
-    for (const tool *each = plan->tools.items; each < plan->tools.items + plan->tools.count; each++) {
+    for (const tool *each = plan->tools.items; each < plan->tools.items + plan->tools.count;
+         each++) {
         json_write_string(key, each->name);
         buffer_append_byte(key, each->strict ? '!' : ' ');
         if (each->parameters) json_write(key, each->parameters);

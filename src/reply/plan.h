@@ -1,4 +1,5 @@
-/* What a chat request asks of its answer: how it is to be parsed, and the grammar that it follows. */
+/* What a chat request asks of its answer: how it is to be parsed, and the grammar that it follows.
+ */
 #pragma once
 
 #include "constraint/grammar.h"
@@ -47,4 +48,5 @@ typedef enum answer_stage {
 } answer_stage;
 
 /* The grammar of an answer from that stage on. */
-lq_status answer_grammar(const reply_plan *plan, answer_stage stage, grammar **made, lq_error *error);
+lq_status answer_grammar(const reply_plan *plan, answer_stage stage, grammar **made,
+                         lq_error *error);

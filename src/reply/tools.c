@@ -44,8 +44,9 @@ typedef struct typing {
 
 static unsigned type_bits(const json *name) {
     static const char *const names[] = {
-        [JSON_NULL] = "null",     [JSON_BOOL] = "boolean", [JSON_INTEGER] = "integer", [JSON_REAL] = "number",
-        [JSON_STRING] = "string", [JSON_ARRAY] = "array",  [JSON_OBJECT] = "object"};
+        [JSON_NULL] = "null",    [JSON_BOOL] = "boolean",  [JSON_INTEGER] = "integer",
+        [JSON_REAL] = "number",  [JSON_STRING] = "string", [JSON_ARRAY] = "array",
+        [JSON_OBJECT] = "object"};
     for (unsigned i = 0; json_is(name, JSON_STRING) && i < COUNT_OF(names); i++)
         if (span_is(name->string, names[i])) return 1U << i;
     return 0;
@@ -107,9 +108,11 @@ static lq_status cast(arena *memory, unsigned types, json *value) {
     lq_status status = json_parse(memory, text, &parsed, NULL);
     if (status != LQ_OK) return status == LQ_ERROR_MEMORY ? status : LQ_OK;
     if (types >> JSON_REAL & 1) types |= 1U << JSON_INTEGER;
-    if (parsed->type == JSON_REAL && parsed->real == trunc(parsed->real) && types >> JSON_INTEGER & 1)
+    if (parsed->type == JSON_REAL && parsed->real == trunc(parsed->real) &&
+        types >> JSON_INTEGER & 1)
         types |= 1U << JSON_REAL;
-    if (parsed->type == JSON_STRING || !(types >> parsed->type & 1) || !is_finite(parsed)) return LQ_OK;
+    if (parsed->type == JSON_STRING || !(types >> parsed->type & 1) || !is_finite(parsed))
+        return LQ_OK;
     span key = value->key;
     *value = *parsed;
     value->key = key;

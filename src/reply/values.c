@@ -44,11 +44,13 @@ lq_status regex_match_at(const pattern *regex, span text, size_t start, size_t *
     const UChar *bytes = (const UChar *)text.data;
     OnigRegion *region = captures ? onig_region_new() : NULL;
     if (captures && !region) return LQ_ERROR_MEMORY;
-    int size = onig_match(regex->regex, bytes, bytes + text.size, bytes + start, region, ONIG_OPTION_NONE);
+    int size =
+        onig_match(regex->regex, bytes, bytes + text.size, bytes + start, region, ONIG_OPTION_NONE);
     *end = size < 0 ? NOT_FOUND : start + (size_t)size;
     lq_status status = size == ONIGERR_MEMORY ? LQ_ERROR_MEMORY : LQ_OK;
     if (region && size >= 0)
-        status = add_captures(regex, (capturing){.text = text, .region = region, .captures = captures});
+        status =
+            add_captures(regex, (capturing){.text = text, .region = region, .captures = captures});
     if (region) onig_region_free(region, 1);
     return status;
 }
@@ -154,18 +156,21 @@ static lq_status add_member(arena *memory, const value_reader *reader, span key,
     return earlier || array_push(members, added) ? LQ_OK : LQ_ERROR_MEMORY;
 }
 
-static lq_status read_tags(arena *memory, const value_reader *reader, span text, json_list *members) {
+static lq_status read_tags(arena *memory, const value_reader *reader, span text,
+                           json_list *members) {
     search matches = {.sought = reader->tags, .text = text};
     json_list captures = {0};
     lq_status status = LQ_OK;
     while (status == LQ_OK && search_next(&matches)) {
         captures.count = 0;
-        status = add_captures(reader->tags,
-                              (capturing){.text = text, .region = matches.region, .captures = &captures});
+        status = add_captures(
+            reader->tags,
+            (capturing){.text = text, .region = matches.region, .captures = &captures});
         json groups = as_object(&captures);
         const json *key = json_get(&groups, "key"), *value = json_get(&groups, "value");
         if (status == LQ_OK)
-            status = key ? add_member(memory, reader, key->string, value ? value->string : SPAN(""), members)
+            status = key ? add_member(memory, reader, key->string, value ? value->string : SPAN(""),
+                                      members)
                          : LQ_ERROR_FORMAT;
     }
     array_free(&captures);
@@ -177,7 +182,8 @@ static span stripped(const value_reader *reader, span text) {
     return reader->strips ? unicode_strip(text) : text;
 }
 
-static lq_status read_lines(arena *memory, const value_reader *reader, span text, json_list *members) {
+static lq_status read_lines(arena *memory, const value_reader *reader, span text,
+                            json_list *members) {
     while (text.size) {
         size_t end = min_size(span_find(text, reader->line_separator), text.size);
         span line = stripped(reader, span_slice(text, 0, end));
@@ -193,7 +199,8 @@ static lq_status read_lines(arena *memory, const value_reader *reader, span text
 
 static lq_status read_members(arena *memory, const value_reader *reader, span text, json *value) {
     json_list members = {0};
-    lq_status status = (reader->kind == VALUE_TAGS ? read_tags : read_lines)(memory, reader, text, &members);
+    lq_status status =
+        (reader->kind == VALUE_TAGS ? read_tags : read_lines)(memory, reader, text, &members);
     *value = as_object(&members);
     value->items = arena_copy(memory, members.items, members.count, sizeof(json));
     array_free(&members);
@@ -262,7 +269,8 @@ lq_status value_read(arena *memory, const reply_field *field, span text, const j
     content.key = SPAN("content");
     if (!field->transforms_each)
         return transform(memory, field->transform,
-                         &(json){.type = JSON_OBJECT, .items = &content, .count = 1}, &groups, value);
+                         &(json){.type = JSON_OBJECT, .items = &content, .count = 1}, &groups,
+                         value);
     if (content.type != JSON_ARRAY) return LQ_ERROR_FORMAT;
     json *items = arena_new(memory, json, content.count);
     if (!items) return LQ_ERROR_MEMORY;

@@ -31,9 +31,11 @@ void model_free_constraints(lq_model *model) {
 
 lq_status model_token_trie(const lq_model *model, const token_trie **tokens, lq_error *error) {
     if (!model->tokenizer)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "a constraint needs a tokenizer, and the model has none");
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "a constraint needs a tokenizer, and the model has none");
     if (!model_has(model, HEAD_LOGITS) || model->engine->chooses)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "a constraint needs logits, and this model gives none");
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "a constraint needs logits, and this model gives none");
     constraint_store *store = NULL;
     TRY(find_store(model, &store, error));
     token_trie *made = atomic_load(&store->tokens), *none = NULL;

@@ -1,5 +1,6 @@
 /* What a model keeps for constrained answers: the trie of its tokens, and the grammars and formats
- * that were compiled last. Each is made when it is first needed. Any thread may make these calls. */
+ * that were compiled last. Each is made when it is first needed. Any thread may make these calls.
+ */
 #pragma once
 
 #include "constraint/token_trie.h"

@@ -10,13 +10,13 @@ static const struct infill_format {
     const char *marks[MARKS];
     bool suffix_first;
 } formats[] = {
-    {.marks = {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"}},     // Qwen, CodeGemma
-    {.marks = {"<fim_prefix>", "<fim_suffix>", "<fim_middle>"}},           // StarCoder, Granite
-    {.marks = {"<fim-prefix>", "<fim-suffix>", "<fim-middle>"}},           // SantaCoder
-    {.marks = {"<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"}},       // DeepSeek
+    {.marks = {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"}},    // Qwen, CodeGemma
+    {.marks = {"<fim_prefix>", "<fim_suffix>", "<fim_middle>"}},          // StarCoder, Granite
+    {.marks = {"<fim-prefix>", "<fim-suffix>", "<fim-middle>"}},          // SantaCoder
+    {.marks = {"<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"}},    // DeepSeek
     {.marks = {"<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>"}}, // GLM
-    {.marks = {"▁<PRE>", "▁<SUF>", "▁<MID>"}},                             // Code Llama
-    {.marks = {"[SUFFIX]", "[PREFIX]"}, .suffix_first = true},             // Codestral
+    {.marks = {"▁<PRE>", "▁<SUF>", "▁<MID>"}},                            // Code Llama
+    {.marks = {"[SUFFIX]", "[PREFIX]"}, .suffix_first = true},            // Codestral
 };
 
 static const struct infill_format *find_format(const lq_tokenizer *tokenizer, int32_t ids[MARKS]) {
@@ -25,7 +25,8 @@ static const struct infill_format *find_format(const lq_tokenizer *tokenizer, in
         for (size_t k = 0; k < MARKS; k++) {
             span mark = span_from(formats[i].marks[k]);
             ids[k] = mark.data ? lq_token_to_id(tokenizer, mark) : -1;
-            found &= !mark.data || (ids[k] >= 0 && span_equal(lq_id_to_token(tokenizer, ids[k]), mark));
+            found &=
+                !mark.data || (ids[k] >= 0 && span_equal(lq_id_to_token(tokenizer, ids[k]), mark));
         }
         if (found) return &formats[i];
     }
@@ -54,7 +55,8 @@ static lq_status arrange(const lq_model *model, const lq_request *request, id_li
     else if (!id_list_append(&parts[0], request->ids, request->id_count))
         return fail_memory(error);
     TRY(tokenize(model, request, request->suffix, false, &parts[1], error));
-    size_t bos = parts[0].count && *parts[0].items == lq_tokenizer_get_info(model->tokenizer)->bos_id;
+    size_t bos =
+        parts[0].count && *parts[0].items == lq_tokenizer_get_info(model->tokenizer)->bos_id;
     bool fits = id_list_append(prompt, parts[0].items, bos);
     for (size_t i = 0; i < MARKS; i++) {
         if (marks[i] >= 0) fits &= array_push(prompt, marks[i]);

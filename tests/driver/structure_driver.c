@@ -57,7 +57,8 @@ static lq_status read_row(const grammar *rules, const json *ids, buffer *times, 
         if (made) memcpy(mask, made, tokens->words * sizeof *mask);
         int32_t id = (int32_t)ids->items[i].integer;
         bool allowed = made && mask_has(mask, (size_t)id);
-        state = allowed ? matcher_after(&reader, state, token_trie_bytes(tokens, id)) : EXPR_NOTHING;
+        state =
+            allowed ? matcher_after(&reader, state, token_trie_bytes(tokens, id)) : EXPR_NOTHING;
         buffer_printf(times, "%s%.3g", times->size ? ", " : "", machine_seconds() - began);
         began = machine_seconds();
     }
@@ -85,13 +86,15 @@ static lq_status write_rows(const grammar *rules, const json *rows, buffer *out,
 /* Tokens alone would seldom close a string, so most steps take a byte of some edge. */
 static span next_step(matcher *reader, expr state, bool hurries, char *byte) {
     const uint32_t *mask = hurries || draw(3) ? NULL : matcher_mask(reader, state);
-    for (size_t tried = 0, id = draw(tokens->vocabulary); mask && tried < tokens->vocabulary; tried++)
+    for (size_t tried = 0, id = draw(tokens->vocabulary); mask && tried < tokens->vocabulary;
+         tried++)
         if (mask_has(mask, (id + tried) % tokens->vocabulary))
             return token_trie_bytes(tokens, (int32_t)((id + tried) % tokens->vocabulary));
     const edge *edges = expr_edges(&reader->table, state), *taken = edges;
     const expression *nodes = reader->table.nodes.items;
     for (size_t i = 1; edges->target && edges[i].target; i++)
-        if (hurries ? nodes[edges[i].target].shortest < nodes[taken->target].shortest : !draw(i + 1))
+        if (hurries ? nodes[edges[i].target].shortest < nodes[taken->target].shortest
+                    : !draw(i + 1))
             taken = &edges[i];
     *byte = (char)(taken->low + draw(taken->high - taken->low + 1));
     return (span){byte, 1};
@@ -128,7 +131,8 @@ static lq_status write_walks(const grammar *rules, int64_t count, buffer *out, l
     return status;
 }
 
-static lq_status write_grammar(const json *order, const grammar *rules, buffer *out, lq_error *error) {
+static lq_status write_grammar(const json *order, const grammar *rules, buffer *out,
+                               lq_error *error) {
     const json *texts = json_get(order, "texts"), *rows = json_get(order, "rows");
     const json *walks = json_get(order, "walks");
     buffer_append_string(out, ", \"matches\": [");
@@ -174,8 +178,10 @@ static lq_status write_reply(const reply_plan *plan, span text, buffer *out, lq_
     for (size_t cut = 0; cut < text.size; cut++) {
         buffer pieces = {0};
         lq_status status = parse(plan, text, cut, cut ? text.size : 1, &pieces, error);
-        if (status == LQ_OK && !span_equal(buffer_span(&pieces), span_after(buffer_span(out), start)))
-            status = fail(error, LQ_ERROR_FORMAT, "cut at %zu, it is %s", cut, buffer_string(&pieces));
+        if (status == LQ_OK &&
+            !span_equal(buffer_span(&pieces), span_after(buffer_span(out), start)))
+            status =
+                fail(error, LQ_ERROR_FORMAT, "cut at %zu, it is %s", cut, buffer_string(&pieces));
         buffer_free(&pieces);
         TRY(status);
     }
@@ -185,8 +191,8 @@ static lq_status write_reply(const reply_plan *plan, span text, buffer *out, lq_
     return LQ_OK;
 }
 
-static lq_status write_chat(const json *order, const grammar *constraint, arena *memory, buffer *out,
-                            lq_error *error) {
+static lq_status write_chat(const json *order, const grammar *constraint, arena *memory,
+                            buffer *out, lq_error *error) {
     const json *texts = json_get(order, "texts"), *walks = json_get(order, "walks");
     lq_chat_template_options options = LQ_CHAT_TEMPLATE_OPTIONS_INIT;
     lq_chat chat = LQ_CHAT_INIT;
@@ -221,10 +227,12 @@ static lq_status answer(span line, arena *memory, buffer *out, lq_error *error) 
     const json *kind = json_get(order, "kind"), *source = json_get(order, "source");
     grammar *rules = NULL;
     double began = machine_seconds();
-    if (kind) TRY(grammar_compile((lq_constraint_kind)kind->integer, source->string, &rules, error));
+    if (kind)
+        TRY(grammar_compile((lq_constraint_kind)kind->integer, source->string, &rules, error));
     buffer_printf(out, "{\"compile_seconds\": %.3g", machine_seconds() - began);
-    lq_status status = json_get(order, "template") || !rules ? write_chat(order, rules, memory, out, error)
-                                                            : write_grammar(order, rules, out, error);
+    lq_status status = json_get(order, "template") || !rules
+                           ? write_chat(order, rules, memory, out, error)
+                           : write_grammar(order, rules, out, error);
     grammar_release(rules);
     return status;
 }
@@ -235,7 +243,8 @@ int main(int argc, char **argv) {
     options.overrides = span_from(argc > 2 ? argv[2] : NULL);
     if (argc < 2) return EXIT_FAILURE;
     if (lq_tokenizer_open(argv[1], &options, &tokenizer, &error) != LQ_OK ||
-        token_trie_open(tokenizer, lq_tokenizer_get_info(tokenizer)->vocabulary, &tokens, &error) != LQ_OK) {
+        token_trie_open(tokenizer, lq_tokenizer_get_info(tokenizer)->vocabulary, &tokens, &error) !=
+            LQ_OK) {
         fprintf(stderr, "%s\n", error.message);
         return EXIT_FAILURE;
     }

@@ -12,7 +12,10 @@ from structure import PLACE, TOOLS, chat_model
 ASKS = [{"role": "user", "content": "Hi"}]
 BODIES = [
     ("/v1/chat/completions", {"messages": ASKS, "guided_json": PLACE, "max_tokens": 40, "seed": 1}),
-    ("/v1/chat/completions", {"messages": ASKS, "tools": TOOLS, "max_tokens": 5, "n": 2, "seed": 1}),
+    (
+        "/v1/chat/completions",
+        {"messages": ASKS, "tools": TOOLS, "max_tokens": 5, "n": 2, "seed": 1},
+    ),
     ("/v1/completions", {"prompt": ["a", "b"], "temperature": 0}),
     ("/v1/messages", {"messages": ASKS, "max_tokens": 5, "seed": 1}),
     ("/v1/completions", {"prompt": ["a", [999]]}),
@@ -86,5 +89,17 @@ def test_ranks_write_what_one_process_does(model, tmp_path):
     given, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
     given.write_text(jsonl(sampled_lines()))
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", *COMMAND]
-    run("batch", model, "--input", given, "--output", out, "--seed", 5, "--threads", 1, command=launcher)
+    run(
+        "batch",
+        model,
+        "--input",
+        given,
+        "--output",
+        out,
+        "--seed",
+        5,
+        "--threads",
+        1,
+        command=launcher,
+    )
     assert out.read_text() == batch(model, sampled_lines(), "--seed", 5).stdout

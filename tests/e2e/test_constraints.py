@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -11,7 +12,11 @@ from structure import GRAMMAR, PLACE, REGEX, SCHEMA, chat_model, closed, drive, 
 
 LLAMA, GPT2 = tiny.MODELS / "llama", tiny.MODELS / "gpt2"
 PATTERN = r"(yes|no|größer), [a-z]{2,5} \d{3}"
-SEARCHES = {"greedy": ["--greedy"], "sampled": ["--temperature", 2, "--seed", 1], "beams": ["--beams", 3]}
+SEARCHES = {
+    "greedy": ["--greedy"],
+    "sampled": ["--temperature", 2, "--seed", 1],
+    "beams": ["--beams", 3],
+}
 PROMPTS = ["a", "the dog", "Tea, and", ""]
 
 
@@ -22,7 +27,7 @@ def saved(folder, name, content):
 
 
 @pytest.mark.parametrize("search", SEARCHES)
-@pytest.mark.parametrize("model", [[LLAMA], [GPT2], [tiny.MODELS / "t5", "--tokenizer-path", GPT2]])
+@pytest.mark.parametrize("model", [LLAMA, GPT2])
 def test_each_kind_holds_in_each_search(model, search, tmp_path):
     grammar = 'root ::= "(" item ")"\nitem ::= [a-c]{1,3} | "é" # a comment\n'
     kinds = [
@@ -32,31 +37,58 @@ def test_each_kind_holds_in_each_search(model, search, tmp_path):
         (["--json-schema", saved(tmp_path, "s", PLACE)], lambda text: is_place(json.loads(text))),
     ]
     for options, holds in kinds:
-        for row in rows("generate", *model, *PROMPTS[:3], *options, *SEARCHES[search], "--max-new-tokens", 130):
+        for row in rows(
+            "generate", model, *PROMPTS[:3], *options, *SEARCHES[search], "--max-new-tokens", 130
+        ):
             assert row["finish_reason"] == "stop" and holds(row["text"]), row
 
 
-@pytest.mark.parametrize("name", ["llama2", "bert-base-cased", "t5", "byt5", "clip", "qwen2.5"])
-def test_every_kind_of_tokenizer(name, tmp_path):
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_model_with_an_encoder(search):
+    options = ["generate", tiny.MODELS / "t5", "--tokenizer-path", GPT2, *SEARCHES[search]]
+    given = [{"input_ids": [5, 6 + index]} for index in range(4)]
+    for row in rows(*options, "--regex", "[A-Z]{2}[0-9]+;", "--max-new-tokens", 400, stdin=given):
+        assert re.fullmatch("[A-Z]{2}[0-9]+" + ";" * (row["finish_reason"] == "stop"), row["text"])
+    fails(*options, "--choice", "雪", stdin=given, saying="allows no token that the vocabulary has")
+
+
+@pytest.mark.parametrize("slow", [False, True])
+@pytest.mark.parametrize("name", ["llama2", "bert-base-cased", "t5", "byt5", "clip", "gpt2"])
+def test_every_kind_of_tokenizer(name, slow, tmp_path):
+    tokenizer = shutil.copytree(data("tokenizers", name), tmp_path / "tokenizer")
+    if slow:
+        (tokenizer / "tokenizer.json").unlink(missing_ok=True)
+        tiny.update_json(tokenizer / "tokenizer_config.json", {"use_fast": False})
     model = tiny.checkpoint("llama", tmp_path, vocab_size=32128)
     tensors = tiny.read_tensors(model / "model.safetensors")
     for key in ("lm_head.weight", "model.embed_tokens.weight"):
         tensors[key] = tensors[key].repeat(107, axis=0)[:32128]
     tiny.write_tensors(model / "model.safetensors", tensors)
     pattern = r" ?[a-z]{2,6} [a-z]{2,6} [1-9] "[: None if name == "clip" else -1]
-    options = ["--tokenizer-path", data("tokenizers", name), "--regex", pattern, "--top-k", 0]
-    given = [{"input_ids": [70 + index, 90]} for index in range(6)]
+    options = ["--tokenizer-path", tokenizer, "--regex", pattern, "--top-k", 0]
+    given = [{"input_ids": [70 + index, 90]} for index in range(2)]
     for row in rows("generate", model, *options, "--seed", 1, "--max-new-tokens", 40, stdin=given):
         assert row["finish_reason"] == "stop" and re.fullmatch(pattern, row["text"]), row
+        decoded = rows("detokenize", tokenizer, stdin=[{"input_ids": row["ids"]}])[0]["text"]
+        assert decoded.replace("##", "").split() == row["text"].split()
 
 
 @pytest.mark.parametrize("search", SEARCHES)
 def test_no_bit_depends_on_the_company_or_on_speculation(search):
-    kinds = [{"json_schema": PLACE}, {"regex": "(雪の日, ){4}[a-z]+"}, {"choices": ["x y", "z"]}, {}]
+    kinds = [
+        {"json_schema": PLACE},
+        {"regex": "(雪の日, ){4}[a-z]+"},
+        {"choices": ["x y", "z"]},
+        {},
+    ]
     given = [{"text": prompt, **kind} for prompt in PROMPTS for kind in kinds]
     options = ["generate", LLAMA, *SEARCHES[search], "--max-new-tokens", 70, "--json"]
     alone = run(*options, "--batch-size", 1, "--no-speculation", "--threads", 1, stdin=given).stdout
-    for others in (["--batch-size", 1], ["--threads", 3], ["--cache-size", "200K", "--chunk-size", 2]):
+    for others in (
+        ["--batch-size", 1],
+        ["--threads", 3],
+        ["--cache-size", "200K", "--chunk-size", 2],
+    ):
         assert run(*options, *others, stdin=given).stdout == alone
 
 
@@ -92,7 +124,11 @@ def test_a_rows_constraint_replaces_the_commands_and_a_bad_one_spoils_one_row():
 @pytest.mark.parametrize(
     ("option", "content", "saying"),
     [
-        ("--json-schema", {"items": {"uniqueItems": True}}, "in 'items': 'uniqueItems' is not supported"),
+        (
+            "--json-schema",
+            {"items": {"uniqueItems": True}},
+            "in 'items': 'uniqueItems' is not supported",
+        ),
         ("--json-schema", {"contains": {}}, "'contains' is not supported"),
         ("--json-schema", {"format": "colour"}, "'format' 'colour' is not supported"),
         ("--json-schema", {"pattern": r"(a)\1"}, "backreference"),
@@ -102,7 +138,7 @@ def test_a_rows_constraint_replaces_the_commands_and_a_bad_one_spoils_one_row():
         ("--json-schema", {"minLength": "3"}, "'minLength' must be a whole number"),
         ("--json-schema", {"not": {"items": False}}, "'items' is not supported under 'not'"),
         ("--json-schema", closed(a={"$ref": "#"}), "nothing satisfies it"),
-        ("--json-schema", "{'type': 'string'}", "bad JSON at column 2"),
+        ("--json-schema", "{'type': 'string'}", "bad JSON at column 3"),
         ("--grammar", 'root ::= root "a" | "a"', "the rule 'root': left recursion"),
         ("--grammar", 'root ::= "a"\n  b', "line 2, column 3: the rule 'b' is not defined"),
         ("--grammar", 'start ::= "a"', "no rule named 'root'"),

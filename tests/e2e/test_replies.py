@@ -6,8 +6,20 @@ import pytest
 
 import tiny
 from harness import data, fails, rows
-from structure import AUTO, CALL, FAMILIES, NONE, REGEX, REQUIRED, TOOLS
-from structure import chat_model, closed, drive, is_place, tool
+from structure import (
+    AUTO,
+    CALL,
+    FAMILIES,
+    NONE,
+    REGEX,
+    REQUIRED,
+    TOOLS,
+    chat_model,
+    closed,
+    drive,
+    is_place,
+    tool,
+)
 
 TEXT, COUNT = {"type": "string"}, {"type": "integer"}
 RICH = closed(
@@ -36,9 +48,17 @@ ASKS = [{"role": "user", "content": "Write it."}]
 WRITERS = {
     "GLM-4.6": ("<|assistant|>", "<|user|>", {"reasoning", "content", "several"}),
     "Qwen-Qwen2.5-7B-Instruct": ("<|im_start|>assistant\n", "<|im_end|>", {"content", "several"}),
-    "Qwen-Qwen3-0.6B": ("<|im_start|>assistant\n", "<|im_end|>", {"reasoning", "content", "several"}),
+    "Qwen-Qwen3-0.6B": (
+        "<|im_start|>assistant\n",
+        "<|im_end|>",
+        {"reasoning", "content", "several"},
+    ),
     "Qwen3-Coder": ("<|im_start|>assistant\n", "<|im_end|>", {"content", "several"}),
-    "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": ("<\uff5cAssistant\uff5c>", "<\uff5cend", {"several"}),
+    "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": (
+        "<\uff5cAssistant\uff5c>",
+        "<\uff5cend",
+        {"several"},
+    ),
     "google-gemma-4-31B-it": ("<|turn>model\n", "<|tool_response>", {"reasoning", "several"}),
     "meta-llama-Llama-3.1-8B-Instruct": ("assistant<|end_header_id|>\n\n", "<|eot_id|>", set()),
     "meta-llama-Llama-3.2-3B-Instruct": ("assistant<|end_header_id|>\n\n", "<|eot_id|>", set()),
@@ -70,7 +90,13 @@ def test_a_rendered_turn_parses_back(name):
     calls = [{"id": "abcdefghi", "type": "function", "function": call} for call in wanted["calls"]]
     turn = {"role": "assistant", "content": wanted["content"], "tool_calls": calls}
     turn |= dict.fromkeys(["reasoning_content", "thinking"], wanted["reasoning"])
-    options = ["--chat-template", template, "--no-generation-prompt", "--template-var", 'eos_token="<END>"']
+    options = [
+        "--chat-template",
+        template,
+        "--no-generation-prompt",
+        "--template-var",
+        'eos_token="<END>"',
+    ]
     (row,) = rows("template", *options, stdin=[{"messages": [*ASKS, turn], "tools": OFFERED}])
     start = row["text"].index(begins, row["text"].index("Write it.")) + len(begins)
     prompt, text = row["text"][:start], row["text"][start:].partition(ends)[0]
@@ -193,7 +219,9 @@ def test_a_checkpoints_response_template_is_honoured(tmp_path, tools_file):
     assert (row["content"], row["reasoning"]) == ("Well,", "why")
     assert row["tool_calls"][0]["function"] == {"name": "time", "arguments": '{"utc": true}'}
     fails(*options, "required", saying="can be read but not constrained")
-    tiny.update_json(model / "tokenizer_config.json", {"response_template": template | {"version": 2}})
+    tiny.update_json(
+        model / "tokenizer_config.json", {"response_template": template | {"version": 2}}
+    )
     fails(*options, "auto", saying="response_template: version 2 is not supported")
 
 

@@ -19,7 +19,9 @@ THEIR_TOOLS = [{"name": each["name"], "input_schema": each["parameters"]} for ea
 
 
 def schema_format(schema):
-    return {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}}
+    return {
+        "response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+    }
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +39,16 @@ def message(server, **body):
 
 
 def test_a_request_that_asks_for_nothing_gets_the_text_as_it_is(server):
-    for body in ({}, {"tools": TOOLS, "tool_choice": "none"}, {"response_format": {"type": "text"}}):
-        assert message(server, **body) == {"role": "assistant", "content": "".join(SCRIPT), "refusal": None}
+    for body in (
+        {},
+        {"tools": TOOLS, "tool_choice": "none"},
+        {"response_format": {"type": "text"}},
+    ):
+        assert message(server, **body) == {
+            "role": "assistant",
+            "content": "".join(SCRIPT),
+            "refusal": None,
+        }
     for body in ({"separate_reasoning": True}, {"reasoning_effort": "low"}):
         parts = message(server, **body)
         assert (parts["reasoning"], parts["content"]) == ("Hm, well.", f"One moment.\n{CALL}")
@@ -74,7 +84,9 @@ def test_each_spelling_of_a_schema(server, body):
 
 def test_a_completion_is_the_commands(server, tmp_path):
     body = {"model": "lively", "prompt": "a", "seed": 3, "temperature": 1, "logit_bias": {"70": 2}}
-    (choice,) = server.json("/v1/completions", body | {"structured_outputs": {"regex": "[a-z]{9}"}})["choices"]
+    (choice,) = server.json(
+        "/v1/completions", body | {"structured_outputs": {"regex": "[a-z]{9}"}}
+    )["choices"]
     options = ["--seed", 3, "--temperature", 1, "--logit-bias", "70=2", "--regex", "[a-z]{9}"]
     assert choice["text"] == rows("generate", chat_model(tmp_path), "a", *options)[0]["text"]
 
@@ -88,7 +100,7 @@ def test_a_completion_is_the_commands(server, tmp_path):
         ({"structured_outputs": {"structural_tag": "x"}}, "structured_outputs.structural_tag"),
         ({"tool_choice": "required"}, "there are no tools"),
         ({"tools": TOOLS, "tool_choice": "sometimes"}, "tool_choice must be"),
-        ({"tools": [{"type": "custom"}]}, "must be a function with a name"),
+        ({"tools": [{"function": {}}]}, "must be a function with a name"),
         ({"tools": TOOLS, "model": "unknown"}, "format for tool calls is unknown"),
         ({"tools": [tool("f", closed(a={"contains": {}}), strict=True)]}, "of the tool 'f'"),
         ({"logit_bias": {"x": 1}}, "'x' is not a token id"),
@@ -105,8 +117,15 @@ def test_responses_whole_and_streamed(server):
     body = {"input": "Hi", "tools": FLAT_TOOLS}
     whole = server.json(RESPONSES, body)
     reasoning, text, call = whole["output"]
-    assert (reasoning["content"][0]["text"], text["content"][0]["text"]) == ("Hm, well.", "One moment.")
-    assert (call["name"], call["arguments"], whole["status"]) == ("time", '{"utc": true}', "completed")
+    assert (reasoning["content"][0]["text"], text["content"][0]["text"]) == (
+        "Hm, well.",
+        "One moment.",
+    )
+    assert (call["name"], call["arguments"], whole["status"]) == (
+        "time",
+        '{"utc": true}',
+        "completed",
+    )
     assert whole["usage"]["output_tokens_details"] == {"reasoning_tokens": 3}
     events = parse_named_events(server.request(RESPONSES, body | {"stream": True}).content)
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
@@ -114,26 +133,43 @@ def test_responses_whole_and_streamed(server):
     assert done == events[-1]["response"]["output"]
     assert [item | {"id": 0} for item in done] == [item | {"id": 0} for item in whole["output"]]
     cut = server.json(RESPONSES, body | {"max_output_tokens": 2})
-    assert (cut["status"], cut["incomplete_details"]) == ("incomplete", {"reason": "max_output_tokens"})
-    assert "nothing is stored" in server.refuses(RESPONSES, body | {"previous_response_id": "x"})["message"]
+    assert (cut["status"], cut["incomplete_details"]) == (
+        "incomplete",
+        {"reason": "max_output_tokens"},
+    )
+    assert (
+        "nothing is stored"
+        in server.refuses(RESPONSES, body | {"previous_response_id": "x"})["message"]
+    )
 
 
 def test_messages_whole_and_streamed(server):
     body = {"messages": ASKS, "tools": THEIR_TOOLS, "max_tokens": 20}
     whole = server.json(MESSAGES, body)
     thinking, text, use = whole["content"]
-    assert (thinking["thinking"], text["text"], use["input"]) == ("Hm, well.", "One moment.", {"utc": True})
+    assert (thinking["thinking"], text["text"], use["input"]) == (
+        "Hm, well.",
+        "One moment.",
+        {"utc": True},
+    )
     events = parse_named_events(server.request(MESSAGES, body | {"stream": True}).content)
     assert [events[0]["type"], events[-1]["type"]] == ["message_start", "message_stop"]
     assert whole["stop_reason"] == events[-2]["delta"]["stop_reason"] == "tool_use"
     stopped = server.json(MESSAGES, body | {"stop_sequences": ["never", "mom"]})
     assert (stopped["stop_reason"], stopped["stop_sequence"]) == ("stop_sequence", "mom")
     refusal = server.request(MESSAGES, body | {"n": 2})
-    assert (refusal.status, json.loads(refusal.content)["error"]["type"]) == (400, "invalid_request_error")
+    assert (refusal.status, json.loads(refusal.content)["error"]["type"]) == (
+        400,
+        "invalid_request_error",
+    )
 
 
 def test_the_three_protocols_give_one_prompt(server):
-    call = {"id": "c", "type": "function", "function": {"name": "time", "arguments": '{"utc": true}'}}
+    call = {
+        "id": "c",
+        "type": "function",
+        "function": {"name": "time", "arguments": '{"utc": true}'},
+    }
     chat = [
         {"role": "system", "content": "Be brief."},
         *ASKS,
@@ -143,7 +179,11 @@ def test_the_three_protocols_give_one_prompt(server):
     items = [
         *ASKS,
         {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm."}]},
-        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "So:"}]},
+        {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": "So:"}],
+        },
         {"type": "function_call", "call_id": "c", **call["function"]},
         {"type": "function_call_output", "call_id": "c", "output": "noon"},
     ]
@@ -152,17 +192,29 @@ def test_the_three_protocols_give_one_prompt(server):
         {"type": "text", "text": "So:"},
         {"type": "tool_use", "id": "c", "name": "time", "input": {"utc": True}},
     ]
-    result = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "noon"}]}
+    result = {
+        "type": "tool_result",
+        "tool_use_id": "c",
+        "content": [{"type": "text", "text": "noon"}],
+    }
     turns = [*ASKS, {"role": "assistant", "content": blocks}, {"role": "user", "content": [result]}]
     theirs = {"messages": turns, "system": "Be brief.", "tools": THEIR_TOOLS}
     ours = {"input": items, "instructions": "Be brief.", "tools": FLAT_TOOLS}
     common = {"model": "lively", "seed": 1, "temperature": 1, "tool_choice": "required"}
-    first = server.json(CHAT, common | {"messages": chat, "tools": TOOLS, "parallel_tool_calls": False})
+    common |= (done := {"chat_template_kwargs": {"opens": "<think></think>"}})
+    first = server.json(
+        CHAT, common | {"messages": chat, "tools": TOOLS, "parallel_tool_calls": False}
+    )
     wanted = first["choices"][0]["message"]["tool_calls"][0]["id"]  # which follows from the prompt
-    assert server.json(RESPONSES, common | ours | {"parallel_tool_calls": False})["output"][-1]["call_id"] == wanted
+    assert (
+        server.json(RESPONSES, common | ours | {"parallel_tool_calls": False})["output"][-1][
+            "call_id"
+        ]
+        == wanted
+    )
     choice = {"tool_choice": {"type": "any", "disable_parallel_tool_use": True}}
     assert server.json(MESSAGES, common | theirs | choice)["content"][-1]["id"] == wanted
-    counted = server.json(f"{MESSAGES}/count_tokens", theirs | {"model": "lively"})
+    counted = server.json(f"{MESSAGES}/count_tokens", theirs | done | {"model": "lively"})
     assert counted == {"input_tokens": first["usage"]["prompt_tokens"]}
 
 
@@ -171,7 +223,9 @@ def test_several_models(server):
     assert names == ["scripted", "lively", "unknown", "bert"]
     assert server.json("/classify", {"input": [[5, 6]]})["model"] == "bert"
     assert "'unknown', 'bert'" in server.refuses(CHAT, {"model": "x"}, 404)["message"]
-    fails("serve", tiny.MODELS / "gpt2", tiny.MODELS / "gpt2", status=2, saying="two models are named")
+    fails(
+        "serve", tiny.MODELS / "gpt2", tiny.MODELS / "gpt2", status=2, saying="two models are named"
+    )
 
 
 def test_a_busy_model_keeps_no_other_waiting(server):
@@ -191,7 +245,10 @@ def test_the_key_guards_every_route_and_pages_need_their_origin(tmp_path):
             for headers in ({}, {"x-api-key": "sesam"}, page):
                 assert guarded.request(path, body, headers=headers).status == 401
         answer = guarded.request(MESSAGES, body, headers=page | {"x-api-key": "sesame"})
-        assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (200, page["Origin"])
+        assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (
+            200,
+            page["Origin"],
+        )
         asks = {"Access-Control-Request-Headers": "x-api-key"}
         answer = guarded.request(CHAT, method="OPTIONS", headers=page | asks)
         assert (answer.status, answer.headers["Access-Control-Allow-Headers"]) == (204, "x-api-key")
@@ -200,7 +257,9 @@ def test_the_key_guards_every_route_and_pages_need_their_origin(tmp_path):
     with Server(tiny.MODELS / "gpt2", "--cors", page["Origin"]) as keyless:
         assert keyless.request("/v1/models", headers=page).status == 200
         assert keyless.request("/v1/models", headers={"Origin": "http://localhost:1"}).status == 403
-    fails("serve", tiny.MODELS / "gpt2", "--cors", "http://localhost/", status=2, saying="one origin")
+    fails(
+        "serve", tiny.MODELS / "gpt2", "--cors", "http://localhost/", status=2, saying="one origin"
+    )
 
 
 def mixed_request(number):
@@ -209,11 +268,25 @@ def mixed_request(number):
     common = {"seed": number, "temperature": 1, "max_tokens": 24}
     kinds = [
         (CHAT, {"messages": ASKS, **schema_format(schema)}),
-        (CHAT, {"messages": ASKS, "tools": [tool("f", schema)], "tool_choice": "required", "max_tokens": 70}),
+        (
+            CHAT,
+            {
+                "messages": ASKS,
+                "tools": [tool("f", schema)],
+                "tool_choice": "required",
+                "max_tokens": 70,
+            },
+        ),
         (CHAT, {"messages": ASKS, "tools": TOOLS, "n": 2}),
-        ("/v1/completions", {"prompt": "a", "structured_outputs": {"regex": f"[a-z]{{5}}{number}"}}),
+        (
+            "/v1/completions",
+            {"prompt": "a", "structured_outputs": {"regex": f"[a-z]{{5}}{number}"}},
+        ),
         (RESPONSES, {"input": "Hi", "text": {"format": {"type": "json_schema", "schema": schema}}}),
-        (MESSAGES, {"messages": ASKS, "tools": [{"name": "f", "input_schema": schema, "strict": True}]}),
+        (
+            MESSAGES,
+            {"messages": ASKS, "tools": [{"name": "f", "input_schema": schema, "strict": True}]},
+        ),
     ]
     path, body = kinds[number % len(kinds)]
     return path, common | body

@@ -154,7 +154,7 @@ USED = {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name":
 @seeds
 def constraint_seeds():
     yield from (b"\0" + encoded(schema) for schema in SCHEMAS)
-    yield b"\1" + r"^(?!\.)(?i:[a-f\d_]{2,4}|\u00e9+?)(?=.*x)[^\s]*(\.x$|,)?".encode()
+    yield b"\1" + rb"^(?!\.)(?i:[a-f\d_]{2,4}|\u00e9+?)(?=.*x)[^\s]*(\.x$|,)?"
     yield b"\2" + encoded(["yes", "", "雪"])
     yield b'\3root ::= "[" (root ("," root){0,3})? "]" | n # note\nn ::= [^\\x00-/]+ .?'
 
@@ -192,9 +192,19 @@ def http_seeds():
         (1, {"messages": messages, "logprobs": True, "top_logprobs": 2, **decoding, **streamed}),
         (1, {"messages": messages, "tools": [{}], "tool_choice": "none", "max_tokens": 1}),
         (1, {"messages": messages, "tools": TOOLS, "tool_choice": "required", **streamed}),
-        (1, {"messages": messages, "response_format": {"type": "json_object"}, "logit_bias": {"5": 1}}),
+        (
+            1,
+            {
+                "messages": messages,
+                "response_format": {"type": "json_object"},
+                "logit_bias": {"5": 1},
+            },
+        ),
         (2, {"input": [*messages, CALLED], "text": {"format": schema}, "stream": True}),
-        (3, {"messages": [messages[1], USED], "tools": [anthropic], "tool_choice": {"type": "any"}}),
+        (
+            3,
+            {"messages": [messages[1], USED], "tools": [anthropic], "tool_choice": {"type": "any"}},
+        ),
         (4, {"input": ["a", "b"], "encoding_format": "base64", "add_special_tokens": False}),
         (5, {"input": ["a", "b"], "text_pair": "c"}),
         (6, {"input": "a", "from": None, "beams": 2, "length_penalty": 1, "max_tokens": 2}),

@@ -27,7 +27,9 @@ def test_a_constraint_gives_the_commands_text(tmp_path):
 
 
 def test_an_answer_with_tools_comes_in_its_parts(tmp_path):
-    generate = loquo.pipeline("text-generation", chat_model(tmp_path, script=["<think>Hm.</think>So:", CALL]))
+    generate = loquo.pipeline(
+        "text-generation", chat_model(tmp_path, script=["<think>Hm.</think>So:", CALL])
+    )
     answer = generate(ASKS, tools=TOOLS)[0]["generated_text"][-1]
     assert (answer["content"], answer["reasoning_content"]) == ("So:", "Hm.")
     assert answer["tool_calls"][0]["function"] == {"name": "time", "arguments": {"utc": True}}

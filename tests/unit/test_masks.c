@@ -14,7 +14,8 @@ static const struct {
 } cases[] = {
     {LQ_CONSTRAINT_JSON_SCHEMA, "{\"properties\": {\"name\": {\"type\": \"string\"}}}",
      "{\"name\": \"é\\n\", \"nam\": [1]}"},
-    {LQ_CONSTRAINT_JSON_SCHEMA, "{\"minLength\": 2, \"maxLength\": 35}", "\"the雪 other things of that kind are\""},
+    {LQ_CONSTRAINT_JSON_SCHEMA, "{\"minLength\": 2, \"maxLength\": 35}",
+     "\"the雪 other things of that kind are\""},
     {LQ_CONSTRAINT_JSON_SCHEMA, "{\"pattern\": \"the\", \"maxLength\": 6}", "\"a the\""},
     {LQ_CONSTRAINT_JSON_SCHEMA, "{\"pattern\": \"in$\"}", "\"a in\""},
     {LQ_CONSTRAINT_REGEX, ".{3}[a-z]+|[^\"]{1,4}\"", "ab the"},
@@ -47,7 +48,8 @@ static void check_tokenizer(const char *path) {
     lq_tokenizer *tokenizer = NULL;
     token_trie *tokens = NULL;
     assert_ok(lq_tokenizer_open(path, NULL, &tokenizer, &error));
-    assert_ok(token_trie_open(tokenizer, lq_tokenizer_get_info(tokenizer)->vocabulary + 3, &tokens, &error));
+    assert_ok(token_trie_open(tokenizer, lq_tokenizer_get_info(tokenizer)->vocabulary + 3, &tokens,
+                              &error));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         grammar *rules = NULL;
         matcher reader;
@@ -91,11 +93,13 @@ TEST(the_cache_keeps_what_was_used_last) {
         cached_init(&things[i], forget);
         compile_cache_put(&cache, (span){(const char *)&i, sizeof i}, &things[i]);
         cached_release(&things[i]);
-        const cached *first = compile_cache_get(&cache, (span){(const char *)&(size_t){0}, sizeof i});
+        const cached *first =
+            compile_cache_get(&cache, (span){(const char *)&(size_t){0}, sizeof i});
         assert_ptr_equal(first, things);
         cached_release(first);
     }
-    for (size_t i = 0; i < COUNT_OF(things); i++) assert_int_equal(things[i].bytes == SIZE_MAX, i == 1);
+    for (size_t i = 0; i < COUNT_OF(things); i++)
+        assert_int_equal(things[i].bytes == SIZE_MAX, i == 1);
     compile_cache_free(&cache);
     assert_int_equal(things->bytes, SIZE_MAX);
 }

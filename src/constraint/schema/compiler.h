@@ -113,7 +113,7 @@ typedef struct schema_compiler {
     map rules;    /* by notation and claims */
     map patterns; /* by spelling and text */
     ARRAY(pending_rule) pending;
-    expr characters[2]; /* any one, by spelling; or 0 until it is needed */
+    expr characters[2];  /* any one, by spelling; or 0 until it is needed */
     expr json_character; /* the same, with every escape that JSON has */
     size_t depth;
     lq_status status; /* the first fault */
@@ -169,11 +169,13 @@ unsigned shape_overlap(schema_compiler *self, shape given, const json *schema);
 /* False after a fault. */
 bool shape_outline(schema_compiler *self, shape whole, outline *made);
 /* Whether the value is of its types, and every `const` and `enum` but one agrees to it. */
-bool outline_admits(schema_compiler *self, const outline *given, const fact *but, const json *value);
+bool outline_admits(schema_compiler *self, const outline *given, const fact *but,
+                    const json *value);
 
 /* ---- values.c, numbers.c, strings.c and objects.c: the expression of an outline ---- */
 
-/* The values that meet the claims. With `bare_strings`, only what stands between strings' quotes. */
+/* The values that meet the claims. With `bare_strings`, only what stands between strings' quotes.
+ */
 expr write_values(schema_compiler *self, const notation *written, const claim *claims, size_t count,
                   bool bare_strings);
 /* Narrows a count by the outline's facts of these two kinds. */

@@ -1,4 +1,5 @@
-/* The values of `format`, as patterns. Each takes the usual forms of its RFC, and no invalid one. */
+/* The values of `format`, as patterns. Each takes the usual forms of its RFC, and no invalid one.
+ */
 #include "constraint/schema/compiler.h"
 
 #include "base/size.h"
@@ -14,17 +15,18 @@
 #define CLOCK "(?:[01]\\d|2[0-3]):[0-5]\\d"
 #define TIME CLOCK ":[0-5]\\d(?:\\.\\d{1,9})?(?:[Zz]|[+-]" CLOCK ")"
 #define HOURS "T(?:\\d+H(?:\\d+M(?:\\d+S)?)?|\\d+M(?:\\d+S)?|\\d+S)"
-#define DURATION "P(?:(?:\\d+Y(?:\\d+M(?:\\d+D)?)?|\\d+M(?:\\d+D)?|\\d+D)(?:" HOURS ")?|" HOURS "|\\d+W)"
+#define DURATION \
+    "P(?:(?:\\d+Y(?:\\d+M(?:\\d+D)?)?|\\d+M(?:\\d+D)?|\\d+D)(?:" HOURS ")?|" HOURS "|\\d+W)"
 
 #define OCTET "(?:25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define IPV4 OCTET "(?:\\." OCTET "){3}"
 #define GROUP HEX "{1,4}"
 #define GROUPS(count) "(?:" GROUP ":){" #count "}"
 #define UP_TO(count) "(?:" GROUP "(?::" GROUP "){0," #count "})?::"
-#define IPV6                                                                                       \
+#define IPV6                                                                                      \
     "(?:(?:" GROUPS(6) "|::" GROUPS(5) "|" UP_TO(0) GROUPS(4) "|" UP_TO(1) GROUPS(3) "|" UP_TO(2) \
-        GROUPS(2) "|" UP_TO(3) GROUPS(1) "|" UP_TO(4) ")(?:" GROUP ":" GROUP "|" IPV4 ")|" UP_TO(5) \
-            GROUP "|" UP_TO(6) ")"
+        GROUPS(2) "|" UP_TO(3) GROUPS(1) "|" UP_TO(4) ")(?:" GROUP ":" GROUP "|" IPV4             \
+                                                      ")|" UP_TO(5) GROUP "|" UP_TO(6) ")"
 
 #define LABEL "[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
 #define HOSTNAME "(?=.{1,253}$)" LABEL "(?:\\." LABEL ")*"
@@ -40,9 +42,9 @@
 #define SCHEME "[a-zA-Z][a-zA-Z0-9+.-]*:"
 #define PATH "(?:" URI_CHARACTER(":@") URI_CHARACTER(":@/") "*)?"
 #define URI SCHEME "(?:" AUTHORITY SEGMENTS "|/?" PATH ")" URI_END
-#define URI_REFERENCE                                                                        \
-    "(?:(?:" SCHEME ")?(?:" AUTHORITY SEGMENTS "|/" PATH ")|" SCHEME PATH "|(?:" URI_CHARACTER( \
-        "@") "+" SEGMENTS ")?)" URI_END
+#define URI_REFERENCE                                                     \
+    "(?:(?:" SCHEME ")?(?:" AUTHORITY SEGMENTS "|/" PATH ")|" SCHEME PATH \
+    "|(?:" URI_CHARACTER("@") "+" SEGMENTS ")?)" URI_END
 
 #define UUID(version, variant) \
     HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}"

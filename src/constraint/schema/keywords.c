@@ -145,8 +145,10 @@ bool keyword_read(schema_compiler *self, const json *schema, const json *member,
         if (!span_equal(member->key, keywords[i].name)) continue;
         const char *wanted = unmet_form(keywords[i].form, member);
         if (wanted) return schema_fail(self, member, "must be %s", wanted);
-        *read = (fact){
-            .kind = keywords[i].kind, .types = keywords[i].types, .value = member, .schema = schema};
+        *read = (fact){.kind = keywords[i].kind,
+                       .types = keywords[i].types,
+                       .value = member,
+                       .schema = schema};
         return modernize(self, read);
     }
     return false;
@@ -167,7 +169,8 @@ unsigned types_named(schema_compiler *self, const json *member) {
         size_t k = 0;
         while (k < COUNT_OF(known) && !span_is(name->string, known[k].name)) k++;
         if (k == COUNT_OF(known))
-            return schema_fail(self, member, "has the unknown type '%.*s'", SPAN_ARGS(name->string));
+            return schema_fail(self, member, "has the unknown type '%.*s'",
+                               SPAN_ARGS(name->string));
         types |= known[k].types;
     }
     return types;

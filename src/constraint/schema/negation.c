@@ -19,7 +19,8 @@ static unsigned listed_types(schema_compiler *self, const outline *given) {
         if (!fact_is_listing(listing) || listing->negated) continue;
         bool several = listing->kind == KEYWORD_ENUM;
         unsigned types = 0;
-        for (size_t k = 0; k < (several ? listing->value->count : 1) && schema_spend(self, 1); k++) {
+        for (size_t k = 0; k < (several ? listing->value->count : 1) && schema_spend(self, 1);
+             k++) {
             const json *value = several ? &listing->value->items[k] : listing->value;
             if (type_bit(value) & ~types && outline_admits(self, given, listing, value))
                 types |= type_bit(value);
@@ -29,7 +30,8 @@ static unsigned listed_types(schema_compiler *self, const outline *given) {
     return TYPE_ANY;
 }
 
-static bool may_have_property(schema_compiler *self, const outline *given, span name, size_t depth) {
+static bool may_have_property(schema_compiler *self, const outline *given, span name,
+                              size_t depth) {
     claim_list claims = {0};
     shape value = {.types = TYPE_ANY};
     property_claims(self, given, name, &claims);
@@ -98,7 +100,8 @@ static void fail_alternatives(schema_compiler *self, shape given, fact read,
     }
 }
 
-static void fail_each_member(schema_compiler *self, shape given, fact read, shape_visitor *visitor) {
+static void fail_each_member(schema_compiler *self, shape given, fact read,
+                             shape_visitor *visitor) {
     for (size_t i = 0; i < read.value->count && schema_spend(self, 1); i++) {
         const json *member = &read.value->items[i];
         shape way = given;
@@ -108,8 +111,9 @@ static void fail_each_member(schema_compiler *self, shape given, fact read, shap
             shape_add_name(self, &way, FACT_ABSENT, member->string);
         } else {
             shape_add_name(self, &way, FACT_PRESENT, member->key);
-            shape_add_fact(self, &way,
-                           (fact){.kind = FACT_PROPERTY_FAILS, .types = TYPE_OBJECT, .value = member});
+            shape_add_fact(
+                self, &way,
+                (fact){.kind = FACT_PROPERTY_FAILS, .types = TYPE_OBJECT, .value = member});
         }
         if (read.kind == KEYWORD_ALL_OF || possible_types(self, way, DEEPEST_PROBE - 1))
             shape_resolve(self, way, visitor);

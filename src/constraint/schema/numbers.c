@@ -63,7 +63,8 @@ static expr digits(expr_table *table, size_t least, size_t most) {
 }
 
 static expr fraction(expr_table *table, size_t most) {
-    return expr_optional(table, expr_concat(table, expr_string(table, "."), digits(table, 1, most)));
+    return expr_optional(table,
+                         expr_concat(table, expr_string(table, "."), digits(table, 1, most)));
 }
 
 /* The same digit and then `same`, or one past it and then `past`. */
@@ -77,8 +78,8 @@ static expr compare_digit(expr_table *table, char digit, bool above, expr same, 
 static expr compare_magnitude(expr_table *table, decimal bound, bool above, bool strict) {
     expr any_digits = digits(table, 0, UNBOUNDED), any_fraction = fraction(table, UNBOUNDED);
     expr zeros = expr_repeat(table, expr_string(table, "0"), 0, UNBOUNDED);
-    expr rest = above ? EXPR_SEQUENCE(table, zeros, expr_range(table, '1', '9'), any_digits)
-                      : EXPR_NOTHING;
+    expr rest =
+        above ? EXPR_SEQUENCE(table, zeros, expr_range(table, '1', '9'), any_digits) : EXPR_NOTHING;
     if (!strict) rest = above ? any_digits : zeros;
     for (size_t i = bound.fraction.size; i--;) {
         rest = compare_digit(table, bound.fraction.data[i], above, rest, any_digits);
@@ -100,9 +101,9 @@ static expr compare(expr_table *table, decimal bound, bool above, bool strict) {
     expr minus = expr_string(table, "-");
     expr any = expr_concat(table, digits(table, 1, UNBOUNDED), fraction(table, UNBOUNDED));
     if (bound.negative || (is_zero && !above && strict))
-        return expr_either(table,
-                           expr_concat(table, minus, compare_magnitude(table, bound, !above, strict)),
-                           above ? any : EXPR_NOTHING);
+        return expr_either(
+            table, expr_concat(table, minus, compare_magnitude(table, bound, !above, strict)),
+            above ? any : EXPR_NOTHING);
     return expr_either(table, compare_magnitude(table, bound, above, strict),
                        above ? EXPR_NOTHING : expr_concat(table, minus, any));
 }
@@ -122,9 +123,9 @@ static expr write_multiples(schema_compiler *self, const json *member) {
     size_t factor = 0;
     for (size_t i = 0; i < step.whole.size + step.fraction.size && factor <= LARGEST_FACTOR; i++) {
         bool in_whole = i < step.whole.size;
-        factor = factor * 10 +
-                 (size_t)((in_whole ? step.whole.data[i] : step.fraction.data[i - step.whole.size]) -
-                          '0');
+        factor = factor * 10 + (size_t)((in_whole ? step.whole.data[i]
+                                                  : step.fraction.data[i - step.whole.size]) -
+                                        '0');
     }
     if (step.negative || !factor) return schema_fail(self, member, "must be above 0");
     if (factor > LARGEST_FACTOR || step.fraction.size > MOST_PLACES)

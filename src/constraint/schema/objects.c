@@ -24,7 +24,8 @@ typedef struct object_writer {
     uint64_t matched;
 } object_writer;
 
-static bool key_matches(schema_compiler *self, const fact *patterns, const json *member, span name) {
+static bool key_matches(schema_compiler *self, const fact *patterns, const json *member,
+                        span name) {
     expr keys = write_pattern(self, patterns->value, member->key, SPELL_UTF8);
     return expr_matches(self->table, keys, name);
 }
@@ -32,7 +33,8 @@ static bool key_matches(schema_compiler *self, const fact *patterns, const json 
 static bool is_additional(schema_compiler *self, const json *schema, span name) {
     const json *named = json_get(schema, "properties");
     const fact patterns = {.value = json_get(schema, "patternProperties")};
-    if (json_is(named, JSON_OBJECT) && schema_spend(self, named->count / 2) && json_member(named, name))
+    if (json_is(named, JSON_OBJECT) && schema_spend(self, named->count / 2) &&
+        json_member(named, name))
         return false;
     for (size_t i = 0; json_is(patterns.value, JSON_OBJECT) && i < patterns.value->count; i++)
         if (key_matches(self, &patterns, &patterns.value->items[i], name)) return false;
@@ -73,7 +75,8 @@ static void add_name(object_writer *self, span name, bool required) {
 static void add_patterns(object_writer *self, const fact *patterns) {
     for (size_t i = 0; i < patterns->value->count; i++) {
         if (self->pattern_count == MOST_PATTERNS) {
-            schema_fail(self->compiler, patterns->value, "has more than %d patterns", MOST_PATTERNS);
+            schema_fail(self->compiler, patterns->value, "has more than %d patterns",
+                        MOST_PATTERNS);
             return;
         }
         self->pattern_facts[self->pattern_count] = patterns;
@@ -110,7 +113,8 @@ static void gather_keys(object_writer *self) {
 static expr write_member(object_writer *self, expr key, claim_list *claims) {
     const notation *written = self->given->written;
     expr value = schema_rule(self->compiler, written->inner, claims);
-    return EXPR_SEQUENCE(self->compiler->table, key, written->key_close, value, written->member_close);
+    return EXPR_SEQUENCE(self->compiler->table, key, written->key_close, value,
+                         written->member_close);
 }
 
 static expr write_named(object_writer *self, span name) {
@@ -120,8 +124,9 @@ static expr write_named(object_writer *self, span name) {
     claim_list claims = {0};
     property_claims(self->compiler, given, name, &claims);
     if (value) claims_add(self->compiler, &claims, CLAIM_EQUALS, value);
-    return write_member(self, write_text(self->compiler, name, given->written->key_spelling, self->allowed),
-                        &claims);
+    return write_member(
+        self, write_text(self->compiler, name, given->written->key_spelling, self->allowed),
+        &claims);
 }
 
 static expr write_matching(object_writer *self, expr keys) {
@@ -149,14 +154,16 @@ static expr write_parted(object_writer *self, expr keys, size_t next) {
     self->matched |= UINT64_C(1) << next;
     expr with = write_parted(self, expr_both(table, keys, matching), next + 1);
     self->matched &= ~(UINT64_C(1) << next);
-    return expr_either(table, with,
-                       write_parted(self, expr_both(table, keys, expr_not(table, matching)), next + 1));
+    return expr_either(
+        table, with,
+        write_parted(self, expr_both(table, keys, expr_not(table, matching)), next + 1));
 }
 
 static bool is_closed(const object_writer *self) {
     for (size_t i = 0; !self->pattern_count && i < self->given->count; i++) {
         const fact *each = self->given->facts[i];
-        if (each->kind == KEYWORD_ADDITIONAL_PROPERTIES && each->value->type == JSON_BOOL) return true;
+        if (each->kind == KEYWORD_ADDITIONAL_PROPERTIES && each->value->type == JSON_BOOL)
+            return true;
     }
     return self->given->value != NULL;
 }
@@ -168,7 +175,8 @@ static expr write_unnamed(object_writer *self) {
     expr names = EXPR_NOTHING;
     for (size_t i = 0; i < self->named.count; i++)
         names = expr_either(
-            table, write_text(self->compiler, self->named.items[i].name, how, EXPR_ANYTHING), names);
+            table, write_text(self->compiler, self->named.items[i].name, how, EXPR_ANYTHING),
+            names);
     expr keys = expr_both(table, any_text(self->compiler, how), self->allowed);
     return write_parted(self, expr_both(table, keys, expr_not(table, names)), 0);
 }
@@ -183,8 +191,8 @@ typedef struct continuation {
 static expr after_member(object_writer *self, continuation next) {
     const notation *written = self->given->written;
     expr_table *table = self->compiler->table;
-    return expr_either(table, EXPR_SEQUENCE(table, written->member_gap, written->key_open, next.key),
-                       next.end);
+    return expr_either(
+        table, EXPR_SEQUENCE(table, written->member_gap, written->key_open, next.key), next.end);
 }
 
 /* Goes from the last property to the first, with a continuation for each count of members so far.
@@ -209,14 +217,16 @@ static expr write_in_order(object_writer *self, expr unnamed, uint32_t least, ui
         property each = self->named.items[i];
         expr member = write_named(self, each.name);
         for (size_t count = 0; count <= min_size(top, i); count++) {
-            expr rest = count < most ? after_member(self, next[min_size(count + 1, top)]) : EXPR_NOTHING;
+            expr rest =
+                count < most ? after_member(self, next[min_size(count + 1, top)]) : EXPR_NOTHING;
             if (each.required) next[count] = (continuation){0};
             next[count].key = expr_either(table, expr_concat(table, member, rest), next[count].key);
         }
     }
     expr members = EXPR_SEQUENCE(table, written->padding, written->key_open, next->key);
-    return expr_concat(table, written->object_open,
-                       expr_either(table, members, next->end ? written->object_close : EXPR_NOTHING));
+    return expr_concat(
+        table, written->object_open,
+        expr_either(table, members, next->end ? written->object_close : EXPR_NOTHING));
 }
 
 expr write_objects(schema_compiler *self, const outline *given) {

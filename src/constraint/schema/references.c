@@ -84,8 +84,9 @@ static lq_status add_identity(references *self, const json *schema, const char *
 static lq_status index_value(references *self, const json *value, bool is_schema, const char *base,
                              lq_error *error) {
     static const char *const data[] = {"const", "enum", "default", "examples", NULL};
-    static const char *const tables[] = {"properties",   "patternProperties", "$defs", "definitions",
-                                         "dependencies", "dependentSchemas",  NULL};
+    static const char *const tables[] = {"properties",  "patternProperties", "$defs",
+                                         "definitions", "dependencies",      "dependentSchemas",
+                                         NULL};
     if (value->type != JSON_OBJECT && value->type != JSON_ARRAY) return LQ_OK;
     if (is_schema) TRY(add_identity(self, value, &base, error));
     for (const json *member = value->items; member < value->items + value->count; member++) {
@@ -143,8 +144,8 @@ static lq_status find(references *self, span uri, const json **target, lq_error 
     append_percent_decoded(&pointer, span_after(fragment, 1));
     lq_status status = buffer_status(&pointer, error);
     if (status == LQ_OK)
-        *target =
-            follow_pointer(find_resource(self, resource), pointer.data, pointer.data + pointer.size);
+        *target = follow_pointer(find_resource(self, resource), pointer.data,
+                                 pointer.data + pointer.size);
     buffer_free(&pointer);
     return status;
 }

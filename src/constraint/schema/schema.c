@@ -14,13 +14,14 @@ void notation_of_json(expr_table *table, notation *made) {
     expr comma = expr_concat(table, expr_string(table, ","), gap);
     *made = (notation){
         .key_spelling = SPELL_JSON,
-.string_spelling = SPELL_JSON,
+        .string_spelling = SPELL_JSON,
         .key_text = EXPR_ANYTHING,
         .string_text = EXPR_ANYTHING,
         .quote = quote,
         .object_open = expr_string(table, "{"),
         .key_open = quote,
-        .key_close = EXPR_SEQUENCE(table, quote, expr_string(table, ":"), expr_optional(table, space)),
+        .key_close =
+            EXPR_SEQUENCE(table, quote, expr_string(table, ":"), expr_optional(table, space)),
         .member_close = EXPR_EMPTY,
         .member_gap = comma,
         .object_close = expr_string(table, "}"),
@@ -37,9 +38,9 @@ expr schema_fail(schema_compiler *self, const json *member, const char *format, 
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
-    self->status = member && member->key.size
-                       ? fail(self->error, LQ_ERROR_INPUT, "'%.*s' %s", SPAN_ARGS(member->key), cause)
-                       : fail(self->error, LQ_ERROR_INPUT, "%s", cause);
+    self->status = member && member->key.size ? fail(self->error, LQ_ERROR_INPUT, "'%.*s' %s",
+                                                     SPAN_ARGS(member->key), cause)
+                                              : fail(self->error, LQ_ERROR_INPUT, "%s", cause);
     return EXPR_NOTHING;
 }
 
@@ -92,8 +93,10 @@ static expr find_rule(schema_compiler *self, const notation *written, const clai
     span bytes = {(const char *)key, (claims->count + 1) * sizeof *key};
     size_t known = map_get(&self->rules, bytes);
     if (known != NOT_FOUND) return (expr)known;
-    pending_rule added = {
-        .rule = expr_rule(self->table), .written = written, .claims = key + 1, .count = claims->count};
+    pending_rule added = {.rule = expr_rule(self->table),
+                          .written = written,
+                          .claims = key + 1,
+                          .count = claims->count};
     if (map_put(&self->rules, bytes, added.rule) && array_push(&self->pending, added))
         return added.rule;
     return expr_fail(self->table, FAILURE_MEMORY);

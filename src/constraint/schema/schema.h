@@ -8,9 +8,9 @@
 /* How values are written: in JSON, or as some model writes a tool's arguments. */
 typedef struct notation {
     spelling key_spelling, string_spelling;
-    expr key_text;   /* what a key may hold, or EXPR_ANYTHING */
+    expr key_text;    /* what a key may hold, or EXPR_ANYTHING */
     expr string_text; /* likewise */
-    expr quote;      /* around a string */
+    expr quote;       /* around a string */
     expr object_open, key_open, key_close, member_close, member_gap, object_close;
     expr comma;                   /* between an array's items */
     expr padding;                 /* inside brackets and braces that hold something */

@@ -17,7 +17,8 @@ void shape_add_fact(schema_compiler *self, shape *to, fact added) {
 
 static void add_choice(schema_compiler *self, shape *to, keyword kind, const json *value,
                        const json *schema) {
-    to->choices = link_fact(self, to->choices, (fact){.kind = kind, .value = value, .schema = schema});
+    to->choices =
+        link_fact(self, to->choices, (fact){.kind = kind, .value = value, .schema = schema});
     to->open_choices++;
 }
 
@@ -72,11 +73,13 @@ static bool descend(schema_compiler *self) {
 
 void shape_add_claim(schema_compiler *self, shape *to, claim_kind kind, const json *subject) {
     if (kind == CLAIM_EQUALS) {
-        shape_add_fact(self, to, (fact){.kind = KEYWORD_CONST, .types = TYPE_ANY, .value = subject});
+        shape_add_fact(self, to,
+                       (fact){.kind = KEYWORD_CONST, .types = TYPE_ANY, .value = subject});
     } else if (subject->type == JSON_BOOL) {
         if (subject->boolean == (kind == CLAIM_FAILS)) to->types = 0;
     } else if (subject->type != JSON_OBJECT) {
-        schema_fail(self, NULL, "a schema must be an object, not %s", json_type_name(subject->type));
+        schema_fail(self, NULL, "a schema must be an object, not %s",
+                    json_type_name(subject->type));
     } else if (kind == CLAIM_FAILS) {
         add_choice(self, to, KEYWORD_NOT, subject, NULL);
     } else if (descend(self)) {
@@ -174,7 +177,8 @@ bool shape_outline(schema_compiler *self, shape whole, outline *made) {
     return true;
 }
 
-bool outline_admits(schema_compiler *self, const outline *given, const fact *but, const json *value) {
+bool outline_admits(schema_compiler *self, const outline *given, const fact *but,
+                    const json *value) {
     for (size_t i = 0; i < given->count && schema_spend(self, 1); i++) {
         const fact *each = given->facts[i];
         if (each != but && fact_is_listing(each) && fact_lists(self, each, value) == each->negated)

@@ -52,8 +52,8 @@ expr write_pattern(schema_compiler *self, const json *member, span pattern, spel
     if (known != NOT_FOUND) return (expr)known;
     expr compiled = EXPR_NOTHING;
     lq_error cause;
-    if (regex_compile(self->table, pattern, (regex_options){.how = how, .searches = true}, &compiled,
-                      &cause) != LQ_OK)
+    if (regex_compile(self->table, pattern, (regex_options){.how = how, .searches = true},
+                      &compiled, &cause) != LQ_OK)
         return schema_fail(self, member, "has '%.*s': %s", SPAN_ARGS(pattern), cause.message);
     return map_put(&self->patterns, name, compiled) ? compiled
                                                     : expr_fail(self->table, FAILURE_MEMORY);
@@ -61,7 +61,8 @@ expr write_pattern(schema_compiler *self, const json *member, span pattern, spel
 
 static expr write_format(schema_compiler *self, const json *member, spelling how) {
     const char *pattern = format_pattern(member->string);
-    if (!pattern) return schema_fail(self, member, "'%.*s' is not supported", SPAN_ARGS(member->string));
+    if (!pattern)
+        return schema_fail(self, member, "'%.*s' is not supported", SPAN_ARGS(member->string));
     return *pattern ? write_pattern(self, member, span_from(pattern), how) : EXPR_ANYTHING;
 }
 
@@ -75,7 +76,8 @@ static expr write_excluded(schema_compiler *self, const fact *listing, spelling 
     for (size_t i = 0; i < (several ? listing->value->count : 1) && schema_spend(self, 1); i++) {
         const json *value = several ? &listing->value->items[i] : listing->value;
         if (value->type == JSON_STRING)
-            texts = expr_either(self->table, write_text(self, value->string, how, EXPR_ANYTHING), texts);
+            texts = expr_either(self->table, write_text(self, value->string, how, EXPR_ANYTHING),
+                                texts);
     }
     return texts ? all_but(self, texts, how) : EXPR_ANYTHING;
 }
@@ -99,7 +101,8 @@ expr write_string_text(schema_compiler *self, const outline *given) {
     outline_counts(given, KEYWORD_MIN_LENGTH, KEYWORD_MAX_LENGTH, &least, &most);
     expr allowed = given->written->string_text;
     if (least || most != UNBOUNDED || (text == EXPR_ANYTHING && allowed != EXPR_ANYTHING)) {
-        expr character = text == EXPR_ANYTHING ? free_character(self, how) : any_character(self, how);
+        expr character =
+            text == EXPR_ANYTHING ? free_character(self, how) : any_character(self, how);
         text = expr_both(table, text, expr_repeat(table, character, least, most));
     }
     return expr_both(table, text, allowed);

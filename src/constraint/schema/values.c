@@ -67,9 +67,9 @@ static expr write_arrays(schema_compiler *self, const outline *given) {
     leading = min_size(leading, most);
     expr items = EXPR_EMPTY;
     if (most > leading)
-        items = expr_repeat(table, expr_concat(table, written->comma, write_item(self, given, leading)),
-                            least - min_size(least, leading),
-                            most == UNBOUNDED ? most : most - leading);
+        items = expr_repeat(
+            table, expr_concat(table, written->comma, write_item(self, given, leading)),
+            least - min_size(least, leading), most == UNBOUNDED ? most : most - leading);
     for (size_t i = leading; i-- > 1 && schema_spend(self, 1);) {
         items = EXPR_SEQUENCE(table, written->comma, write_item(self, given, i), items);
         if (i >= least) items = expr_optional(table, items);
@@ -77,8 +77,8 @@ static expr write_arrays(schema_compiler *self, const outline *given) {
     items = leading ? EXPR_SEQUENCE(table, written->padding, write_item(self, given, 0), items,
                                     written->padding)
                     : EXPR_NOTHING;
-    return EXPR_SEQUENCE(table, expr_string(table, "["), least ? items : expr_optional(table, items),
-                         expr_string(table, "]"));
+    return EXPR_SEQUENCE(table, expr_string(table, "["),
+                         least ? items : expr_optional(table, items), expr_string(table, "]"));
 }
 
 /* ---- Any type ---- */
@@ -104,8 +104,9 @@ static expr write_listed(schema_compiler *self, const writer *out, outline given
         const json *value = given.value = several ? &listing->value->items[i] : listing->value;
         if (!outline_admits(self, &given, listing, value)) continue;
         if (value->type == JSON_STRING)
-            texts = expr_either(table, write_text(self, value->string, given.written->string_spelling, allowed),
-                                texts);
+            texts = expr_either(
+                table, write_text(self, value->string, given.written->string_spelling, allowed),
+                texts);
         else
             others = expr_either(table,
                                  json_is_number(value)        ? write_numbers(self, &given, value)
@@ -160,7 +161,8 @@ static void visit_written(schema_compiler *self, shape_visitor *visitor, shape w
             types_listed(each) & given.types & (TYPE_ARRAY | TYPE_OBJECT))
             schema_fail(self, each->value, "can't exclude an array or an object");
     }
-    expr values = listing ? write_listed(self, out, given, listing) : write_unlisted(self, out, &given);
+    expr values =
+        listing ? write_listed(self, out, given, listing) : write_unlisted(self, out, &given);
     out->all = expr_either(self->table, values, out->all);
 }
 

@@ -15,7 +15,8 @@ static lq_status read_text(chat_answer *self, const transcript *from, size_t end
     size_t begin = max_size(self->text_read, from->answer_start);
     if (end <= begin) return LQ_OK;
     self->text_read = end;
-    return reply_parser_feed(&self->parser, span_slice(buffer_span(&from->text), begin, end), error);
+    return reply_parser_feed(&self->parser, span_slice(buffer_span(&from->text), begin, end),
+                             error);
 }
 
 static lq_status read_transcript(chat_answer *self, const transcript *from, lq_finish reason,
@@ -33,11 +34,12 @@ static lq_status read_transcript(chat_answer *self, const transcript *from, lq_f
     return reply_parser_finish(&self->parser, reason != LQ_FINISH_STOP || from->stopped, error);
 }
 
-lq_status answer_update(chat_answer *self, const transcript *from, lq_finish reason, lq_result *result,
-                        lq_error *error) {
+lq_status answer_update(chat_answer *self, const transcript *from, lq_finish reason,
+                        lq_result *result, lq_error *error) {
     if (!self->plan) return LQ_OK;
     lq_status status = read_transcript(self, from, reason, error);
-    result->reasoning_tokens += reason == LQ_FINISH_NONE && reply_parser_stage(&self->parser) == ANSWER_REASONING;
+    result->reasoning_tokens +=
+        reason == LQ_FINISH_NONE && reply_parser_stage(&self->parser) == ANSWER_REASONING;
     result->content = reply_parser_text(&self->parser, ROLE_CONTENT);
     result->reasoning = reply_parser_text(&self->parser, ROLE_REASONING);
     result->tool_calls = self->parser.calls.items;

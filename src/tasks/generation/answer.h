@@ -14,10 +14,10 @@ typedef struct chat_answer {
 void answer_open(chat_answer *self, const reply_plan *plan, lq_result *result);
 void answer_close(chat_answer *self);
 
-/* Parses what one more token has added to the transcript, and points the result at the parts. `reason` is
- * LQ_FINISH_NONE until the last call. */
-lq_status answer_update(chat_answer *self, const transcript *from, lq_finish reason, lq_result *result,
-                        lq_error *error);
+/* Parses what one more token has added to the transcript, and points the result at the parts.
+ * `reason` is LQ_FINISH_NONE until the last call. */
+lq_status answer_update(chat_answer *self, const transcript *from, lq_finish reason,
+                        lq_result *result, lq_error *error);
 
 static inline bool answer_is_full(const chat_answer *self) {
     return self->parser.plan && reply_parser_is_full(&self->parser);

@@ -151,10 +151,10 @@ static lq_status rank_continuations(const lq_job *job, size_t *count, lq_error *
     *count = min_size(*count, max_size(self->per_beam, self->width));
     for (continuation *each = self->continuations; each < self->continuations + *count; each++)
         if (each->id >= 0)
-            each->state = structure_after(generation_of(job), self->beams[each->beam].state, each->id,
-                                          &each->ends);
+            each->state = structure_after(generation_of(job), self->beams[each->beam].state,
+                                          each->id, &each->ends);
     TRY(guide_status(&generation_of(job)->steering, error));
-    return *count || self->finished_count ? LQ_OK : fail_all_banned(error);
+    return *count || self->finished_count ? LQ_OK : fail_all_banned(job, error);
 }
 
 /* The tree must have room. */
@@ -168,7 +168,8 @@ static hypothesis extend(const lq_job *job, const continuation *taken) {
                                                   .logprob = taken->logprob};
     return (hypothesis){.tip = self->tree.count++,
                         .score = taken->score,
-                        .ended = taken->ends, .state = taken->state};
+                        .ended = taken->ends,
+                        .state = taken->state};
 }
 
 /* Makes the first `count` continuations the beams. A beam's last one takes over its state. */
@@ -216,8 +217,7 @@ static lq_status answer_with(lq_job *job, hypothesis best, lq_error *error) {
         job->ids.items[at->length - 1] = at->id;
         job->logprobs.items[at->length - 1] = at->logprob;
     }
-    for (size_t i = 0; i < length; i++)
-        TRY(generation_show(job, job->ids.items[i], error));
+    for (size_t i = 0; i < length; i++) TRY(generation_show(job, job->ids.items[i], error));
     return generation_finish(job, best.ended ? LQ_FINISH_STOP : LQ_FINISH_LENGTH, error);
 }
 

@@ -46,16 +46,20 @@ lq_status generation_finish(lq_job *job, lq_finish reason, lq_error *error) {
     lq_status status = transcript_finish(&self->output, error);
     job->result.text = transcript_text(&self->output);
     if (self->output.stopped) {
- job->result.stop = self->output.stopped->text;
-reason = is_bound(self) ? LQ_FINISH_LENGTH : LQ_FINISH_STOP;
-}
+        job->result.stop = self->output.stopped->text;
+        reason = is_bound(self) ? LQ_FINISH_LENGTH : LQ_FINISH_STOP;
+    }
     if (status == LQ_OK)
         status = answer_update(&self->parts, &self->output, reason, &job->result, error);
     job_finish(job, reason);
     return status;
 }
 
-lq_status fail_all_banned(lq_error *error) {
+lq_status fail_all_banned(const lq_job *job, lq_error *error) {
+    if (job->is_guided)
+        return fail(error, LQ_ERROR_INPUT,
+                    "the constraint allows no token that the vocabulary has and the generation "
+                    "settings leave");
     return fail(error, LQ_ERROR_INPUT, "the generation settings ban every token");
 }
 
@@ -234,7 +238,8 @@ static lq_status accept(lq_job *job, int32_t choice, lq_error *error) {
     expr *state = job->is_guided ? self->steering.states : &(expr){0};
     TRY(guide_status(&self->steering, error));
     if (choice < 0)
-        return choice == CHOICE_NOT_FINITE ? fail_not_finite(job, error) : fail_all_banned(error);
+        return choice == CHOICE_NOT_FINITE ? fail_not_finite(job, error)
+                                           : fail_all_banned(job, error);
     if (!array_push(&job->ids, choice)) return fail_memory(error);
     if (!job->model->engine->chooses) job->logprobs.count++;
     bool ends = false;
@@ -312,7 +317,7 @@ static void release(lq_job *job) {
 
 const task generate_task = {.start = start,
                             .prepare = prepare,
-.request = request_logits,
+                            .request = request_logits,
                             .on_logits = on_logits,
                             .advance = advance,
                             .release = release};

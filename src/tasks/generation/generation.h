@@ -32,7 +32,7 @@ bool generation_is_late(generation *self);
 /* Adds a token to the text and to a chat's parts. */
 lq_status generation_show(lq_job *job, int32_t id, lq_error *error);
 lq_status generation_finish(lq_job *job, lq_finish reason, lq_error *error);
-lq_status fail_all_banned(lq_error *error);
+lq_status fail_all_banned(const lq_job *job, lq_error *error);
 
 /* ---- structure.c ---- */
 
@@ -40,9 +40,10 @@ lq_status fail_all_banned(lq_error *error);
 lq_status structure_start(lq_job *job, const lq_request *request, lq_error *error);
 /* The guide's state after a token, and whether the answer ends with it. */
 expr structure_after(generation *self, expr state, int32_t id, bool *ends);
-/* Replaces the drafts that the grammar forbids by the tokens that it forces, and gives each its slot.
- * There are `count` of them, and may be `most`, or `most_sure` if none can be wrong. */
-size_t structure_draft(generation *self, int32_t *drafts, size_t count, size_t most, size_t most_sure);
+/* Replaces the drafts that the grammar forbids by the tokens that it forces, and gives each its
+ * slot. There are `count` of them, and may be `most`, or `most_sure` if none can be wrong. */
+size_t structure_draft(generation *self, int32_t *drafts, size_t count, size_t most,
+                       size_t most_sure);
 
 /* ---- beams.c ---- */
 

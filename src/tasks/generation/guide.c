@@ -68,7 +68,8 @@ lq_status guide_status(const guide *self, lq_error *error) {
 }
 
 expr guide_after(guide *self, expr state, int32_t id) {
-    return matcher_after(&self->automaton, resolve(self, state), token_trie_bytes(self->tokens, id));
+    return matcher_after(&self->automaton, resolve(self, state),
+                         token_trie_bytes(self->tokens, id));
 }
 
 bool guide_is_complete(guide *self, expr state) {
@@ -82,7 +83,8 @@ int32_t guide_forced_token(guide *self, expr state, bool *only) {
     int32_t id = matcher_forced_token(&self->automaton, resolve(self, state), only);
     for (size_t i = 0; id >= 0 && i < self->markers.count; i++) {
         int32_t marker = self->markers.ids[i];
-        if ((size_t)marker >= self->tokens->vocabulary || !guide_after(self, state, marker)) continue;
+        if ((size_t)marker >= self->tokens->vocabulary || !guide_after(self, state, marker))
+            continue;
         *only = false;
         return marker;
     }

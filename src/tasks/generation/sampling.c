@@ -127,7 +127,8 @@ const float *adjust_scores(const generation_settings *settings, const softmax *l
         bias_scores(settings, logits, past, normalized, scratch + logits->row.count, scratch);
     logits = &biased;
     bool forced = forces_first(settings, past) || forces_end(settings, past);
-    if (!forced && !normalized) memcpy(scratch, logits->row.values, logits->row.count * sizeof *scratch);
+    if (!forced && !normalized)
+        memcpy(scratch, logits->row.values, logits->row.count * sizeof *scratch);
     for (size_t place = 0; (forced || normalized) && place < logits->row.count; place++)
         scratch[place] = forced ? -INFINITY : logprob_at(logits, place);
     if (forced) {
@@ -171,7 +172,8 @@ logit_request sampling_request(const generation_settings *settings, const histor
         while (previous_repeat((size_t)settings->no_repeat_ngram_size, past, &place)) lowered++;
     if (past->count < past->shortest) lowered += settings->end_ids.count;
     if (settings->sample) kept = (size_t)settings->top_k;
-    return (logit_request){.top = checked_add(kept, lowered), .target = NO_TARGET, .allowed = past->allowed};
+    return (logit_request){
+        .top = checked_add(kept, lowered), .target = NO_TARGET, .allowed = past->allowed};
 }
 
 static uint64_t scramble(uint64_t x) {

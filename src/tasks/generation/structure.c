@@ -45,7 +45,9 @@ lq_status structure_start(lq_job *job, const lq_request *request, lq_error *erro
         self->output.markers =
             (id_set){.ids = plan->format->markers.items, .count = plan->format->markers.count};
     }
-    const grammar *rules = plan ? plan->rules : request->constraint ? request->constraint->rules : NULL;
+    const grammar *rules = plan                  ? plan->rules
+                           : request->constraint ? request->constraint->rules
+                                                 : NULL;
     return rules ? start_guide(job, rules, error) : LQ_OK;
 }
 

@@ -28,7 +28,7 @@ typedef struct transcript {
     size_t stop_count;
     bool hides_special;
     int64_t skipped_id;
-    int32_t last_shown_id; /* or -1 */
+    int32_t last_shown_id;    /* or -1 */
     const stop_text *stopped; /* the one that has come, or NULL */
 
     id_set end_ids;
@@ -38,7 +38,7 @@ typedef struct transcript {
 
     /* Under a grammar the text is the very bytes that it was given, whatever a decoder would do. */
     const token_trie *spelling;
-    bool drops_space; /* from the first token */
+    bool drops_space;  /* from the first token */
     buffer unfinished; /* a character's first bytes */
 } transcript;
 

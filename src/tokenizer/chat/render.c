@@ -10,7 +10,8 @@
 static lq_status tag_final_message(arena *memory, json *messages, lq_error *error) {
     const json *last = &messages->items[messages->count - 1], *content = json_get(last, "content");
     if (!json_is(content, JSON_STRING))
-        return fail(error, LQ_ERROR_INPUT, "`continue_final_message` needs a last message with text");
+        return fail(error, LQ_ERROR_INPUT,
+                    "`continue_final_message` needs a last message with text");
     span tag = SPAN(CONTINUATION " "), text = content->string;
     json *items = arena_copy(memory, messages->items, messages->count, sizeof *items);
     json *members = arena_copy(memory, last->items, last->count, sizeof *members);
@@ -27,7 +28,8 @@ static lq_status tag_final_message(arena *memory, json *messages, lq_error *erro
 static lq_status cut_at_tag(buffer *out, lq_error *error) {
     span text = buffer_span(out), tag = SPAN(CONTINUATION);
     size_t place = NOT_FOUND;
-    for (size_t at = 0, next; (next = span_find(span_after(text, at), tag)) != NOT_FOUND; at = place + 1)
+    for (size_t at = 0, next; (next = span_find(span_after(text, at), tag)) != NOT_FOUND;
+         at = place + 1)
         place = at + next;
     TRY(buffer_status(out, error));
     if (place == NOT_FOUND)

@@ -9,7 +9,7 @@ static lq_status add_source(lq_chat_template *opened, span name, const char *ori
     arena *memory = &opened->memory;
     named_template entry = {.name = arena_string(memory, name),
                             .origin = arena_string(memory, span_from(path_name(origin))),
-.source = {arena_string(memory, source), source.size}};
+                            .source = {arena_string(memory, source), source.size}};
     lq_error fault;
     lq_status status = jinja_compile(memory, source, &entry.compiled, &fault);
     if (status != LQ_OK) {
@@ -17,7 +17,8 @@ static lq_status add_source(lq_chat_template *opened, span name, const char *ori
         entry.fault = arena_copy(memory, &fault, 1, sizeof fault);
         if (!entry.fault || status == LQ_ERROR_MEMORY) return fail_memory(error);
     }
-    bool kept = entry.name && entry.origin && entry.source.data && array_push(&opened->templates, entry);
+    bool kept =
+        entry.name && entry.origin && entry.source.data && array_push(&opened->templates, entry);
     return kept ? LQ_OK : fail_memory(error);
 }
 

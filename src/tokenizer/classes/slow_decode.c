@@ -182,3 +182,26 @@ lq_status use_slow_decoding(folder *source, slow_decoding rules, lq_error *error
     tokenizer->join_state = decoder;
     return LQ_OK;
 }
+
+void slow_token_bytes(const lq_tokenizer *tokenizer, int32_t id, buffer *out) {
+    const token_run run = {
+        .tokenizer = tokenizer, .decoder = tokenizer->join_state, .ids = &id, .count = 1};
+    slow_join join = run.decoder->rules.join;
+    span token = token_at(&run, 0);
+    if (!token.size || added_at(&run, 0)) {
+        buffer_append(out, token);
+    } else if (join == JOIN_WORD_PIECES) {
+        bool continues = span_starts_with(token, SPAN("##"));
+        if (!continues) buffer_append_byte(out, ' ');
+        buffer_append(out, span_after(token, continues ? 2 : 0));
+    } else if (join == JOIN_BYTE_LEVEL || join == JOIN_CLIP || join == JOIN_BYTES) {
+        append_bytes(&run, 0, out);
+        if (join != JOIN_CLIP || !span_ends_with(buffer_span(out), SPAN("</w>"))) return;
+        out->size -= strlen("</w>");
+        buffer_append_byte(out, ' ');
+    } else if (piece_type_of(tokenizer, id) == PIECE_BYTE) {
+        buffer_append_byte(out, (char)fallback_byte(token));
+    } else {
+        append_replaced(out, token, SPAN(SPACE_MARKER), SPAN(" "));
+    }
+}

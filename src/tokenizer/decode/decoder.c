@@ -296,9 +296,13 @@ lq_status lq_token_bytes(const lq_tokenizer *tokenizer, int32_t id, char **bytes
                          lq_error *error) {
     const compiled_decoder *compiled = &tokenizer->compiled.decoding;
     buffer token = {0};
-    buffer_append(&token, lq_id_to_token(tokenizer, id));
+    if (tokenizer->join)
+        slow_token_bytes(tokenizer, id, &token);
+    else
+        buffer_append(&token, lq_id_to_token(tokenizer, id));
     lq_status status = LQ_OK;
-    for (size_t i = 0; i < compiled->fuse && token.size && status == LQ_OK; i++) {
+    for (size_t i = 0; !tokenizer->join && i < compiled->fuse && token.size && status == LQ_OK;
+         i++) {
         if (utf8_valid_prefix(buffer_span(&token)) < token.size) break;
         status = apply_alone(tokenizer, &compiled->stages.items[i], &token, error);
     }

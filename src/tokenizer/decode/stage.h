@@ -47,6 +47,9 @@ piece_type piece_type_of(const lq_tokenizer *tokenizer, int32_t id);
 typedef void (*token_joiner)(const lq_tokenizer *tokenizer, const int32_t *ids, size_t count,
                              buffer *out);
 
+/* lq_token_bytes for a tokenizer that has a joiner, into an empty buffer. */
+void slow_token_bytes(const lq_tokenizer *tokenizer, int32_t id, buffer *out);
+
 /* What a token adds in the middle of a text: up to 15 bytes, and then their count plus one. The
  * first decoder to meet the token fills it in, for all. */
 typedef struct known_text {

@@ -11,7 +11,8 @@ static const token_trie *tiny_tokens(void) {
     lq_tokenizer *tokenizer = NULL;
     if (tokens) return tokens;
     require(lq_tokenizer_open(FIXTURES "/models/gpt2", NULL, &tokenizer, NULL) == LQ_OK);
-    require(token_trie_open(tokenizer, lq_tokenizer_get_info(tokenizer)->vocabulary, &tokens, NULL) == LQ_OK);
+    require(token_trie_open(tokenizer, lq_tokenizer_get_info(tokenizer)->vocabulary, &tokens,
+                            NULL) == LQ_OK);
     lq_tokenizer_close(tokenizer);
     return tokens;
 }
@@ -24,7 +25,8 @@ static bool walk(matcher *reader, expr state, uint64_t luck, buffer *text) {
         if (!mask) return false;
         luck = luck * 6364136223846793005U + 1442695040888963407U;
         size_t id = (luck >> 33) % tokens->vocabulary, tried = 0;
-        for (; tried < tokens->vocabulary && !mask_has(mask, id); tried++) id = (id + 1) % tokens->vocabulary;
+        for (; tried < tokens->vocabulary && !mask_has(mask, id); tried++)
+            id = (id + 1) % tokens->vocabulary;
         bool may_end = expr_has_empty(&reader->table, state);
         require(may_end || tried < tokens->vocabulary);
         if (may_end && (tried == tokens->vocabulary || luck >> 62 == 0)) return true;
@@ -45,7 +47,8 @@ lq_status fuzz_one(span input, arena *memory, lq_error *error) {
     matcher_open(&reader, rules, tiny_tokens());
     if (walk(&reader, rules->root, span_hash(input), &text)) {
         require_utf8(buffer_span(&text));
-        require(kind != LQ_CONSTRAINT_JSON_SCHEMA || json_parse(memory, buffer_span(&text), &value, NULL) == LQ_OK);
+        require(kind != LQ_CONSTRAINT_JSON_SCHEMA ||
+                json_parse(memory, buffer_span(&text), &value, NULL) == LQ_OK);
     }
     buffer_free(&text);
     matcher_close(&reader);

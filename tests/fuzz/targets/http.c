@@ -23,7 +23,7 @@ static void set_up(stage *self, const char *path) {
     lq_chat_template *chat_template = NULL;
     lq_chat_template_options chat = LQ_CHAT_TEMPLATE_OPTIONS_INIT;
     chat.source = SPAN("{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}"
-"{# <tool_call> arguments </think> #}");
+                       "{# <tool_call> arguments </think> #}");
     lq_model_options options = LQ_MODEL_OPTIONS_INIT;
     options.tokenizer_path = FIXTURES "/models/gpt2";
     lq_scheduler_options scheduling = {

@@ -7,19 +7,20 @@
 #include "reply/parser.h"
 
 static const char *const families[] = {
-    "</think> <tool_call> arguments",          "<tool_call> <parameter=",
-    "<|channel>thought <|tool_call>call:",     "<|channel|>analysis <|channel|>commentary",
-    "<|start_header_id|> \"parameters\": ",    "[TOOL_CALLS] [ARGS]"};
+    "</think> <tool_call> arguments",       "<tool_call> <parameter=",
+    "<|channel>thought <|tool_call>call:",  "<|channel|>analysis <|channel|>commentary",
+    "<|start_header_id|> \"parameters\": ", "[TOOL_CALLS] [ARGS]"};
 
-static const char tools_text[] =
-    "[{\"name\": \"f\", \"parameters\": {\"properties\": {\"a\": {\"type\": [\"integer\", \"null\"]}, "
-    "\"b\": {\"$ref\": \"#\"}}, \"type\": \"object\"}}]";
+static const char tools_text[] = "[{\"name\": \"f\", \"parameters\": {\"properties\": {\"a\": "
+                                 "{\"type\": [\"integer\", \"null\"]}, "
+                                 "\"b\": {\"$ref\": \"#\"}}, \"type\": \"object\"}}]";
 
 static void parse(const reply_plan *plan, span text, size_t piece, arena *memory, buffer *out) {
     reply_parser parser;
     require(reply_parser_open(&parser, plan, NULL) == LQ_OK);
     for (size_t at = 0; at < text.size; at += piece) {
-        require(reply_parser_feed(&parser, span_slice(text, at, min_size(at + piece, text.size)), NULL) == LQ_OK);
+        require(reply_parser_feed(&parser, span_slice(text, at, min_size(at + piece, text.size)),
+                                  NULL) == LQ_OK);
         require_utf8(reply_parser_text(&parser, ROLE_CONTENT));
     }
     require(reply_parser_finish(&parser, false, NULL) == LQ_OK);
@@ -35,13 +36,15 @@ static void parse(const reply_plan *plan, span text, size_t piece, arena *memory
 }
 
 lq_status fuzz_one(span input, arena *memory, lq_error *error) {
-    size_t family = take_choice(&input) % (COUNT_OF(families) + 1), piece = 1 + take_choice(&input) % 8;
+    size_t family = take_choice(&input) % (COUNT_OF(families) + 1),
+           piece = 1 + take_choice(&input) % 8;
     TRY(utf8_check(input, LQ_ERROR_INPUT, error));
     buffer description = {0}, whole = {0}, pieces = {0};
     const call_syntax *syntax = NULL;
     bool is_own = family == COUNT_OF(families);
     if (is_own) {
-        buffer_append(&description, span_slice(input, 0, min_size(span_find(input, (span){"", 1}), input.size)));
+        buffer_append(&description,
+                      span_slice(input, 0, min_size(span_find(input, (span){"", 1}), input.size)));
         input = span_after(input, description.size);
     } else {
         format_recognize(span_from(families[family]), &description, &syntax);

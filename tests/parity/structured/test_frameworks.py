@@ -80,11 +80,15 @@ def test_streamed_tool_calls(client):
 def test_a_round_of_responses(client):
     tools = [{"type": "function", **each["function"]} for each in TOOLS]
     with client.responses.stream(model="llama", input=ASKS, tools=tools) as stream:
-        text = "".join(event.delta for event in stream if event.type == "response.output_text.delta")
+        text = "".join(
+            event.delta for event in stream if event.type == "response.output_text.delta"
+        )
         first = stream.get_final_response()
     assert text == first.output_text == "One moment."
     result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": "noon"}
-    second = client.responses.create(model="llama", input=[*ASKS, *first.output, result], tools=tools)
+    second = client.responses.create(
+        model="llama", input=[*ASKS, *first.output, result], tools=tools
+    )
     assert [item.type for item in second.output] == ["reasoning", "message", "function_call"]
 
 
@@ -92,7 +96,9 @@ def test_anthropics_client(server):
     messages = anthropic.Anthropic(**settings(anthropic, server.url)).messages
     plain = messages.create(model="real", max_tokens=20, messages=ASKS)
     assert "Paris" in plain.content[0].text
-    assert messages.count_tokens(model="real", messages=ASKS).input_tokens == plain.usage.input_tokens
+    assert (
+        messages.count_tokens(model="real", messages=ASKS).input_tokens == plain.usage.input_tokens
+    )
     parsed = messages.parse(model="real", max_tokens=60, messages=ASKS, output_format=Capital)
     assert parsed.parsed_output.city == "Paris"
     tools = [{"name": "time", "input_schema": TOOLS[1]["function"]["parameters"]}]
@@ -100,8 +106,14 @@ def test_anthropics_client(server):
         first = stream.get_final_message()
     assert (first.stop_reason, first.content[-1].input) == ("tool_use", {"utc": True})
     result = {"type": "tool_result", "tool_use_id": first.content[-1].id, "content": "noon"}
-    turns = [*ASKS, {"role": "assistant", "content": first.content}, {"role": "user", "content": [result]}]
-    assert messages.create(model="llama", max_tokens=20, messages=turns).content[0].thinking == "Hm."
+    turns = [
+        *ASKS,
+        {"role": "assistant", "content": first.content},
+        {"role": "user", "content": [result]},
+    ]
+    assert (
+        messages.create(model="llama", max_tokens=20, messages=turns).content[0].thinking == "Hm."
+    )
     with pytest.raises(anthropic.NotFoundError, match="there is no model"):
         messages.create(model="other", max_tokens=1, messages=ASKS)
 
@@ -110,12 +122,16 @@ def test_anthropics_client(server):
 def test_langchain(server, use_responses_api):
     common = settings(openai, f"{server.url}/v1") | {"use_responses_api": use_responses_api}
     for method in ("json_schema", "function_calling"):
-        structured = ChatOpenAI(model="real", **common).with_structured_output(Capital, method=method)
+        structured = ChatOpenAI(model="real", **common).with_structured_output(
+            Capital, method=method
+        )
         assert isinstance(structured.invoke(ASKS), Capital)
     bound = ChatOpenAI(model="llama", **common).bind_tools(TOOLS)
     first, *rest = bound.stream(ASKS)
     for answer in (bound.invoke(ASKS), sum(rest, first)):
-        assert [(call["name"], call["args"]) for call in answer.tool_calls] == [("time", {"utc": True})]
+        assert [(call["name"], call["args"]) for call in answer.tool_calls] == [
+            ("time", {"utc": True})
+        ]
 
 
 def with_nulls(schema):
@@ -139,12 +155,16 @@ def test_answers_fit_openais_description(server, more):
             Draft202012Validator(root).validate(value)
 
     def ask(path, body):
-        return server.request(path, body | more | {"model": "llama"}, headers={"x-api-key": "sesame"}).content
+        return server.request(
+            path, body | more | {"model": "llama"}, headers={"x-api-key": "sesame"}
+        ).content
 
     chat = {"messages": ASKS, "tools": TOOLS}
     check("CreateChatCompletionResponse", json.loads(ask("/v1/chat/completions", chat)))
     streamed = chat | {"stream": True, "stream_options": {"include_usage": True}}
-    check("CreateChatCompletionStreamResponse", *parse_events(ask("/v1/chat/completions", streamed)))
+    check(
+        "CreateChatCompletionStreamResponse", *parse_events(ask("/v1/chat/completions", streamed))
+    )
     check("CreateCompletionResponse", json.loads(ask("/v1/completions", {"prompt": "a"})))
     body = {"input": "Hi", "tools": [{"type": "function", **each["function"]} for each in TOOLS]}
     check("Response", json.loads(ask("/v1/responses", body)))

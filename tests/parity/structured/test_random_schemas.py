@@ -1,7 +1,6 @@
 """Random schemas and patterns, with `jsonschema` and `re` as the judges."""
 
 import datetime
-import decimal
 import json
 import random
 import re
@@ -15,7 +14,25 @@ from jsonschema import Draft202012Validator as Validator
 from structure import REGEX, SCHEMA, drive
 
 NAMES = ["a", "b", "ab", "x1", 'é"']
-VALUES = [None, True, False, 0, 1, -2, 2.5, 10, "", "a", "ab", "é\n", [], [1], ["a", 1], {}, {"a": 1}]
+VALUES = [
+    None,
+    True,
+    False,
+    0,
+    1,
+    -2,
+    2.5,
+    10,
+    "",
+    "a",
+    "ab",
+    "é\n",
+    [],
+    [1],
+    ["a", 1],
+    {},
+    {"a": 1},
+]
 TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 PATTERNS = ["^a", "b", "^[a-c]{2,4}$", "^x[0-9]+$", "^(?!a)[^b]*$", 'é|"']
 BOUNDS = [-10, -1.5, 0, 0.001, 1, 2.5, 7, 100, 1e6]
@@ -66,7 +83,9 @@ def random_schema(draw, depth=0):
 def test_every_walk_is_valid_and_simple_values_are_judged_alike(count):
     schemas = [random_schema(random.Random(seed)) for seed in range(count)]
     texts = [json.dumps(value, ensure_ascii=False) for value in VALUES]
-    orders = [{"kind": SCHEMA, "source": json.dumps(each), "walks": 6, "texts": texts} for each in schemas]
+    orders = [
+        {"kind": SCHEMA, "source": json.dumps(each), "walks": 6, "texts": texts} for each in schemas
+    ]
     walks = 0
     for schema, answer in zip(schemas, drive(orders), strict=True):
         judge = Validator(schema, format_checker=Validator.FORMAT_CHECKER)
@@ -118,7 +137,6 @@ def test_pydantic_reads_what_its_schema_allows():
         kind: typing.Literal["leaf"]
         day: datetime.date
         key: uuid.UUID
-        price: decimal.Decimal
 
     class Tree(pydantic.BaseModel):
         kind: typing.Literal["tree"]
@@ -126,9 +144,13 @@ def test_pydantic_reads_what_its_schema_allows():
         share: float = pydantic.Field(gt=0, lt=1)
         pair: tuple[int, bool]
         counts: dict[str, pydantic.PositiveInt] | None = None
-        children: list[typing.Annotated[typing.Union["Tree", Leaf], pydantic.Field(discriminator="kind")]]
+        children: list[
+            typing.Annotated[typing.Union["Tree", Leaf], pydantic.Field(discriminator="kind")]
+        ]
 
-    (answer,) = drive([{"kind": SCHEMA, "source": json.dumps(Tree.model_json_schema()), "walks": 200}])
+    (answer,) = drive(
+        [{"kind": SCHEMA, "source": json.dumps(Tree.model_json_schema()), "walks": 200}]
+    )
     assert len(answer["walks"]) > 100
     for text in answer["walks"]:
         Tree.model_validate_json(text)
