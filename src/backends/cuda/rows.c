@@ -3,9 +3,7 @@
 #include "base/size.h"
 
 static gpu_grid grid_of(int rows, int threads_in_row) {
-    return (gpu_grid){.x = (size_t)rows,
-                      .y = divide_up((size_t)threads_in_row, ROW_THREADS),
-                      .threads = ROW_THREADS};
+    return gpu_row_grid((size_t)rows, (size_t)threads_in_row, ROW_THREADS);
 }
 
 void launch_embed(gpu_stream *stream, const embed_arguments *job) {
@@ -26,5 +24,6 @@ void launch_elementwise(gpu_stream *stream, const elementwise_arguments *job) {
 }
 
 void launch_concat(gpu_stream *stream, const concat_arguments *job) {
-    gpu_launch(stream, "concat_rows", grid_of(job->rows, job->left_width + job->right_width), job);
+    int width = job->heads * (job->left_size + job->right_size);
+    gpu_launch(stream, "concat_rows", grid_of(job->rows, width), job);
 }
