@@ -16,7 +16,7 @@ typedef struct engine engine;
 
 /* Consecutive rows of a batch that belong together. A source is always whole. */
 typedef struct segment {
-    sequence *state; /* NULL for HEAD_HIDDEN and HEAD_CLASSES */
+    sequence *state; /* NULL for a source, unless the head is HEAD_CROSS_CACHE */
     size_t first;
     size_t count;
 } segment;

@@ -56,6 +56,23 @@ value_id graph_find(const graph *model, op_kind kind, token_side tokens) {
     return 0;
 }
 
+static size_t rank_of_row(head_rows rows, int32_t id, size_t place) {
+    switch (rows.rule) {
+    case ROWS_FIRST_MARKED: return id == rows.mark;
+    case ROWS_LAST_MARKED: return id == rows.mark ? place : 0;
+    case ROWS_LAST_UNMARKED: return id == rows.mark ? 0 : place;
+    case ROWS_HIGHEST_ID: return (size_t)id;
+    default: return 0;
+    }
+}
+
+size_t the_one_row(head_rows rows, const int32_t *ids, size_t count) {
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+        if (rank_of_row(rows, ids[i], i) > rank_of_row(rows, ids[best], best)) best = i;
+    return best;
+}
+
 bool graph_has(const graph *model, head_kind head) {
     if (head == HEAD_CROSS_CACHE) return graph_find(model, OP_CACHE, SIDE_SOURCE) != 0;
     return model->heads[head].value != 0;

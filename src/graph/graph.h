@@ -24,9 +24,14 @@ typedef uint32_t rotary_id;
 typedef enum token_side { SIDE_SOURCE, SIDE_TARGET } token_side;
 
 /* What a caller gives for each token. */
-typedef enum token_input { INPUT_IDS, INPUT_POSITIONS, INPUT_TYPES } token_input;
+typedef enum token_input {
+    INPUT_IDS,
+    INPUT_POSITIONS,
+    INPUT_TYPES,
+    INPUT_SHIFTED_IDS, /* of a source: a start token, and then all but its last */
+} token_input;
 
-enum { TOKEN_SIDES = SIDE_TARGET + 1, TOKEN_INPUTS = INPUT_TYPES + 1 };
+enum { TOKEN_SIDES = SIDE_TARGET + 1, TOKEN_INPUTS = INPUT_SHIFTED_IDS + 1 };
 
 /* ---- Ops ---- */
 
@@ -107,7 +112,11 @@ typedef struct attention {
     float softcap; /* if not 0, a score becomes softcap · tanh(score / softcap) */
     attention_mask mask;
     /* If not NULL, a score gains weights[0][buckets[reach + distance]][head], where distance is the
-     * key's position less the query's, clamped to ±reach. */
+     * key's position less the query's, clamped to ±reach.
+     *
+     * Source tokens may have inputs[3] and inputs[4] in place of that table, each with a number for
+     * every head and bucket. This is disentangled attention: before it is scaled, a product gains
+     * the first at the query's row, and then the second at the key's. */
     const int32_t *buckets;
     size_t reach;
     /* weights[1], if there is one, holds a sink for each head: one more score, with no value. */
@@ -204,25 +213,58 @@ typedef struct graph_state {
 /* ---- Heads: what a back end can be asked to compute ---- */
 
 typedef enum head_kind {
-    HEAD_HIDDEN,        /* source tokens to the encoder's hidden states */
-    HEAD_CLASSES,       /* source tokens to class logits */
-    HEAD_CROSS_CACHE,   /* source tokens to each OP_CACHE of their side; it has no value */
-    HEAD_LOGITS,        /* target tokens to the logits of the token after each */
-    HEAD_TOKEN_CLASSES, /* source tokens to class logits for each; only an export gives them */
+    /* Of source tokens. */
+    HEAD_HIDDEN,        /* the encoder's states */
+    HEAD_POOLED,        /* the model's own vector for a text */
+    HEAD_CLASSES,       /* class logits for a text */
+    HEAD_TOKEN_CLASSES, /* and for each token */
+    HEAD_SPANS,         /* the logits of an answer's start and end at each token */
+    HEAD_WORDS,         /* the logits of the token in each place */
+    HEAD_CROSS_CACHE,   /* each OP_CACHE of their side; it has no value */
+    /* Of target tokens. Each computes every OP_CACHE of their side. */
+    HEAD_LOGITS,         /* the logits of the token after each */
+    HEAD_TARGET_HIDDEN,  /* a decoder's states */
+    HEAD_TARGET_CLASSES, /* class logits for a text */
     HEAD_KINDS
 } head_kind;
 
-/* Where a head's value means something. */
-typedef enum head_rows { ROWS_NONE, ROWS_FIRST, ROWS_ALL } head_rows;
+enum { TARGET_HEADS = (1 << HEAD_KINDS) - (1 << HEAD_LOGITS) };
+
+static inline token_side head_side(head_kind head) {
+    return TARGET_HEADS >> head & 1 ? SIDE_TARGET : SIDE_SOURCE;
+}
+
+/* At which of a text's tokens a head's value is read. A token is marked if its id is the mark. */
+typedef enum row_rule {
+    ROWS_NONE,
+    ROWS_ALL,
+    ROWS_MARKED,
+    /* Each of the rest takes one row, which is the first if no other suits. */
+    ROWS_FIRST,
+    ROWS_FIRST_MARKED,
+    ROWS_LAST_MARKED,
+    ROWS_LAST_UNMARKED,
+    ROWS_HIGHEST_ID,
+} row_rule;
+
+enum { NO_MARK = -1 };
+
+typedef struct head_rows {
+    row_rule rule;
+    int32_t mark;
+} head_rows;
+
+static inline bool is_one_row(head_rows rows) {
+    return rows.rule >= ROWS_FIRST;
+}
+
+/* Which row that is. */
+size_t the_one_row(head_rows rows, const int32_t *ids, size_t count);
 
 typedef struct graph_head {
     value_id value; /* none if the model lacks the head */
     head_rows rows;
 } graph_head;
-
-static inline token_side head_side(head_kind head) {
-    return head == HEAD_LOGITS ? SIDE_TARGET : SIDE_SOURCE;
-}
 
 /* ---- The graph ---- */
 
@@ -245,6 +287,21 @@ lq_status graph_add_state(graph *model, graph_state added, state_id *id, lq_erro
 lq_status graph_add_rotary(graph *model, const rotary *added, rotary_id *id, lq_error *error);
 void graph_free(graph *model);
 
+/* ---- rewrite.c: for a graph that is built, and not yet shared ---- */
+
+/* Keeps the heads whose bits are set, and drops all that only others need. What is left keeps its
+ * order. Fails only for want of memory. */
+lq_status graph_keep_heads(graph *model, unsigned heads, lq_error *error);
+/* Makes a decoder read a whole text at once, with no cache. Its tokens become source tokens, and
+ * its states and classes the source's heads. Beside an encoder it reads INPUT_SHIFTED_IDS. It loses
+ * its logits, and must have no recurrent state. */
+lq_status graph_drop_caches(graph *model, lq_error *error);
+/* The value that enters a layer on the way to a head, counting from 0; or none. */
+lq_status graph_layer_input(const graph *model, head_kind head, size_t layer, value_id *found,
+                            lq_error *error);
+
+/* ---- Reading ---- */
+
 /* Checks what this header says of shapes, sides and states, which back ends then rely on. */
 lq_status graph_verify(const graph *model, lq_error *error);
 /* Succeeds, or says what of the node it can't do. */
@@ -265,7 +322,7 @@ value_id graph_logits_layer(const graph *model);
 size_t graph_norm_size(const graph *model, const graph_node *norm);
 /* What an OP_CACHE node stores; any other value itself. */
 value_id graph_uncached(const graph *model, value_id x);
-/* Sets needed[i] for each node that the head computes, and clears it for the others. The logits
+/* Sets needed[i] for each node that the head computes, and clears it for the others. Target tokens
  * read the source's OP_CACHE nodes, and do not compute them. */
 void graph_mark_needed(const graph *model, head_kind head, bool *needed);
 /* The last needed node that mixes rows or reads tokens. Only wanted rows go past it. */

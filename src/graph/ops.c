@@ -16,7 +16,7 @@ static const op_traits table[] = {
     [OP_CONCAT] = {.name = "concat", .inputs = 2},
     [OP_ROTATE] = {.name = "rotate", .inputs = 1, .reads_tokens = true},
     [OP_CACHE] = {.name = "cache", .inputs = 1, .mixes_rows = true},
-    [OP_ATTEND] = {.name = "attention", .inputs = 3, .most_weights = 2, .mixes_rows = true},
+    [OP_ATTEND] = {.name = "attention", .inputs = 5, .optional_inputs = 2, .most_weights = 2, .mixes_rows = true},
     [OP_ATTEND_ADDITIVE] = {.name = "additive attention",
                             .inputs = 3,
                             .least_weights = 1,

@@ -102,11 +102,18 @@ static lq_status verify_buckets(const graph *model, const graph_node *subject, s
                                 lq_error *error) {
     const attention *options = &subject->attend;
     const weight *table = weight_at(model, subject, 0);
-    REQUIRE(!options->buckets == !subject->weights[0], "buckets and their table go together");
+    size_t by_query = input_of(model, subject, 3)->width;
+    REQUIRE((options->buckets != NULL) == (subject->weights[0] != 0) + (by_query != 0),
+            "buckets go together with either a table or further inputs");
+    REQUIRE(by_query % heads == 0 && by_query == input_of(model, subject, 4)->width,
+            "its further inputs lack the same buckets for each head");
     if (!options->buckets) return LQ_OK;
-    REQUIRE(table->columns == heads, "its table of biases lacks a column for each head");
+    REQUIRE(by_query ? subject->tokens == SIDE_SOURCE && options->softcap == 0
+                     : table->columns == heads,
+            "its table of biases lacks a column for each head, or it can't be disentangled");
     for (size_t i = 0; i <= 2 * options->reach; i++)
-        REQUIRE((size_t)options->buckets[i] < table->rows, "a bucket is outside its table");
+        REQUIRE((size_t)options->buckets[i] < (by_query ? by_query / heads : table->rows),
+                "a bucket is outside its table");
     return LQ_OK;
 }
 
@@ -312,7 +319,7 @@ lq_status graph_verify(const graph *model, lq_error *error) {
         graph_head head = model->heads[kind];
         if (!head.value) continue;
         REQUIRE(kind != HEAD_CROSS_CACHE && head.value < model->nodes.count &&
-                    head.rows != ROWS_NONE,
+                    head.rows.rule != ROWS_NONE,
                 "a head names no value of the graph, or no rows");
         const graph_node *result = &model->nodes.items[head.value];
         REQUIRE(result->tokens == head_side(kind) && result->kind != OP_CACHE,

@@ -54,15 +54,18 @@ static void build(builder *b, bool fork) {
                                               .activation = "gelu_new"});
     tensors_base(b, fork ? "bert." : "albert.");
     value_id x = encode(b, &model, fork);
-    set_head(b, HEAD_HIDDEN, x, ROWS_ALL);
-    if (!bert_classifies(b, "classifier")) return;
+    word_head words = {.dense = fork ? NULL : "predictions.dense",
+                       .activate = model.activate,
+                       .norm = "predictions.LayerNorm",
+                       .epsilon = model.epsilon,
+                       .decoder = "predictions.decoder",
+                       .bias = "predictions.bias"};
+    if (!add_encoder_heads(b, x, "classifier", words)) return;
     tensors_at_base(b);
     x = dense(b, x, fork ? "pooler.dense" : "pooler", model.width, true);
     x = op_activate(b, x, ACTIVATION_TANH);
     if (fork) x = op_affine(b, x, 1, 0.1F); // at inference too, so its classifiers expect it
-    tensors_top(b);
-    x = dense(b, x, "classifier", b->spec->traits.label_count, true);
-    set_head(b, HEAD_CLASSES, x, ROWS_FIRST);
+    set_classes(b, x, "classifier");
 }
 
 static void build_albert(builder *b) {
@@ -83,7 +86,7 @@ static bool is_fork(builder *b) {
 
 const architecture albert_architectures[] = {
     ENCODER("albert", build_albert),
-    {.listed = {.name = "albert-fork", .tasks = ENCODER_TASKS},
+    {.listed = {.name = "albert-fork", .tasks = READER_TASKS},
      .build = build_fork,
      .recognizes = is_fork},
     {0}};

@@ -7,14 +7,8 @@ static void build(builder *b) {
         (bert_defaults){
             .vocabulary = 30522, .width = 768, .inner = 3072, .heads = 12, .activation = "gelu"});
     tensors_base(b, "bert.");
-    value_id x = bert_encode(b, &model);
-    set_head(b, HEAD_HIDDEN, x, ROWS_ALL);
-    if (!bert_classifies(b, "classifier")) return;
-    tensors_at_base(b);
-    x = op_activate(b, dense(b, x, "pooler.dense", model.width, true), ACTIVATION_TANH);
-    tensors_top(b);
-    x = dense(b, x, "classifier", b->spec->traits.label_count, true);
-    set_head(b, HEAD_CLASSES, x, ROWS_FIRST);
+    value_id x = bert_encode(b, &model, bert_embed(b, &model, model.width));
+    bert_add_heads(b, &model, x, bert_word_head(&model));
 }
 
 const architecture bert_architectures[] = {ENCODER("bert", build), {0}};

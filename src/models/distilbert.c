@@ -24,11 +24,14 @@ static void build(builder *b) {
         bert_layer layer = bert_read_layer(b, &model, names);
         x = bert_apply_layer(b, &model, &layer, x);
     }
-    set_head(b, HEAD_HIDDEN, x, ROWS_ALL);
-    if (!bert_classifies(b, "classifier")) return;
+    word_head words = {.dense = "vocab_transform",
+                       .activate = model.activate,
+                       .norm = "vocab_layer_norm",
+                       .epsilon = model.epsilon,
+                       .decoder = "vocab_projector"};
+    if (!add_encoder_heads(b, x, "classifier", words)) return;
     x = op_activate(b, dense(b, x, "pre_classifier", model.width, true), ACTIVATION_RELU);
-    x = dense(b, x, "classifier", traits->label_count, true);
-    set_head(b, HEAD_CLASSES, x, ROWS_FIRST);
+    set_classes(b, x, "classifier");
 }
 
 const architecture distilbert_architectures[] = {ENCODER("distilbert", build), {0}};

@@ -12,7 +12,6 @@ static decoder read_gemma(builder *b, decoder_defaults defaults) {
     defaults.activation = "gelu_pytorch_tanh";
     decoder model = decoder_read(b, defaults);
     model.offset_gains = true;
-    config_only_flag(b, "use_bidirectional_attention", false);
     return model;
 }
 
@@ -33,6 +32,7 @@ static void build_gemma(builder *b) {
                                                      .inner = 24576,
                                                      .heads = 16,
                                                      .key_heads = 16});
+    config_only_flag(b, "use_bidirectional_attention", false);
     attention_layer options = {.rope = decoder_rotary(b, &model, (rotary_defaults){.base = 1e4})};
     value_id x = embed(b, &model);
     FOR_EACH_LAYER(b, i, model.layers) {
@@ -71,6 +71,7 @@ static value_id sandwiched_layer(builder *b, const decoder *model, value_id x,
 
 static void build_gemma2(builder *b) {
     decoder model = read_later_gemma(b, 256000, 8192);
+    config_only_flag(b, "use_bidirectional_attention", false);
     attention_layer options = {.rope = decoder_rotary(b, &model, (rotary_defaults){.base = 1e4})};
     options.softcap = config_optional_number(b, "attn_logit_softcapping", 50);
     value_id x = embed(b, &model);
@@ -104,13 +105,28 @@ static value_id gemma3_logits(builder *b) {
     return decoder_logits(b, &model, x, "norm");
 }
 
+/* EmbeddingGemma is an encoder, whose windows reach half as far each way. */
+static void finish_gemma3(builder *b, value_id logits) {
+    set_logits(b, logits);
+    if (!config_flag(b, "use_bidirectional_attention", false)) return;
+    drop_caches(b);
+    b->spec->traits.pools_last = false;
+    FOR_EACH_INDEX(b, x, b->spec->network.nodes.count) {
+        graph_node *subject = &b->spec->network.nodes.items[x];
+        if (subject->kind != OP_ATTEND) continue;
+        size_t reach = subject->attend.mask.before ? subject->attend.mask.before / 2 + 1 : 0;
+        subject->attend.mask = (attention_mask){.before = reach, .after = reach};
+    }
+}
+
 static void build_gemma3_text(builder *b) {
-    set_logits(b, capped(b, gemma3_logits(b), config_number(b, "final_logit_softcapping", 0)));
+    finish_gemma3(b, capped(b, gemma3_logits(b), config_number(b, "final_logit_softcapping", 0)));
 }
 
 /* Beside its vision tower, transformers never caps the logits. */
 static void build_gemma3(builder *b) {
     enter_text_part(b);
+    config_only_flag(b, "use_bidirectional_attention", false);
     set_logits(b, gemma3_logits(b));
 }
 

@@ -93,8 +93,7 @@ static void build(builder *b, bool big_code) {
     }
     tensors_at_base(b);
     x = layer_norm(b, x, "ln_f", model.epsilon);
-    x = op_linear(b, x, output_embeddings(b, embeddings, true), NO_WEIGHT);
-    set_head(b, HEAD_LOGITS, x, ROWS_ALL);
+    set_logits(b, op_linear(b, x, output_embeddings(b, embeddings, true), NO_WEIGHT));
 }
 
 static void build_gpt2(builder *b) {

@@ -3,7 +3,6 @@
  *
  *   encoder layer:  x += attention(norm(x));  x += feed-forward(norm(x))
  *   decoder layer:  the same, with  x += attention to the encoder's states(norm(x))  between */
-#include "base/elementary.h"
 #include "models/common/builder.h"
 
 typedef enum t5_family { T5, MT5, UMT5 } t5_family;
@@ -21,33 +20,15 @@ typedef struct t5 {
     activation activate;
 } t5;
 
-/* Half of the buckets hold one distance each, and the rest grow geometrically up to the reach. The
- * reference works in float32, which decides the distances that lie on a boundary. */
-static int32_t bucket_of(size_t distance, size_t buckets, size_t reach) {
-    size_t exact = buckets / 2;
-    if (distance < exact) return (int32_t)distance;
-    float growth = (float)exact_log((float)distance / (float)exact) /
-                   (float)exact_log((double)reach / (double)exact);
-    return (int32_t)min_size(exact + (size_t)(growth * (float)(buckets - exact)), buckets - 1);
-}
-
 static attention unscaled_attention(const t5 *model) {
     return (attention){.head_size = model->head_size, .value_size = model->head_size, .scale = 1};
 }
 
 static attention relative_attention(builder *b, const t5 *model, token_side tokens) {
-    size_t reach = model->reach;
-    int32_t *buckets = builder_alloc(b, 2 * reach + 1, sizeof *buckets);
-    size_t each_way = tokens == SIDE_SOURCE ? model->buckets / 2 : model->buckets;
-    for (size_t distance = 1; buckets && distance <= reach; distance++) {
-        buckets[reach - distance] = bucket_of(distance, each_way, reach);
-        if (tokens == SIDE_SOURCE)
-            buckets[reach + distance] = (int32_t)each_way + buckets[reach - distance];
-    }
     attention options = unscaled_attention(model);
     options.mask.causal = tokens == SIDE_TARGET;
-    options.buckets = buckets;
-    options.reach = reach;
+    options.buckets = relative_buckets(b, model->buckets, model->reach, tokens == SIDE_SOURCE);
+    options.reach = model->reach;
     return options;
 }
 

@@ -47,8 +47,9 @@ TEST(every_op_and_head_has_a_case) {
     }
     for (op_kind kind = OP_NONE + 1; kind < OPS; kind++)
         if (!(ops >> kind & 1)) fail_msg("no case has the op %s", op_name(kind));
-    unsigned only_exported = 1U << HEAD_TOKEN_CLASSES;
-    assert_int_equal(heads, (1U << HEAD_KINDS) - 1 - only_exported);
+    // To a back end, each other head is like one of these.
+    assert_int_equal(heads, 1U << HEAD_HIDDEN | 1U << HEAD_CLASSES | 1U << HEAD_CROSS_CACHE |
+                                1U << HEAD_LOGITS);
 }
 
 TEST(every_kernel_set_passes_in_every_precision) {

@@ -39,7 +39,7 @@ static value_id add_layer(specimen *self, value_id x, layer_kind kind) {
                          .mask = {.causal = true, .before = kind == LAYER_GLOBAL ? 0 : WINDOW}};
     value_id queries = project(self, x, WIDTH), keys = project(self, x, WIDTH);
     size_t first_state = self->network.states.count;
-    value_id result = specimen_attend(self, queries, keys, project(self, x, WIDTH), options, false);
+    value_id result = specimen_attend(self, queries, keys, project(self, x, WIDTH), options, 0);
     for (size_t i = first_state; kind == LAYER_MASKED && i < self->network.states.count; i++)
         self->network.states.items[i].window = 0;
     return result;

@@ -16,6 +16,8 @@ void matrix_roles(const graph *network, matrix_role *roles) {
     for (value_id i = 1; i < network->nodes.count; i++)
         set_role(network, i, MATRIX_ORDINARY, roles);
     set_role(network, graph_logits_layer(network), MATRIX_HIGH_PRECISION, roles);
+    set_role(network, network->heads[HEAD_WORDS].value, MATRIX_HIGH_PRECISION, roles);
+    set_role(network, network->heads[HEAD_TARGET_CLASSES].value, MATRIX_EXACT, roles);
     for (value_id i = 1; i < network->nodes.count; i++) {
         const value_id *inputs = nodes[i].inputs;
         if (nodes[i].kind == OP_ATTEND && nodes[inputs[2]].width < nodes[i].width)
@@ -26,14 +28,20 @@ void matrix_roles(const graph *network, matrix_role *roles) {
     }
 }
 
+static head_kind main_head(const graph *network) {
+    static const head_kind heads[] = {HEAD_LOGITS,        HEAD_CLASSES, HEAD_TARGET_CLASSES,
+                                      HEAD_TOKEN_CLASSES, HEAD_SPANS,   HEAD_HIDDEN,
+                                      HEAD_TARGET_HIDDEN};
+    for (size_t i = 0; i < COUNT_OF(heads); i++)
+        if (graph_has(network, heads[i])) return heads[i];
+    return HEAD_WORDS;
+}
+
 lq_status matrix_costs(const graph *network, const size_t *bytes, lq_model_info *info,
                        lq_error *error) {
     bool *needed = calloc(network->nodes.count, sizeof *needed);
     if (!needed) return fail_memory(error);
-    head_kind main = graph_has(network, HEAD_LOGITS)    ? HEAD_LOGITS
-                     : graph_has(network, HEAD_CLASSES) ? HEAD_CLASSES
-                                                        : HEAD_HIDDEN;
-    graph_mark_needed(network, main, needed);
+    graph_mark_needed(network, main_head(network), needed);
     value_id narrow_after = graph_narrowing_point(network, needed);
     info->weight_bytes = info->step_bytes = info->body_flops = info->head_flops = 0;
     for (value_id i = 1; i < network->nodes.count; i++) {

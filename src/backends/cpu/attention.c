@@ -77,16 +77,32 @@ static void cap_scores(const attention_job *job, float *scores, size_t count) {
     set->scale(scores, count, options->softcap, scores);
 }
 
+static size_t bucket_at(const attention *options, size_t own, size_t key) {
+    return (size_t)
+        options->buckets[min_size(max_size(key + options->reach, own) - own, 2 * options->reach)];
+}
+
 static void add_relative_bias(const attention_job *job, size_t head, key_range seen,
                               float *scores) {
     const attention *options = &job->subject->attend;
     const float *table = job->run->model->vectors[job->subject->weights[0]] + head;
     size_t heads = job->key_heads * job->group;
     float scale = options->softcap > 0 ? 1 : options->scale;
+    for (size_t key = seen.begin; key < seen.end; key++, scores++)
+        *scores = *scores * scale + table[bucket_at(options, seen.own, key) * heads];
+}
+
+static void add_position_products(const attention_job *job, query place, key_range seen,
+                                  float *scores) {
+    const graph_node *subject = job->subject;
+    size_t buckets = job->run->nodes[subject->inputs[3]].width / (job->key_heads * job->group);
+    const float *by_query = row_of(job->run, subject->inputs[3], place.row) + place.head * buckets;
+    operand by_key = rows_from(job->run, subject->inputs[4], place.row - seen.own);
+    by_key.data += place.head * buckets;
     for (size_t key = seen.begin; key < seen.end; key++, scores++) {
-        size_t distance =
-            min_size(max_size(key + options->reach, seen.own) - seen.own, 2 * options->reach);
-        *scores = *scores * scale + table[(size_t)options->buckets[distance] * heads];
+        size_t bucket = bucket_at(&subject->attend, seen.own, key);
+        *scores = (*scores + by_query[bucket] + by_key.data[key * by_key.stride + bucket]) *
+                  subject->attend.scale;
     }
 }
 
@@ -147,7 +163,8 @@ static void softmax_row(const attention_job *job, const score_block *block, quer
     size_t count = seen.end - seen.begin;
     float *scores = row + (seen.begin - first);
     if (job->subject->attend.softcap > 0) cap_scores(job, scores, count);
-    if (job->subject->attend.buckets) add_relative_bias(job, place.head, seen, scores);
+    if (job->subject->weights[0]) add_relative_bias(job, place.head, seen, scores);
+    if (job->subject->inputs[3]) add_position_products(job, place, seen, scores);
     // Padded to whole vectors with keys of no weight, which is faster than a partial one.
     size_t padded = round_up(count, LANES);
     if (padded > count)

@@ -120,7 +120,7 @@ static void spoil_overflowed_rows(const pass *run, value_id result) {
     for (const token_place *place = run->places; place < run->places + work->tokens; place++)
         if (place->overflowed)
             pages_note_overflow(place->state, head_side(work->head), place->index);
-    for (size_t row = 0; work->head == HEAD_LOGITS && row < work->output_count; row++) {
+    for (size_t row = 0; head_side(work->head) == SIDE_TARGET && row < work->output_count; row++) {
         const token_place *place = &run->places[work->outputs[row]];
         if (pages_overflowed(place->state, place->index)) *row_of(run, result, row) = NAN;
     }

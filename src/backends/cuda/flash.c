@@ -61,7 +61,7 @@ void launch_flash(gpu_stream *stream, const attention_arguments *job, size_t blo
                      .shared = WIDE_BYTES};
     if (!is_wide(job)) {
         size_t size = kernel_head_size(job);
-        bool adjusted = job->biases || job->softcap != 0;
+        bool adjusted = job->buckets || job->softcap != 0;
         size_t queries = adjusted ? MANY_QUERIES : block_queries; // one warp alone would spill
         snprintf(kernel, sizeof kernel, "flash_%zu_%zu_%d", size, queries, adjusted);
         grid.threads = divide_up(queries, 16) * WARP;

@@ -59,6 +59,11 @@ static attention_arguments arguments_of(lowering *self, const graph_node *subjec
 void emit_attention(lowering *self, value_id x, bool stores) {
     const graph_node *subject = &self->nodes[x];
     const size_t head_sizes[] = {subject->attend.head_size, subject->attend.value_size};
+    rows_ref by_query = {0}, by_key = {0};
+    if (subject->inputs[3]) {
+        by_query = floats_of(self, subject->inputs[3]);
+        by_key = floats_of(self, subject->inputs[4]);
+    }
     instruction heads = {.kind = RUN_HEADS};
     head_tensor *queries = add_heads(self, &heads, subject->inputs[0], head_sizes[0]);
     cached_state cached[2];
@@ -79,12 +84,13 @@ void emit_attention(lowering *self, value_id x, bool stores) {
     emit(self, heads);
 
     attention_arguments job = arguments_of(self, subject);
+    job.bucket_count = (int)self->nodes[subject->inputs[3]].width / job.heads;
     job.keys = cached[0].heads;
     job.values = cached[1].heads;
     size_t sharing = find_sharing(self, (size_t)(job.heads / job.keys.heads));
     emit(self,
          (instruction){.kind = RUN_ATTENTION,
-                       .reads = {heads.writes[0]},
+                       .reads = {heads.writes[0], by_query, by_key},
                        .attention = {.job = job, .pages = cached[0].pages, .sharing = sharing}});
     bool fills_operand = subject->width % TILE_DEPTH == 0 && head_sizes[1] % 2 == 0;
     define_lazily(self, x, WRITES_FLOATS, fills_operand);

@@ -161,6 +161,10 @@ static void run_attention(const cuda_pass *run, const instruction *subject) {
     job.keys.pages = job.values.pages = run->pages;
     job.places = run->places[subject->attention.pages];
     job.blocks = blocks->items;
+    if (job.bucket_count) {
+        job.by_query = pass_floats(run, subject->reads[1]);
+        job.by_key = pass_floats(run, subject->reads[2]);
+    }
     job.output = pass_floats(run, subject->writes[WRITES_FLOATS]);
     job.scratch = run->scratch;
     if (run->model->exact)

@@ -31,7 +31,7 @@ static bool uses_set(const stager *self, page_set set) {
     if (set == SCRATCH_PAGES) return self->code->scratch_page_bytes != 0;
     head_kind head = self->work->head;
     return group_of(self, set)->kind == STATE_PAGED &&
-           (head == HEAD_LOGITS ||
+           (head_side(head) == SIDE_TARGET ||
             (head == HEAD_CROSS_CACHE && group_of(self, set)->side == SIDE_SOURCE));
 }
 

@@ -73,30 +73,57 @@ static wire distances(circuit *c, const token_grid *tokens) {
 }
 
 /* 0 or HIDDEN, to add to scores of [batch, length, slots]. */
-static wire mask(circuit *c, const token_grid *keys, bool causal, size_t window) {
+static wire mask(circuit *c, const token_grid *keys, attention_mask seen) {
     wire visible = unsqueeze(c, keys->occupied, 1);
-    if (causal) {
-        wire distance = distances(c, keys);
-        visible = APPLY(c, "And", visible, compare(c, "Less", distance, integer(c, 1)));
-        if (window)
-            visible = APPLY(c, "And", visible,
-                            compare(c, "Greater", distance, integer(c, -(int64_t)window)));
-    }
+    int64_t before = (int64_t)seen.before, after = seen.causal ? 1 : (int64_t)seen.after;
+    wire distance = before || after ? distances(c, keys) : 0;
+    if (after) visible = APPLY(c, "And", visible, compare(c, "Less", distance, integer(c, after)));
+    if (before)
+        visible = APPLY(c, "And", visible, compare(c, "Greater", distance, integer(c, -before)));
     wire shown = real(c, 0, 0);
     return choose(c, visible, shown, real(c, 0, HIDDEN));
+}
+
+/* Where in its list of buckets each score's is: [batch or 1, length, slots]. */
+static wire bucket_places(lowering *l, const graph_node *subject) {
+    circuit *c = l->out;
+    int64_t reach = (int64_t)subject->attend.reach;
+    wire place = APPLY(c, "Add", distances(c, &l->sides[subject->tokens]), integer(c, reach));
+    place = APPLY(c, "Max", place, integer(c, 0));
+    return APPLY(c, "Min", place, integer(c, 2 * reach));
+}
+
+static wire bucket_list(circuit *c, const attention *options) {
+    return circuit_constant(c, ELEMENT_INT32, SHAPE(SIZED(2 * options->reach + 1)),
+                            options->buckets);
 }
 
 /* [batch or 1, heads, length, slots] */
 static wire relative_bias(lowering *l, const graph_node *subject) {
     circuit *c = l->out;
-    int64_t reach = (int64_t)subject->attend.reach;
-    wire place = APPLY(c, "Add", distances(c, &l->sides[subject->tokens]), integer(c, reach));
-    place = APPLY(c, "Max", place, integer(c, 0));
-    place = APPLY(c, "Min", place, integer(c, 2 * reach));
-    wire buckets =
-        circuit_constant(c, ELEMENT_INT32, SHAPE(SIZED(2 * reach + 1)), subject->attend.buckets);
+    wire place = bucket_places(l, subject);
+    wire buckets = bucket_list(c, &subject->attend);
     wire table = use_weight(l, subject->weights[0], FORM_MATRIX, ELEMENT_FLOAT);
     return TRANSPOSE(c, gather(c, gather(c, table, buckets, 0), place, 0), 0, 3, 1, 2);
+}
+
+/* What disentangled attention adds to scaled scores: [batch, heads, length, length]. */
+static wire position_products(lowering *l, const graph_node *subject, size_t heads) {
+    circuit *c = l->out;
+    const token_grid *tokens = &l->sides[SIDE_SOURCE];
+    size_t count = l->model->nodes.items[subject->inputs[3]].width / heads;
+    wire place = bucket_places(l, subject);
+    wire buckets = gather(c, bucket_list(c, &subject->attend), place, 0);
+    buckets = expand(c, buckets, SHAPE(tokens->batch, SIZED(heads), tokens->length, tokens->length));
+    operation pick = {.name = "GatherElements",
+                      .inputs = {split_heads(l, subject->inputs[3], count, ELEMENT_FLOAT), buckets},
+                      .attributes = {{.name = "axis", .integer = 3}}};
+    wire by_query = circuit_apply(c, pick);
+    pick.inputs[0] =
+        TRANSPOSE(c, split_heads(l, subject->inputs[4], count, ELEMENT_FLOAT), 0, 1, 3, 2);
+    pick.attributes[0].integer = 2;
+    wire sum = APPLY(c, "Add", by_query, circuit_apply(c, pick));
+    return APPLY(c, "Mul", sum, real(c, sum, subject->attend.scale));
 }
 
 static wire shares_of(lowering *l, wire scores, wire bias) {
@@ -148,8 +175,9 @@ wire lower_attention(lowering *l, value_id x) {
     if (grouped) scores = reshape(c, scores, SHAPE(batch, SIZED(heads), REST, keys->slots));
     if (options->softcap > 0) scores = capped(c, scores, options->softcap);
 
-    wire bias = unsqueeze(c, mask(c, keys, options->mask.causal, options->mask.before), 1);
-    if (options->buckets) bias = APPLY(c, "Add", bias, relative_bias(l, subject));
+    wire bias = unsqueeze(c, mask(c, keys, options->mask), 1);
+    if (subject->weights[0]) bias = APPLY(c, "Add", bias, relative_bias(l, subject));
+    if (subject->inputs[3]) bias = APPLY(c, "Add", bias, position_products(l, subject, heads));
     wire shares = subject->weights[1] ? shares_beside_sinks(l, scores, bias, subject->weights[1])
                                       : shares_of(l, scores, bias);
 
@@ -172,6 +200,6 @@ wire lower_additive_attention(lowering *l, const graph_node *subject) {
     wire direction = unsqueeze(c, use_weight(l, subject->weights[0], FORM_VECTOR, l->math), 1);
     wire scores = APPLY(c, "MatMul", APPLY(c, "Tanh", APPLY(c, "Add", queries, keys)), direction);
     scores = reshape(c, scores, SHAPE(tokens->batch, tokens->length, REST));
-    wire result = APPLY(c, "MatMul", shares_of(l, scores, mask(c, source, false, 0)), values);
+    wire result = APPLY(c, "MatMul", shares_of(l, scores, mask(c, source, (attention_mask){0})), values);
     return reshape(c, result, SHAPE(REST, SIZED(subject->width)));
 }

@@ -73,6 +73,15 @@ static bool name_graphs(arena *memory, const onnx_subject *subject, graph_set *s
            name_graph(memory, set, ROLE_DECODE, "decode", "model.onnx");
 }
 
+static void choose_further_head(const graph *network, graph_set *set) {
+    static const head_kind heads[] = {HEAD_POOLED, HEAD_TOKEN_CLASSES, HEAD_SPANS, HEAD_WORDS};
+    for (size_t i = 0; !graph_has(network, HEAD_CLASSES) && i < COUNT_OF(heads); i++) {
+        if (!graph_has(network, heads[i])) continue;
+        set->further_head = heads[i];
+        set->further_width = network->nodes.items[network->heads[heads[i]].value].width;
+    }
+}
+
 lq_status onnx_choose_graphs(arena *memory, const onnx_subject *subject, graph_set *set,
                              lq_error *error) {
     TRY(graph_check_nodes(subject->network, onnx_supports, error));
@@ -85,6 +94,7 @@ lq_status onnx_choose_graphs(arena *memory, const onnx_subject *subject, graph_s
             set->batch_size = graph_has(subject->network, HEAD_LOGITS) ? 1 : ENCODER_BATCH;
         TRY(check_shape(subject, set, unrolled, error));
     }
+    choose_further_head(subject->network, set);
     TRY(settle_opset(set, error));
     return name_graphs(memory, subject, set, unrolled) ? LQ_OK : fail_memory(error);
 }

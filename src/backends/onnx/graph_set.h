@@ -20,6 +20,9 @@ typedef struct graph_set {
     size_t batch_size;
     const char *graphs[ROLES]; /* the names of the files; NULL for a role that none has */
     const char *weights;       /* NULL if they are inside the graph */
+    /* ROLE_ENCODE's second output, and its width. HEAD_HIDDEN stands for none. */
+    head_kind further_head;
+    size_t further_width;
 } graph_set;
 
 /* Bit (1 << head) for each that a runtime can compute with them. */
@@ -27,7 +30,7 @@ static inline unsigned graph_set_heads(const graph_set *set) {
     const char *const *graphs = set->graphs;
     bool steps = graphs[ROLE_DECODE] || graphs[ROLE_TRANSLATE];
     bool crosses = graphs[ROLE_TRANSLATE] || (steps && graphs[ROLE_ENCODE]);
-    return (graphs[ROLE_ENCODE] != NULL) << HEAD_HIDDEN |
+    return (graphs[ROLE_ENCODE] ? 1U << HEAD_HIDDEN | 1U << set->further_head : 0) |
            (graphs[ROLE_CLASSIFY] != NULL) << HEAD_CLASSES | crosses << HEAD_CROSS_CACHE |
            steps << HEAD_LOGITS;
 }

@@ -49,6 +49,22 @@ static wire first_rows(frame *f, const token_grid *tokens) {
     return APPLY(f->c, "Mul", rows, scalar_of(f->c, tokens->length));
 }
 
+/* The same for the one token of each row that a head is read at: see the_one_row. */
+static wire marked_rows(frame *f, const token_grid *tokens, head_rows rows) {
+    circuit *c = f->c;
+    if (rows.rule == ROWS_FIRST) return first_rows(f, tokens);
+    wire ranks = tokens->inputs[INPUT_IDS];
+    if (rows.rule != ROWS_HIGHEST_ID) {
+        wire marked = compare(c, "Equal", ranks, integer(c, rows.mark));
+        if (rows.rule == ROWS_LAST_UNMARKED) marked = APPLY(c, "Not", marked);
+        ranks = cast(c, marked, ELEMENT_INT64);
+        if (rows.rule != ROWS_FIRST_MARKED) ranks = APPLY(c, "Mul", ranks, tokens->own_slots);
+    }
+    ranks = APPLY(c, "Mul", ranks, cast(c, tokens->occupied, ELEMENT_INT64));
+    wire best = reshape(c, first_largest(c, cast(c, ranks, ELEMENT_FLOAT)), SHAPE(REST));
+    return APPLY(c, "Add", first_rows(f, tokens), best);
+}
+
 /* ---- The cache ------------------------------------------------------------------------------- */
 
 typedef enum direction { TAKEN, GIVEN } direction;
@@ -100,6 +116,40 @@ static wire source_positions(frame *f, const token_grid *tokens) {
                  pad);
 }
 
+static wire shifted_ids(frame *f, const token_grid *tokens) {
+    circuit *c = f->c;
+    wire ids = tokens->inputs[INPUT_IDS];
+    wire earlier = APPLY(c, "Max", APPLY(c, "Sub", count_to(c, tokens->length), integer(c, 1)),
+                         integer(c, 0));
+    wire start = integer(c, f->subject->start_id);
+    if (f->subject->start_id == NO_MARK) {
+        wire last = marked_rows(f, tokens, (head_rows){ROWS_LAST_UNMARKED, NO_MARK});
+        start = unsqueeze(c, gather(c, reshape(c, ids, SHAPE(REST)), last, 0), 1);
+    }
+    wire is_first = compare(c, "Equal", tokens->own_slots, integer(c, 0));
+    return choose(c, is_first, start, gather(c, ids, earlier, 1));
+}
+
+static bool reads_shifted_ids(const graph *model) {
+    for (value_id x = 1; x < model->nodes.count; x++)
+        if (model->nodes.items[x].kind == OP_EMBED &&
+            model->nodes.items[x].index == INPUT_SHIFTED_IDS)
+            return true;
+    return false;
+}
+
+static void give_further_head(frame *f, const token_grid *tokens) {
+    head_kind further = f->set->further_head;
+    wire result = lower_further_head(f->l, further);
+    extent width = width_of_result(f, further);
+    if (further != HEAD_POOLED) {
+        give_result(f, "logits", result, SHAPE(f->batch, tokens->length, width));
+        return;
+    }
+    wire rows = marked_rows(f, tokens, f->l->model->heads[further].rows);
+    give_result(f, "text_embeds", gather(f->c, result, rows, 0), SHAPE(f->batch, width));
+}
+
 static void build_encoder(frame *f, head_kind wanted) {
     bool crosses = graph_has(f->l->model, HEAD_CROSS_CACHE);
     bool plainly_named = f->set->seq_length && !crosses;
@@ -111,16 +161,15 @@ static void build_encoder(frame *f, head_kind wanted) {
     tokens->inputs[INPUT_TYPES] = f->subject->takes_types
                                       ? grid_input(f, PORT_TYPES, &tokens->length)
                                       : zeros(f->c, ELEMENT_INT64, SHAPE(f->batch, tokens->length));
+    if (reads_shifted_ids(f->l->model)) tokens->inputs[INPUT_SHIFTED_IDS] = shifted_ids(f, tokens);
     extent width = width_of_result(f, wanted);
     if (wanted == HEAD_CLASSES)
         give_result(f, plainly_named ? "output" : "logits",
-                    lower_head(f->l, wanted, first_rows(f, tokens)), SHAPE(f->batch, width));
+                    lower_head(f->l, wanted, marked_rows(f, tokens, f->l->model->heads[wanted].rows)), SHAPE(f->batch, width));
     else
         give_result(f, plainly_named ? "output" : "last_hidden_state", lower_head(f->l, wanted, 0),
                     SHAPE(f->batch, tokens->length, width));
-    if (wanted == HEAD_HIDDEN && graph_has(f->l->model, HEAD_TOKEN_CLASSES))
-        give_result(f, "logits", lower_head(f->l, HEAD_TOKEN_CLASSES, 0),
-                    SHAPE(f->batch, tokens->length, width_of_result(f, HEAD_TOKEN_CLASSES)));
+    if (f->set->further_head) give_further_head(f, tokens);
     if (!crosses) return;
     lower_head(f->l, HEAD_CROSS_CACHE, 0);
     declare_cache(f, GIVEN, SIDE_SOURCE, tokens->length);

@@ -194,10 +194,10 @@ static wire lower_node(lowering *l, value_id index, wire x, wire y) {
     return x;
 }
 
-wire lower_head(lowering *l, head_kind wanted, wire rows) {
+/* Lowers the needed nodes, and returns the value of the last. */
+static wire lower_needed(lowering *l, value_id result, wire rows) {
     const graph *model = l->model;
     circuit *c = l->out;
-    graph_mark_needed(model, wanted, l->needed);
     value_id last_whole =
         rows ? graph_narrowing_point(model, l->needed) : (value_id)model->nodes.count;
     for (value_id i = 1; i < model->nodes.count && !c->failed; i++) {
@@ -215,5 +215,16 @@ wire lower_head(lowering *l, head_kind wanted, wire rows) {
         l->values[i] = lower_node(l, i, inputs[0], inputs[1]);
     }
     c->scope = NULL;
-    return l->values[model->heads[wanted].value];
+    return l->values[result];
+}
+
+wire lower_head(lowering *l, head_kind wanted, wire rows) {
+    graph_mark_needed(l->model, wanted, l->needed);
+    return lower_needed(l, l->model->heads[wanted].value, rows);
+}
+
+wire lower_further_head(lowering *l, head_kind wanted) {
+    graph_mark_needed(l->model, wanted, l->needed);
+    for (value_id i = 1; i < l->model->nodes.count; i++) l->needed[i] &= !l->values[i];
+    return lower_needed(l, l->model->heads[wanted].value, 0);
 }

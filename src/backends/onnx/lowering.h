@@ -49,6 +49,8 @@ typedef struct lowering {
 /* Lowers the nodes that a head needs, and returns its result. If `rows` is not 0, that holds
  * only these tokens' rows. */
 wire lower_head(lowering *l, head_kind wanted, wire rows);
+/* The same for every row, from the values that an earlier head has left. */
+wire lower_further_head(lowering *l, head_kind wanted);
 
 wire use_weight(lowering *l, weight_id id, initializer_form form, element type);
 /* x · matrixᵀ + bias, computed in this type. */

@@ -12,7 +12,7 @@ typedef struct onnx_subject {
     bool takes_types;
     bool positions_follow_pad;
     int32_t pad_id;
-    int32_t start_id; /* of an unrolled translation */
+    int32_t start_id; /* of an unrolled translation, or of INPUT_SHIFTED_IDS */
 } onnx_subject;
 
 /* Whether a node has a lowering. onnx_choose_graphs asks it of each. */

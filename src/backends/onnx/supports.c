@@ -2,9 +2,7 @@
 #include "backends/onnx/onnx.h"
 
 static const char *attention_lacks(const graph *model, const graph_node *subject) {
-    attention_mask mask = subject->attend.mask;
-    if (subject->tokens == SIDE_SOURCE)
-        return mask.causal || mask.before || mask.after ? "a mask in an encoder" : NULL;
+    if (subject->tokens == SIDE_SOURCE) return NULL;
     for (const graph_node *other = model->nodes.items; other < subject; other++)
         if ((other->inputs[1] == subject->inputs[1]) != (other->inputs[2] == subject->inputs[2]))
             return "layers that share only their keys, or only their values";

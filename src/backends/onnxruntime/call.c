@@ -159,12 +159,16 @@ static lq_status keep_translations(call *run, lq_error *error) {
 static lq_status keep_results(call *run, lq_error *error) {
     const runtime_options *options = options_of(run);
     bool predicts = run->role == ROLE_PREFILL || run->role == ROLE_DECODE;
-    bool every_token = predicts ? !options->set.seq_length : run->role == ROLE_ENCODE;
-    size_t width = predicts ? options->vocabulary : options->width;
+    head_kind head = run->self->work->head;
+    bool every_token =
+        predicts ? !options->set.seq_length : run->role == ROLE_ENCODE && head != HEAD_POOLED;
+    size_t width = runtime_width(options, head), index = is_further_head(options, head);
+    if (index >= run->graph->outputs.count)
+        return fail(error, LQ_ERROR_FORMAT, "%s lacks its second output", run->graph->name);
     layout expected = {ELEMENT_FLOAT, 2 + every_token, {(int64_t)run->rows, (int64_t)run->length}};
     expected.sizes[expected.rank - 1] = (int64_t)width;
     void *data = NULL;
-    TRY(program_read(run->graph, run->outputs[0], expected, &data, error));
+    TRY(program_read(run->graph, run->outputs[index], expected, &data, error));
     for (size_t row = 0; row < run->count; row++) {
         for (size_t i = 0; i < run->pieces[row].count; i++) {
             size_t output = run->self->output_of.items[run->pieces[row].first + i];
@@ -212,7 +216,7 @@ static lq_status perform(call *run, lq_error *error) {
     if (run->role == ROLE_TRANSLATE) return keep_translations(run, error);
     TRY(keep_results(run, error));
     head_kind wanted = run->self->work->head;
-    if (wanted == HEAD_HIDDEN || wanted == HEAD_CLASSES) return LQ_OK;
+    if (wanted != HEAD_LOGITS && wanted != HEAD_CROSS_CACHE) return LQ_OK;
     return keep_cache(run, wanted == HEAD_LOGITS ? SIDE_TARGET : SIDE_SOURCE, error);
 }
 

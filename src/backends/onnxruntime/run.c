@@ -96,7 +96,7 @@ lq_status runtime_run(session *base, const batch *work, batch_result *result, lq
     bool steps = work->head == HEAD_LOGITS;
     if (steps && model->base.chooses) return recall_choices(self, result, error);
 
-    size_t width = steps ? model->options.vocabulary : model->options.width;
+    size_t width = runtime_width(&model->options, work->head);
     if (!array_reserve(&self->results, work->output_count * width)) return fail_memory(error);
     *result = (batch_result){.values = self->results.items, .width = width, .stride = width};
     if (steps) return run_steps(self, error);

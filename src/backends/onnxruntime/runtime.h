@@ -45,3 +45,13 @@ lq_status runtime_run(session *base, const batch *work, batch_result *result, lq
 /* Runs one graph over some pieces, and keeps their results and their cache. */
 lq_status runtime_call(runtime_session *self, graph_role role, const piece *pieces, size_t count,
                        lq_error *error);
+
+static inline bool is_further_head(const runtime_options *options, head_kind head) {
+    return head != HEAD_HIDDEN && head == options->set.further_head;
+}
+
+/* Of a row of a head's result. */
+static inline size_t runtime_width(const runtime_options *options, head_kind head) {
+    if (is_further_head(options, head)) return options->set.further_width;
+    return head == HEAD_LOGITS ? options->vocabulary : options->width;
+}

@@ -60,7 +60,7 @@ struct op_case {
         struct {
             size_t heads, key_heads;
             attention options; /* a value size of 0 is the head size */
-            bool sinks;
+            unsigned extras;
         } attend;
     };
 };
@@ -237,7 +237,7 @@ static value_id attend(specimen *self, const op_case *options) {
     value_id keys = specimen_rows(self, key_side, key_heads * chosen.head_size);
     value_id values = specimen_rows(self, key_side, key_heads * chosen.value_size);
     value_id queries = specimen_rows(self, side_of(options), heads * chosen.head_size);
-    return specimen_attend(self, queries, keys, values, chosen, options->attend.sinks);
+    return specimen_attend(self, queries, keys, values, chosen, options->attend.extras);
 }
 
 static value_id attend_additively(specimen *self, value_id queries, value_id keys,
@@ -353,7 +353,7 @@ static value_id add_attention(specimen *self, value_id residual, value_id x, val
     value_id queries = specimen_linear(self, x, width, form, true);
     value_id keys = specimen_linear(self, attended, width, form, true);
     value_id values = specimen_linear(self, attended, width, form, true);
-    return add_linear(self, residual, specimen_attend(self, queries, keys, values, options, false),
+    return add_linear(self, residual, specimen_attend(self, queries, keys, values, options, 0),
                       form, true);
 }
 
@@ -369,7 +369,7 @@ value_id build_small_decoder(specimen *self) {
     queries = specimen_rotate(self, queries, rope, HEAD, 0);
     keys = specimen_rotate(self, keys, rope, HEAD, 0);
     attention options = {.head_size = HEAD, .value_size = HEAD, .mask = {.causal = true}};
-    x = specimen_attend(self, queries, keys, values, options, false);
+    x = specimen_attend(self, queries, keys, values, options, 0);
     residual = add_linear(self, residual, x, bf16, false);
 
     x = specimen_norm(self, residual, WIDTH, false, false);
@@ -539,8 +539,10 @@ static const op_case cases[] = {
     {"attend/source-causal", attend, .attend.options.mask.causal = true},
     {"attend/source-band", attend, .source = 90, .attend.options.mask = {.before = 9, .after = 5}},
     {"attend/source-cap", attend, .attend.options.softcap = 1.5F},
-    {"attend/source-sinks", attend, .attend.sinks = true},
+    {"attend/source-sinks", attend, .attend.extras = WITH_SINKS},
     {"attend/source-buckets", attend, .attend.options.reach = 7},
+    {"attend/source-disentangled", attend,
+     .attend = {.options.reach = 7, .extras = WITH_POSITION_PRODUCTS}},
     {"attend/source-long", attend, .source = 530,
      .attend = {.heads = 1, .options.head_size = 6}},
 
@@ -561,17 +563,17 @@ static const op_case cases[] = {
      .attend.options = {.head_size = 40, .value_size = 9}},
     {"attend/target-window", attend, .target = 150, .attend.options.mask.before = 11},
     {"attend/target-cap", attend, TARGET, .attend.options.softcap = 1.5F},
-    {"attend/target-sinks", attend, TARGET, .attend = {.heads = 4, .key_heads = 2, .sinks = true}},
+    {"attend/target-sinks", attend, TARGET, .attend = {.heads = 4, .key_heads = 2, .extras = WITH_SINKS}},
     {"attend/target-buckets", attend, TARGET, .attend.options.reach = 7},
     {"attend/target-long", attend, .target = 530,
      .attend = {.key_heads = 1, .options.head_size = 6}},
     {"attend/target-long-all-options", attend, .target = 530,
-     .attend = {.key_heads = 1, .sinks = true,
+     .attend = {.key_heads = 1, .extras = WITH_SINKS,
                 .options = {.head_size = 6, .softcap = 3, .mask.before = 70, .reach = 30}}},
 
     {"attend/cross", attend, .source = 70, TARGET, .attend.heads = 3},
     {"attend/cross-all-options", attend, SOURCE, TARGET,
-     .attend = {.heads = 4, .key_heads = 2, .sinks = true,
+     .attend = {.heads = 4, .key_heads = 2, .extras = WITH_SINKS,
                 .options = {.value_size = 13, .softcap = 2}}},
     {"attend/cross-long", attend, .source = 530, TARGET, .attend.options.head_size = 6},
 

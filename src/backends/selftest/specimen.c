@@ -25,7 +25,7 @@ void specimen_start(specimen *self, size_t source_tokens, size_t target_tokens) 
 lq_status specimen_finish(specimen *self, head_kind head, value_id result, lq_error *error) {
     if (self->status != LQ_OK) return fail_memory(error);
     self->head = head;
-    self->network.heads[head] = (graph_head){.value = result, .rows = ROWS_ALL};
+    self->network.heads[head] = (graph_head){.value = result, .rows.rule = ROWS_ALL};
     return graph_verify(&self->network, error);
 }
 
@@ -47,6 +47,7 @@ int32_t specimen_input(token_side side, token_input input, size_t stream, size_t
     uint64_t bits = scramble((token * SPECIMEN_STREAMS + stream) * TOKEN_SIDES + side);
     switch (input) {
     case INPUT_IDS: return (int32_t)(bits % SPECIMEN_WORDS);
+    case INPUT_SHIFTED_IDS: return (int32_t)((bits >> 16) % SPECIMEN_WORDS);
     case INPUT_TYPES: return (int32_t)((bits >> 32) % SPECIMEN_TYPES);
     case INPUT_POSITIONS: break;
     }
@@ -270,7 +271,7 @@ value_id specimen_cache(specimen *self, value_id x, state_content content, size_
 }
 
 value_id specimen_attend(specimen *self, value_id queries, value_id keys, value_id values,
-                         attention options, bool sinks) {
+                         attention options, unsigned extras) {
     enum { BUCKETS = 11 };
     size_t heads = specimen_width(self, queries) / options.head_size;
     // Scores of deviation 1.5 keep the result far from a plain mean of the values.
@@ -281,7 +282,8 @@ value_id specimen_attend(specimen *self, value_id queries, value_id keys, value_
         for (size_t i = 0; buckets && i <= 2 * options.reach; i++)
             buckets[i] = (int32_t)(i * 4 % BUCKETS);
         options.buckets = buckets;
-        biases = specimen_matrix(self, (weight_form){.type = DTYPE_F32}, BUCKETS, heads, 1);
+        if (!(extras & WITH_POSITION_PRODUCTS))
+            biases = specimen_matrix(self, (weight_form){.type = DTYPE_F32}, BUCKETS, heads, 1);
     }
     if (node_at(self, queries).tokens == SIDE_TARGET) {
         keys = specimen_cache(self, keys, CONTENT_KEYS, options.head_size, options.mask.before);
@@ -292,8 +294,10 @@ value_id specimen_attend(specimen *self, value_id queries, value_id keys, value_
                         .width = heads * options.value_size,
                         .inputs = {queries, keys, values},
                         .attend = options};
+    for (size_t i = 3; extras & WITH_POSITION_PRODUCTS && i < NODE_INPUTS; i++)
+        added.inputs[i] = specimen_rows(self, SIDE_SOURCE, heads * BUCKETS);
     return specimen_node(self, added, biases,
-                         sinks ? specimen_vector(self, heads, 2, 1) : (weight){0});
+                         extras & WITH_SINKS ? specimen_vector(self, heads, 2, 1) : (weight){0});
 }
 
 static state_id recurrent_row(specimen *self, size_t width) {

@@ -72,10 +72,12 @@ value_id specimen_rotate(specimen *self, value_id x, rotary_id rope, size_t head
                          size_t first_channel);
 value_id specimen_cache(specimen *self, value_id x, state_content content, size_t head_size,
                         size_t window);
+enum { WITH_SINKS = 1, WITH_POSITION_PRODUCTS = 2 };
+
 /* Caches the keys and values if the queries are of target tokens. It gives the options their
  * scale, and their buckets if they have a reach. */
 value_id specimen_attend(specimen *self, value_id queries, value_id keys, value_id values,
-                         attention options, bool sinks);
+                         attention options, unsigned extras);
 value_id specimen_lstm(specimen *self, value_id gates, weight_form form, bool biased, bool reverse);
 /* Each of the two weights is left out unless it is asked for. */
 value_id specimen_route(specimen *self, value_id logits, routing options, bool biased, bool scaled);

@@ -1,7 +1,5 @@
 #include "models/common/bert_family.h"
 
-#include <stdio.h>
-
 void bert_refuse_variants(builder *b) {
     config_only_text(b, "position_embedding_type", "absolute");
     config_only_flag(b, "is_decoder", false);
@@ -17,14 +15,26 @@ bert bert_read(builder *b, bert_defaults defaults) {
     model.inner = config_size(b, "intermediate_size", defaults.inner);
     size_t heads = config_size(b, "num_attention_heads", defaults.heads);
     model.head_size = config_share(b, model.width, "hidden_size", heads, "num_attention_heads");
-    model.layers = config_size(b, "num_hidden_layers", 12);
+    model.layers = config_size(b, "num_hidden_layers", defaults.layers ? defaults.layers : 12);
     model.positions = traits->context = config_size(b, "max_position_embeddings", 512);
-    model.epsilon = config_number(b, "layer_norm_eps", 1e-12);
+    model.epsilon = config_number(b, "layer_norm_eps", defaults.epsilon > 0 ? defaults.epsilon : 1e-12);
     model.activate = config_activation(b, "hidden_act", defaults.activation);
     traits->vocabulary = config_size(b, "vocab_size", defaults.vocabulary);
-    traits->types = config_size(b, "type_vocab_size", 2);
+    traits->types = defaults.untyped ? config_optional_size(b, "type_vocab_size", 0)
+                                     : config_size(b, "type_vocab_size", 2);
     bert_refuse_variants(b);
     return model;
+}
+
+void bert_count_from_pad(builder *b, const bert *model, int64_t pad) {
+    model_traits *traits = &b->spec->traits;
+    if (pad < 0 || pad >= (int64_t)model->positions - 1) {
+        config_refuse(b, "pad_token_id leaves no positions under max_position_embeddings");
+        return;
+    }
+    traits->positions_follow_pad = true;
+    traits->pad_id = (int32_t)pad;
+    traits->context = model->positions - (size_t)pad - 1;
 }
 
 static value_id look_up(builder *b, token_input index, const char *name, size_t rows,
@@ -41,7 +51,7 @@ value_id bert_embed(builder *b, const bert *model, size_t width) {
     value_id x = op_embed(b, SIDE_SOURCE, INPUT_IDS, words);
     if (traits->types)
         x = op_add(b, x, look_up(b, INPUT_TYPES, "token_type_embeddings", traits->types, width));
-    x = op_add(b, x, look_up(b, INPUT_POSITIONS, "position_embeddings", model->positions, width));
+    if (model->positions) x = op_add(b, x, look_up(b, INPUT_POSITIONS, "position_embeddings", model->positions, width));
     return layer_norm(b, x, "LayerNorm", model->epsilon);
 }
 
@@ -67,12 +77,16 @@ static value_id normalize(builder *b, const bert *model, const bert_layer *layer
     return op_norm(b, x, layer->weights[which], layer->biases[which], true, model->epsilon);
 }
 
-value_id bert_apply_layer(builder *b, const bert *model, const bert_layer *layer, value_id x) {
-    value_id queries = project(b, layer, BERT_QUERY, x);
-    value_id keys = project(b, layer, BERT_KEY, x);
-    value_id values = project(b, layer, BERT_VALUE, x);
-    value_id attended = op_attend(b, queries, keys, values, scaled_attention(model->head_size),
-                                  NO_WEIGHT, NO_WEIGHT);
+projections bert_project(builder *b, const bert_layer *layer, value_id x) {
+    projections out;
+    out.queries = project(b, layer, BERT_QUERY, x);
+    out.keys = project(b, layer, BERT_KEY, x);
+    out.values = project(b, layer, BERT_VALUE, x);
+    return out;
+}
+
+value_id bert_finish_layer(builder *b, const bert *model, const bert_layer *layer, value_id x,
+                           value_id attended) {
     x = op_add(b, x, project(b, layer, BERT_ATTENTION_OUTPUT, attended));
     x = normalize(b, model, layer, BERT_ATTENTION_NORM, x);
     value_id hidden = op_activate(b, project(b, layer, BERT_EXPAND, x), model->activate);
@@ -80,7 +94,14 @@ value_id bert_apply_layer(builder *b, const bert *model, const bert_layer *layer
     return normalize(b, model, layer, BERT_OUTPUT_NORM, x);
 }
 
-value_id bert_encode(builder *b, const bert *model) {
+value_id bert_apply_layer(builder *b, const bert *model, const bert_layer *layer, value_id x) {
+    projections in = bert_project(b, layer, x);
+    value_id attended = op_attend(b, in.queries, in.keys, in.values,
+                                  scaled_attention(model->head_size), NO_WEIGHT, NO_WEIGHT);
+    return bert_finish_layer(b, model, layer, x, attended);
+}
+
+value_id bert_encode(builder *b, const bert *model, value_id x) {
     static const char *const names[BERT_MODULES] = {"attention.self.query",
                                                     "attention.self.key",
                                                     "attention.self.value",
@@ -89,7 +110,6 @@ value_id bert_encode(builder *b, const bert *model) {
                                                     "intermediate.dense",
                                                     "output.dense",
                                                     "output.LayerNorm"};
-    value_id x = bert_embed(b, model, model->width);
     FOR_EACH_LAYER(b, i, model->layers) {
         tensors_scope(b, "encoder.layer.%zu.", i);
         bert_layer layer = bert_read_layer(b, model, names);
@@ -98,40 +118,31 @@ value_id bert_encode(builder *b, const bert *model) {
     return x;
 }
 
-static bool class_ends_with(const builder *b, const char *ending) {
-    const json *classes = json_get(b->spec->source.config, "architectures");
-    return json_is(classes, JSON_ARRAY) && classes->count && json_is(classes->items, JSON_STRING) &&
-           span_ends_with(classes->items->string, span_from(ending));
+word_head bert_word_head(const bert *model) {
+    return (word_head){.dense = "cls.predictions.transform.dense",
+                       .activate = model->activate,
+                       .norm = "cls.predictions.transform.LayerNorm",
+                       .epsilon = model->epsilon,
+                       .decoder = "cls.predictions.decoder",
+                       .bias = "cls.predictions.bias"};
 }
 
-/* The head of a tagger or of a question answerer, as wide as its tensor says. */
-static void add_token_head(builder *b, const char *name, const tensor *matrix) {
-    value_id states = b->spec->network.heads[HEAD_HIDDEN].value;
-    if (!matrix || matrix->rank != 2 || !matrix->shape[0]) return;
-    set_head(b, HEAD_TOKEN_CLASSES, dense(b, states, name, matrix->shape[0], true), ROWS_ALL);
+void bert_add_heads(builder *b, const bert *model, value_id states, word_head words) {
+    if (!add_encoder_heads(b, states, "classifier", words)) return;
+    tensors_at_base(b);
+    value_id x = dense(b, states, "pooler.dense", model->width, true);
+    set_classes(b, op_activate(b, x, ACTIVATION_TANH), "classifier");
 }
 
-bool bert_classifies(builder *b, const char *last_layer) {
-    static const char *const other_heads[] = {
-        "cls.*", "lm_head.*", "predictions.*", "sop_classifier.*", "vocab_*", "qa_outputs.*"};
-    tensors_top(b);
-    if (class_ends_with(b, "ForTokenClassification"))
-        add_token_head(b, "classifier", tensor_peek(b, "classifier.weight"));
-    if (class_ends_with(b, "ForQuestionAnswering"))
-        add_token_head(b, "qa_outputs", tensor_peek(b, "qa_outputs.weight"));
-    for (size_t i = 0; i < COUNT_OF(other_heads); i++) tensors_skip_head(b, other_heads[i]);
-
-    // Fine-tuning scripts often leave the pretrained model's class in the config.
-    char name[MAX_TENSOR_NAME];
-    snprintf(name, sizeof name, "%s.weight", last_layer);
-    const tensor *last = tensor_peek(b, name);
-    bool other_task =
-        class_ends_with(b, "ForTokenClassification") || class_ends_with(b, "ForMultipleChoice");
-    if (class_ends_with(b, "ForSequenceClassification") || (last && !other_task)) {
-        config_labels(b, last && last->rank == 2 && last->shape[0] ? last->shape[0] : 2);
-        return true;
-    }
-    tensors_ignore(b, "*pooler.*");
-    if (other_task) tensors_skip_head(b, "*classifier.*");
-    return false;
+void roberta_add_heads(builder *b, const bert *model, value_id states) {
+    word_head words = {.dense = "lm_head.dense",
+                       .activate = ACTIVATION_GELU,
+                       .norm = "lm_head.layer_norm",
+                       .epsilon = model->epsilon,
+                       .decoder = "lm_head.decoder",
+                       .bias = "lm_head.bias"};
+    tensors_ignore(b, "*pooler.*"); // its head has a layer of its own instead
+    if (!add_encoder_heads(b, states, "classifier.out_proj", words)) return;
+    value_id x = dense(b, states, "classifier.dense", model->width, true);
+    set_classes(b, op_activate(b, x, ACTIVATION_TANH), "classifier.out_proj");
 }

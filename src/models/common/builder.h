@@ -25,11 +25,13 @@ typedef struct builder {
     const char *base;
     char scope[MAX_TENSOR_NAME];
     uint32_t layer; /* of the nodes that are being added */
+    bool headless;  /* a decoder's logits only stand in for a head that the checkpoint lacks */
 } builder;
 
 enum {
-    DECODER_TASKS = 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_SCORE,
-    ENCODER_TASKS = 1 << LQ_TASK_EMBED | 1 << LQ_TASK_CLASSIFY,
+    READER_TASKS = 1 << LQ_TASK_EMBED | 1 << LQ_TASK_CLASSIFY | 1 << LQ_TASK_RERANK,
+    DECODER_TASKS = READER_TASKS | 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_SCORE,
+    ENCODER_TASKS = READER_TASKS | 1 << LQ_TASK_TAG | 1 << LQ_TASK_ANSWER | 1 << LQ_TASK_FILL,
     TRANSLATOR_TASKS = 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_TRANSLATE,
 };
 
@@ -191,7 +193,24 @@ typedef struct projections {
 value_id op_attend_linearly(builder *b, projections in, value_id steps, value_id rates,
                             linear_attention options, weight log_decays, weight skips);
 
-void set_head(builder *b, head_kind kind, value_id x, head_rows rows);
+/* Disentangled attention, whose `by_query` and `by_key` go with options.buckets. */
+value_id op_attend_disentangled(builder *b, projections in, attention options, value_id by_query,
+                                value_id by_key);
+
+/* ---- Heads ---- */
+
+void set_head(builder *b, head_kind kind, value_id x, row_rule rule);
+void set_marked_head(builder *b, head_kind kind, value_id x, row_rule rule, int32_t mark);
+/* The config's token under this key, or NO_MARK if there is none. */
+int32_t config_mark(builder *b, const char *key, int64_t fallback);
+/* Whether the first of the config's `architectures` ends so. */
+bool class_ends_with(const builder *b, const char *ending);
+/* Sets the labels of a classifier whose last layer is `name`, and returns their number. */
+size_t classifier_labels(builder *b, const char *name);
+/* Gives a decoder its heads: these logits, the states that they come from, and any classifier. */
+void set_logits(builder *b, value_id logits);
+/* See graph_drop_caches. */
+void drop_caches(builder *b);
 
 /* ---- Layers that name their tensors as PyTorch's modules do ---- */
 
@@ -211,6 +230,8 @@ value_id fused_head_part(builder *b, value_id x, fused_layer layer, size_t first
 value_id layer_norm(builder *b, value_id x, const char *name, double epsilon);
 /* Over each group of `size` channels. */
 value_id rms_norm(builder *b, value_id x, const char *name, size_t size, double epsilon);
+/* Whether there is a tensor "module.weight". */
+bool has_weight(builder *b, const char *module);
 /* The table "name.weight". A file may keep it only as the head that is tied to it. */
 weight input_embeddings(builder *b, const char *name, size_t width, bool tied_by_default);
 /* "name.weight", or else `original`, to which it is tied. As in transformers, one that differs is
@@ -220,6 +241,9 @@ weight tied_matrix(builder *b, const char *name, weight original);
 weight output_embeddings(builder *b, weight embeddings, bool tied_by_default);
 /* Attention with the usual scale of 1 / √head_size, values as large as keys, and no mask. */
 attention scaled_attention(size_t head_size);
+/* T5's buckets for each distance within the reach. With `both_ways`, keys after the query have half
+ * of them. */
+const int32_t *relative_buckets(builder *b, size_t count, size_t reach, bool both_ways);
 /* op_attend for target tokens, whose keys and values go through caches of their own. */
 value_id cached_attention(builder *b, value_id queries, value_id keys, value_id values,
                           attention options, weight bias);

@@ -74,10 +74,6 @@ value_id capped(builder *b, value_id x, double cap) {
     return cap > 0 ? op_scale(b, op_activate(b, op_scale(b, x, 1 / cap), ACTIVATION_TANH), cap) : x;
 }
 
-void set_logits(builder *b, value_id logits) {
-    set_head(b, HEAD_LOGITS, logits, ROWS_ALL);
-}
-
 /* ---- Kinds of layer ---- */
 
 layer_kind config_layer(builder *b, const decoder *model, const char *key, size_t layer,

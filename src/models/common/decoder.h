@@ -45,7 +45,6 @@ value_id decoder_head(builder *b, const decoder *model, value_id x);
 value_id decoder_logits(builder *b, const decoder *model, value_id x, const char *name);
 /* cap · tanh(x / cap), or with a cap of 0, x itself. */
 value_id capped(builder *b, value_id x, double cap);
-void set_logits(builder *b, value_id logits);
 
 /* ---- Kinds of layer ---- */
 

@@ -1,3 +1,4 @@
+#include "base/elementary.h"
 #include "models/common/builder.h"
 
 #include <stdio.h>
@@ -33,7 +34,7 @@ value_id rms_norm(builder *b, value_id x, const char *name, size_t size, double 
     return op_norm(b, x, tensor_vector(b, name, "weight", size), NO_WEIGHT, false, epsilon);
 }
 
-static bool has_weight(builder *b, const char *module) {
+bool has_weight(builder *b, const char *module) {
     char name[MAX_TENSOR_NAME];
     snprintf(name, sizeof name, "%s.weight", module);
     return tensor_peek(b, name);
@@ -84,6 +85,11 @@ weight tied_matrix(builder *b, const char *name, weight original) {
 weight output_embeddings(builder *b, weight embeddings, bool tied_by_default) {
     tensors_top(b);
     if (is_tied(b, tied_by_default)) return tied_matrix(b, head_module(b), embeddings);
+    b->headless = !has_weight(b, head_module(b)) &&
+                  !graph_has(&b->spec->network, HEAD_CROSS_CACHE) &&
+                  (class_ends_with(b, "ForSequenceClassification") ||
+                   (class_ends_with(b, "Model") && !class_ends_with(b, "HeadModel")));
+    if (b->headless) return embeddings;
     return tensor_matrix(b, head_module(b), "weight", embeddings.rows, embeddings.columns);
 }
 
@@ -91,6 +97,26 @@ attention scaled_attention(size_t head_size) {
     return (attention){.head_size = head_size,
                        .value_size = head_size,
                        .scale = (float)(1 / sqrt((double)head_size))};
+}
+
+/* Half of the buckets hold one distance each, and the rest grow geometrically up to the reach. The
+ * reference works in float32, which decides the distances that lie on a boundary. */
+static int32_t bucket_of(size_t distance, size_t buckets, size_t reach) {
+    size_t exact = buckets / 2;
+    if (distance < exact) return (int32_t)distance;
+    float growth = (float)exact_log((float)distance / (float)exact) /
+                   (float)exact_log((double)reach / (double)exact);
+    return (int32_t)min_size(exact + (size_t)(growth * (float)(buckets - exact)), buckets - 1);
+}
+
+const int32_t *relative_buckets(builder *b, size_t count, size_t reach, bool both_ways) {
+    int32_t *buckets = builder_alloc(b, 2 * reach + 1, sizeof *buckets);
+    size_t each_way = both_ways ? count / 2 : count;
+    for (size_t distance = 1; buckets && distance <= reach; distance++) {
+        buckets[reach - distance] = bucket_of(distance, each_way, reach);
+        if (both_ways) buckets[reach + distance] = (int32_t)each_way + buckets[reach - distance];
+    }
+    return buckets;
 }
 
 value_id cached_attention(builder *b, value_id queries, value_id keys, value_id values,

@@ -210,6 +210,10 @@ value_id op_attend_linearly(builder *b, projections in, value_id steps, value_id
     return add_node(b, added, log_decays, skips);
 }
 
-void set_head(builder *b, head_kind kind, value_id x, head_rows rows) {
-    b->spec->network.heads[kind] = (graph_head){.value = x, .rows = rows};
+value_id op_attend_disentangled(builder *b, projections in, attention options, value_id by_query,
+                                value_id by_key) {
+    return add_plain_node(
+        b, (graph_node){.kind = OP_ATTEND,
+                        .inputs = {in.queries, in.keys, in.values, by_query, by_key},
+                        .attend = options});
 }

@@ -56,17 +56,26 @@ static lq_status choose_architecture(builder *b, const architecture **found, lq_
     return in_context(error, read_model_type(b, found, error), "%s", b->spec->source.config_path);
 }
 
+static head_kind hidden_head(const graph *network) {
+    return graph_has(network, HEAD_HIDDEN) ? HEAD_HIDDEN : HEAD_TARGET_HIDDEN;
+}
+
+static void measure_heads(model_spec *spec) {
+    const graph *network = &spec->network;
+    spec->traits.width = network->nodes.items[network->heads[hidden_head(network)].value].width;
+    spec->traits.pooled_width = network->nodes.items[network->heads[HEAD_POOLED].value].width;
+}
+
 static lq_status describe(builder *b, lq_error *error) {
     const architecture *chosen = NULL;
     TRY(choose_architecture(b, &chosen, error));
     b->spec->traits.architecture = chosen->listed.name;
     chosen->build(b);
     // In transformers, this lets any decoder's tokens see those after them.
-    if (graph_has(&b->spec->network, HEAD_LOGITS)) config_only_flag(b, "is_causal", true);
+    if (graph_heads(&b->spec->network) & TARGET_HEADS) config_only_flag(b, "is_causal", true);
     check_unused_tensors(b);
-    const graph *network = &b->spec->network;
-    b->spec->traits.width = network->nodes.items[network->heads[HEAD_HIDDEN].value].width;
-    return b->status == LQ_OK ? graph_verify(network, error) : b->status;
+    measure_heads(b->spec);
+    return b->status == LQ_OK ? graph_verify(&b->spec->network, error) : b->status;
 }
 
 lq_status model_spec_open(const char *path, bool random_weights, model_spec *spec,
@@ -79,6 +88,30 @@ lq_status model_spec_open(const char *path, bool random_weights, model_spec *spe
     if (!b.uses) return fail_memory(error);
     TRY(graph_start(&spec->network, error));
     return describe(&b, error);
+}
+
+lq_status model_spec_choose_layer(model_spec *spec, int64_t layer, lq_error *error) {
+    graph *network = &spec->network;
+    head_kind head = hidden_head(network);
+    value_id *states = &network->heads[head].value;
+    if (!*states)
+        return fail(error, LQ_ERROR_UNSUPPORTED, "this %s model gives no states, so it has no `layer`",
+                    spec->traits.architecture);
+    int64_t layers = 0;
+    for (value_id x = 1; x <= *states; x++)
+        if (network->nodes.items[x].layer > layers) layers = network->nodes.items[x].layer;
+    if (layer > layers || layer < -layers - 1)
+        return fail(error, LQ_ERROR_ARGUMENT, "`layer` %lld is not from %lld to %lld",
+                    (long long)layer, (long long)-layers - 1, (long long)layers);
+    if (layer < 0) layer += layers + 1;
+    if (layer < layers)
+        TRY(graph_layer_input(network, head, (size_t)layer, states, error));
+    else if (spec->last_layer)
+        *states = spec->last_layer;
+    TRY(graph_keep_heads(network, 1U << head, error));
+    spec->traits.label_count = 0;
+    measure_heads(spec);
+    return LQ_OK;
 }
 
 static bool is_recognized_by_tensors(span name) {

@@ -15,11 +15,14 @@ typedef struct model_traits {
     const char *variant_of; /* the architecture whose name its exports bear; NULL: its own */
     size_t vocabulary;
     size_t context; /* 0 if there is no limit */
-    size_t width;   /* of the encoder's states; 0 if the model gives none */
+    size_t width;   /* of its hidden states; 0 if the model gives none */
     size_t types;   /* of tokens; 0 if the model takes none */
     /* RoBERTa's rule: positions count on from the padding id, and that token keeps its own. */
     bool positions_follow_pad;
     int32_t pad_id;
+    int32_t start_id;    /* that begins INPUT_SHIFTED_IDS; NO_MARK for the source's own last token */
+    bool pools_last;     /* only a text's last token has seen all of it */
+    size_t pooled_width; /* of HEAD_POOLED, or 0 */
     const lq_text *labels;
     size_t label_count;
     class_scores scores;
@@ -32,6 +35,8 @@ typedef struct model_spec {
     graph network;       /* its arena holds the traits' data too */
     model_traits traits;
     size_t parameters;
+    /* The last of transformers' hidden_states, if that is not the hidden head's value. */
+    value_id last_layer;
     /* The checkpoint's heads that the graph lacks, as "cls, v_head", or NULL if there are none. */
     const char *skipped_heads;
     const char *unknown_heads; /* those of them that the architecture is not published with */
@@ -39,4 +44,7 @@ typedef struct model_spec {
 
 /* `spec` starts zeroed, and is freed with model_spec_close even after a failure. */
 lq_status model_spec_open(const char *path, bool random_weights, model_spec *spec, lq_error *error);
+/* Leaves one head: the hidden one, which then gives this entry of transformers' hidden_states. A
+ * negative one counts from the end. Call it before any other change to the graph. */
+lq_status model_spec_choose_layer(model_spec *spec, int64_t layer, lq_error *error);
 void model_spec_close(model_spec *spec);

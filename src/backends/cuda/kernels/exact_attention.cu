@@ -1,6 +1,7 @@
 /* Attention in the order of backends/cpu/attention.c. A block takes some queries of one key head
  * through spans of keys, and makes three sweeps in each: scores, a softmax along each row, and the
  * weighted sum of the values. Spans merge in order. A running softmax would change the bits. */
+#include "backends/cuda/kernels/buckets.cuh"
 #include "backends/cuda/kernels/exact_attention.h"
 #include "backends/cuda/kernels/pages.cuh"
 #include "backends/cuda/kernels/quads.cuh"
@@ -19,15 +20,16 @@ DEVICE key_range within_span(key_range keys, int span) {
 
 /* What is left to multiply scores by in the softmax: capping or biasing them has scaled them. */
 DEVICE float score_scale(const attention_arguments &job) {
-    return job.biases || job.softcap > 0 ? 1 : job.scale;
+    return job.buckets || job.softcap > 0 ? 1 : job.scale;
 }
 
-DEVICE float cap_and_bias(const attention_arguments &job, float score, int head, int distance) {
+DEVICE float cap_and_bias(const attention_arguments &job, float score, int row, int head,
+                          int distance) {
+    const int bucket = job.buckets ? bucket_at(job, distance) : 0;
+    if (job.bucket_count) score = with_position_products(job, score, row, head, distance, bucket);
     score = job.softcap > 0 ? vec_tanh(score * (job.scale / job.softcap)) * job.softcap
                             : score * job.scale;
-    if (!job.biases) return score;
-    const int bucket = job.buckets[job.reach + min(max(distance, -job.reach), job.reach)];
-    return score + job.biases[bucket * job.heads + head];
+    return job.biases ? score + job.biases[bucket * job.heads + head] : score;
 }
 
 /* How a span's sums join those of the spans before it. */
@@ -266,11 +268,11 @@ template <int QUERIES, int ROWS, int COLUMNS, int STAGES> struct attention_block
         float *row = shared.weights[query];
         softmax_state made = {};
         if (seen.begin < seen.end) {
-            if (job.biases || job.softcap > 0) {
+            if (job.buckets || job.softcap > 0) {
 #pragma unroll 1
                 for (int key = seen.begin + lane; key < seen.end; key += WARP)
                     row[key - first] =
-                        cap_and_bias(job, row[key - first], state.head, key - state.index);
+                        cap_and_bias(job, row[key - first], state.row, state.head, key - state.index);
             }
             made =
                 exponentiate(row + (seen.begin - first), seen.end - seen.begin, score_scale(job));

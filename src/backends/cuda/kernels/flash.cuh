@@ -5,6 +5,7 @@
  * key head are rows of one mma, so a key is read once for all of them. */
 #pragma once
 
+#include "backends/cuda/kernels/buckets.cuh"
 #include "backends/cuda/kernels/approximate.cuh"
 #include "backends/cuda/kernels/flash.h"
 
@@ -207,11 +208,15 @@ struct warp_queries {
         int heads[2] = {head_of(query_of(0)), head_of(query_of(1))};
         float steepness = p.softcap != 0 ? 2 * LOG2_E / p.softcap : 0;
         each_score<HALVES>(scores, [&](float &score, int half, int key) {
+            const int distance = start + key - indices[half];
+            const int bucket = p.buckets ? bucket_at(p, distance) : 0;
+            if (p.bucket_count)
+                score = with_position_products(p, score, query_of(half) / group, heads[half],
+                                               distance, bucket);
             score *= p.scale;
             if (p.softcap != 0)
                 score = fmaf(rough_logistic(score * steepness), -2 * p.softcap, p.softcap);
-            int distance = min(max(start + key - indices[half], -p.reach), p.reach);
-            if (p.biases) score += p.biases[p.buckets[p.reach + distance] * p.heads + heads[half]];
+            if (p.biases) score += p.biases[bucket * p.heads + heads[half]];
         });
     }
 

@@ -81,7 +81,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS, 1)
                            {given.first + skipped, min(given.count - skipped, int(WIDE_QUERIES))},
                            variant % p.keys.heads, down * 16);
     if (own.first_page > own.last_page) return;
-    bool computes = own.first < own.block.count, adjusted = p.biases || p.softcap != 0;
+    bool computes = own.first < own.block.count, adjusted = p.buckets || p.softcap != 0;
     char *queries = shared_memory() + WIDE_STAGES * WIDE_TILE_BYTES;
     float4 *exchanged = (float4 *)(queries + WIDE_QUERY_BYTES) + down * PAGE / 8 * WARP + lane;
 

@@ -73,7 +73,10 @@ typedef struct attention_arguments {
     float softcap;       /* or 0 */
     const float *sinks;  /* for each head, or NULL */
     const float *biases; /* [bucket][head], or NULL */
-    const int *buckets;  /* for each distance from -reach to reach */
+    const int *buckets;  /* for each distance from -reach to reach, or NULL */
+    /* With buckets and no biases: disentangled attention's products, as [row][head][bucket]. */
+    float_rows by_query, by_key;
+    int bucket_count;
     int reach;
     float_rows output; /* [row][head · values.head_size] */
     void *scratch;
