@@ -364,7 +364,12 @@ typedef enum lq_task {
     LQ_TASK_SCORE,
     LQ_TASK_CLASSIFY,
     LQ_TASK_EMBED,
-    LQ_TASK_TRANSLATE
+    LQ_TASK_TRANSLATE,
+    LQ_TASK_SUMMARIZE,
+    LQ_TASK_TAG,    /* finds the entities in `text` */
+    LQ_TASK_ANSWER, /* finds the answer to the question `text` in the context `text_pair` */
+    LQ_TASK_FILL,   /* predicts the token behind each mask token */
+    LQ_TASK_RERANK  /* scores the document `text_pair` for the query `text` */
 } lq_task;
 
 typedef enum lq_precision {
@@ -373,6 +378,8 @@ typedef enum lq_precision {
     LQ_PRECISION_INT8,
     LQ_PRECISION_INT4
 } lq_precision;
+
+#define LQ_NO_LAYER INT64_MAX
 
 typedef struct lq_model_options {
     size_t size;
@@ -389,9 +396,16 @@ typedef struct lq_model_options {
     /* For an export, which runs on ONNX Runtime with `threads` threads. */
     size_t seq_length; /* of a folder's shapes, the one that suits these best is opened */
     size_t batch_size;
+
+    /* Bit (1 << task) for each task that it is wanted for, or 0 for all. Weights that only other
+     * tasks need are not loaded. No result depends on it. */
+    uint64_t tasks;
+    /* Unless it is LQ_NO_LAYER, the model only embeds, from this entry of transformers'
+     * hidden_states: 0 is the embeddings, and -1 the last. Later layers are not loaded. */
+    int64_t layer;
 } lq_model_options;
 #define LQ_MODEL_OPTIONS_INIT \
-    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0 }
+    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0, 0, LQ_NO_LAYER }
 
 typedef struct lq_model_info {
     const char *architecture; /* "llama" */
@@ -405,13 +419,14 @@ typedef struct lq_model_info {
     size_t step_bytes;            /* of weights that one step of one row reads */
     size_t body_flops;            /* in the linear layers for each input token */
     size_t head_flops;            /* and for each token whose logits are wanted */
-    const lq_text *labels;        /* a classifier's label names */
+    const lq_text *labels;        /* a classifier's or a tagger's label names */
     size_t label_count;
     size_t width;       /* of an embedding; 0 if the model gives none */
     bool samples;       /* whether generation samples unless told otherwise */
     size_t batch_size;  /* of an export with fixed shapes; otherwise 0 */
     const char *device; /* the kind that it runs on: "cpu", "cuda" or "cann" */
     const char *notice; /* for the user, of unknown heads that were passed over; or NULL */
+    bool takes_labels;  /* it is a model of entailment, which can choose among a request's */
 } lq_model_info;
 
 /* Opens a checkpoint folder, a checkpoint that is a single file, or what lq_export wrote. Uses no
@@ -463,14 +478,28 @@ LQ_API void lq_constraint_close(lq_constraint *constraint);
 enum { LQ_UNLIMITED = -2 };
 
 typedef enum lq_pooling {
-    LQ_POOLING_DEFAULT, /* as the sentence-transformers folder says, otherwise the mean */
+    /* As the sentence-transformers folder says. Otherwise CLIP's own vector, a decoder's last
+     * token, or the mean. */
+    LQ_POOLING_DEFAULT,
     LQ_POOLING_MEAN,
     LQ_POOLING_CLS,
-    LQ_POOLING_NONE /* a vector for each token */
+    LQ_POOLING_NONE, /* a vector for each token */
+    LQ_POOLING_LAST
 } lq_pooling;
 
 /* The width of an embedding under a pooling. The model's info has it for the default. */
 LQ_API size_t lq_embedding_width(const lq_model *model, lq_pooling pooling);
+
+/* How a tagger's tokens become entities, as in transformers. All but NONE join neighbours
+ * with one label, and the last three first give each word one label. */
+typedef enum lq_aggregation {
+    LQ_AGGREGATION_DEFAULT, /* simple */
+    LQ_AGGREGATION_NONE,
+    LQ_AGGREGATION_SIMPLE,
+    LQ_AGGREGATION_FIRST,
+    LQ_AGGREGATION_AVERAGE,
+    LQ_AGGREGATION_MAX
+} lq_aggregation;
 
 /* When a beam search that has enough finished answers ends, as in transformers. */
 typedef enum lq_early_stopping {
@@ -512,7 +541,7 @@ typedef struct lq_request {
     int64_t max_length; /* prompt and new tokens; for a translation, its start token and new ones */
     int sample;         /* 0 or 1; if unset, setting any of the next four fields means 1 */
     float temperature;  /* 0 is greedy */
-    int64_t top_k;      /* 0 keeps all */
+    int64_t top_k;      /* 0 keeps all; also how many answers (1) or candidates (5) are given */
     float top_p;
     float min_p;
     float repetition_penalty;
@@ -540,7 +569,8 @@ typedef struct lq_request {
      * place. */
     size_t top_logprobs;
 
-    /* Scoring: if not 0, a longer row is scored in windows that move by this many tokens. */
+    /* Scoring: if not 0, a longer row is scored in windows that move by this many tokens. Tagging
+     * and answering: the tokens that neighbouring windows share; 0: 128, or at most half of one. */
     size_t stride;
 
     /* Embedding. */
@@ -571,6 +601,25 @@ typedef struct lq_request {
     /* If its data is not NULL, the model writes what lies between `text` and this. The tokenizer
      * must have fill-in-the-middle tokens. */
     lq_text suffix;
+
+    /* Classifying: if there are labels, a model of entailment chooses among them. Each goes into
+     * the template, by default "This example is {}.". With `multi_label`, each is judged alone. */
+    const lq_text *labels;
+    size_t label_count;
+    lq_text hypothesis_template;
+    bool multi_label;
+
+    lq_aggregation aggregation;
+
+    /* Embedding, classifying and reranking: what goes before the text, in place of the folder's
+     * default. `prompt` counts if its data is not NULL, and otherwise the folder's of that name. */
+    lq_text prompt;
+    const char *prompt_name;
+    /* Embedding: if not 0, only this many leading numbers. A unit vector is scaled to stay one. */
+    size_t dimensions;
+    /* Embedding: if not NULL, a factory's tokenizer that encodes the text in place of the model's.
+     * Under LQ_POOLING_NONE, the result is as wide as it pads, less its crop_start. */
+    const lq_tokenizer *factory_tokenizer;
 } lq_request;
 #define LQ_REQUEST_INIT                                                                            \
     {                                                                                              \
@@ -578,9 +627,7 @@ typedef struct lq_request {
             LQ_OVERFLOW_DEFAULT, LQ_UNSET, LQ_UNSET, LQ_UNSET, NAN, LQ_UNSET, NAN, NAN, NAN, 0, 0, \
             LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
             LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT, NULL,  \
-            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {                                               \
-            NULL, 0                                                                                \
-        }                                                                                          \
+            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0}, NULL, 0, {NULL, 0}, false, LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL \
     }
 
 /* Checks a request and tokenizes its input, as submit would. Call it on another thread than the
@@ -613,6 +660,22 @@ typedef struct lq_tool_call {
     lq_text arguments; /* a JSON object */
 } lq_tool_call;
 
+/* An entity or an answer. These come in arrays, so this struct never grows. */
+typedef struct lq_span {
+    lq_text label; /* of an entity */
+    lq_text text;  /* as the request had it */
+    size_t start;  /* in code points */
+    size_t end;
+    float score;
+} lq_span;
+
+/* A token for a mask. These come in arrays, so this struct never grows. */
+typedef struct lq_candidate {
+    lq_text token; /* decoded */
+    int32_t id;
+    float score; /* its probability */
+} lq_candidate;
+
 /* What a job has produced so far. Text and ids only ever grow at their end. A beam search gives
  * them all at once. */
 typedef struct lq_result {
@@ -638,7 +701,9 @@ typedef struct lq_result {
      * if it is not special, or special tokens are kept. */
     lq_text text;
 
-    /* Classifying: one row of logits. Embedding: one row, or one for each token. */
+    /* Classifying and reranking: one row of logits, or with `labels` of their log-odds. Embedding:
+     * one row, or one for each token. Tagging and answering: logits for each token of each window.
+     * Filling: logits for each mask. */
     const float *values;
     size_t rows;
     size_t width;
@@ -657,7 +722,19 @@ typedef struct lq_result {
     size_t reasoning_tokens; /* how many of `ids` that took */
 
     lq_text stop; /* the stop text that ended it; otherwise its data is NULL */
+
+    /* Tagging: the entities, in their order in the text. Answering: the answers, best first. */
+    const lq_span *spans;
+    size_t span_count;
+    /* Filling: `top_count` for each of the `rows`, best first. */
+    const lq_candidate *candidates;
+    float score; /* reranking: as sentence-transformers gives it */
+    /* Embedding with a factory's tokenizer: for each row 1, or 0 where it is padding and zeros. */
+    const uint8_t *mask;
 } lq_result;
+
+/* Puts the indices of the scores in `order`, best first. Equal scores keep their order. */
+LQ_API void lq_rank(const float *scores, size_t count, size_t *order);
 
 /* A submitted request and its result. It belongs to its scheduler's thread until it finishes. */
 typedef struct lq_job lq_job;
@@ -964,11 +1041,15 @@ typedef struct lq_export_options {
 
     lq_progress_callback progress; /* may be NULL */
     void *user;
+
+    /* As in lq_model_options, but 0 is what the checkpoint was published for, other than filling. A
+     * decoder is exported for one use: generating and scoring, embedding, or classifying. */
+    uint64_t tasks;
+    int64_t layer;
 } lq_export_options;
 #define LQ_EXPORT_OPTIONS_INIT                                                                     \
     {                                                                                              \
-        sizeof(lq_export_options), NULL, NULL, LQ_MATH_FP32, 0, 0, 0, false, false, NULL, NULL, 0, \
-            NULL, NULL                                                                             \
+        sizeof(lq_export_options), NULL, NULL, LQ_MATH_FP32, 0, 0, 0, false, false, NULL, NULL, 0, NULL, NULL, 0, LQ_NO_LAYER \
     }
 
 typedef struct lq_export_result {

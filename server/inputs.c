@@ -56,15 +56,45 @@ lq_status inputs_take(api_request *self, parameters *body, const char *name) {
     return LQ_OK;
 }
 
-lq_status inputs_take_pairs(api_request *self, parameters *body) {
-    const json *given = parameters_take(body, "text_pair");
+lq_status inputs_take_ids(api_request *self, parameters *body, const char *name) {
+    const json *given = parameters_take(body, name);
+    if (!json_is(given, JSON_ARRAY))
+        return refuse(body->why, name, "%s must be an array of token ids", name);
+    TRY(make_inputs(self, 1, body->why));
+    return given->count ? read_input(self, given, name, self->inputs, body->why) : LQ_OK;
+}
+
+lq_status inputs_take_documents(api_request *self, parameters *body) {
+    problem *why = body->why;
+    span query = {0};
+    const json *given = NULL;
+    TRY(parameters_take_string(body, "query", &query));
+    TRY(parameters_take_typed(body, "documents", JSON_ARRAY, &given));
+    if (!query.data) return refuse(why, "query", "the parameter 'query' is missing");
+    if (!given || !given->count || given->count > REQUEST_MAX_ROWS)
+        return refuse(why, "documents", "documents must list from 1 to %d", REQUEST_MAX_ROWS);
+    TRY(keep_text(self, query, &query, why));
+    TRY(make_inputs(self, given->count, why));
+    for (size_t i = 0; i < given->count; i++) {
+        const json *item = &given->items[i];
+        if (item->type == JSON_OBJECT) item = json_get(item, "text");
+        if (!json_is(item, JSON_STRING))
+            return refuse(why, "documents", "document %zu must be a string, or an object with text",
+                          i);
+        self->inputs[i].text = query;
+        TRY(keep_text(self, item->string, &self->inputs[i].pair, why));
+    }
+    return LQ_OK;
+}
+
+lq_status inputs_take_pairs(api_request *self, parameters *body, const char *name) {
+    const json *given = parameters_take(body, name);
     bool listed = json_is(given, JSON_ARRAY) && given->count == self->input_count;
     for (size_t i = 0; given && i < self->input_count; i++) {
         const json *pair = listed ? &given->items[i] : given;
         api_input *input = &self->inputs[i];
         if (pair->type != JSON_STRING || input->ids)
-            return refuse(body->why, "text_pair",
-                          "text_pair must be one string, or one for each text of the input");
+            return refuse(body->why, name, "%s must be one string, or one for each text of the input", name);
         if (listed || i == 0)
             TRY(keep_text(self, pair->string, &input->pair, body->why));
         else

@@ -8,7 +8,11 @@
  * `name`, as in the command's rows. */
 lq_status inputs_take(api_request *self, parameters *body, const char *name);
 /* Takes `text_pair`: one text for all the inputs, or one for each. */
-lq_status inputs_take_pairs(api_request *self, parameters *body);
+lq_status inputs_take_pairs(api_request *self, parameters *body, const char *name);
+/* One input of ids, which may be none. */
+lq_status inputs_take_ids(api_request *self, parameters *body, const char *name);
+/* `query` beside each of `documents`. */
+lq_status inputs_take_documents(api_request *self, parameters *body);
 /* Takes `messages` and whatever else the chat template is given, and makes them one input. The
  * settings' `chat` then lives in the body's scratch. */
 lq_status inputs_take_conversation(api_request *self, parameters *body, const service *served);

@@ -81,7 +81,8 @@ static lq_status submit(const api_request *request, lq_scheduler *scheduler, run
 static lq_status feed(api_job *self, lq_scheduler *scheduler, size_t most, lq_error *error) {
     size_t rows = api_request_row_count(&self->request);
     if (!self->finished) self->finished = calloc(rows, sizeof *self->finished);
-    if (!self->finished) return fail_memory(error);
+    if (!self->scores) self->scores = arena_new(&self->request.memory, float, rows);
+    if (!self->finished || !self->scores) return fail_memory(error);
     while (self->submitted < rows && self->running.count < most) {
         size_t index = self->submitted++;
         if (!array_push(&self->running, (running_row){.written.index = index}))
@@ -129,6 +130,7 @@ static lq_status report_row(api_job *self, running_row *row, batch_metrics *tota
     if (!self->request.stream)
         self->writer->write_row(&self->response, &row->written, &self->finished[index]);
     TRY(buffer_status(&self->finished[index], error));
+    self->scores[index] = result->score;
     self->finished_size += self->finished[index].size;
     if (index % self->request.choices == 0) self->response.input_tokens += result->input_tokens;
     totals->input_tokens += result->input_tokens;
@@ -138,11 +140,16 @@ static lq_status report_row(api_job *self, running_row *row, batch_metrics *tota
 }
 
 static void write_whole(api_job *self) {
+    size_t count = self->submitted, top_n = self->request.top_n;
+    size_t *order = arena_new(&self->request.memory, size_t, count);
+    self->output.failed |= !order;
+    if (!order) return;
+    lq_rank(self->scores, count, order);
     if (self->writer->begin) self->writer->begin(&self->response, &self->output);
-    for (size_t i = 0; i < self->submitted; i++) {
+    for (size_t i = 0; i < (top_n ? min_size(top_n, count) : count); i++) {
         if (i) buffer_append_string(&self->output, ", ");
-        buffer_append(&self->output, buffer_span(&self->finished[i]));
-        buffer_free(&self->finished[i]);
+        buffer_append(&self->output, buffer_span(&self->finished[order[i]]));
+        buffer_free(&self->finished[order[i]]);
     }
     if (self->writer->end) self->writer->end(&self->response, &self->output);
 }

@@ -26,6 +26,7 @@ typedef struct api_job {
     size_t submitted;
     ARRAY(running_row) running;
     buffer *finished; /* the JSON of each row, unless it is streamed */
+    float *scores;    /* which order those; only a ranking's differ */
     size_t finished_size;
     bool has_token;
 

@@ -1,78 +1,12 @@
 #include "server/request.h"
 
-#include "base/request_json.h"
-#include "base/size.h"
 #include "server/dialects/dialect.h"
 #include "server/inputs.h"
 #include "server/neutral.h"
-#include "server/structure.h"
+#include "server/fields.h"
+#include "server/reading_routes.h"
 
-enum {
-    COMPLETION_TOKENS = 16 /* the protocol's default */,
-    LONGEST_STOP = 1024,
-    LONGEST_LIST = 16,
-    MOST_BIASES = 1024
-};
-
-/* The range that a client may ask for, narrower than the library's where a value adds cost. */
-static field_rule rule_for(const request_field *field, const char *name) {
-    static const struct {
-        const char *field;
-        double min, max;
-    } ranges[] = {
-        {"temperature", 0, 100},
-        {"top_p", 0, 1},
-        {"min_p", 0, 1},
-        {"presence_penalty", -2, 2},
-        {"frequency_penalty", -2, 2},
-        {"repetition_penalty", 1e-6, 100},
-        {"length_penalty", -100, 100},
-        {"logit_bias", -100, 100},
-        {"seed", -INFINITY, INFINITY},
-        {"beams", 1, 16},
-    };
-    field_rule rule = {.field = field, .name = name, .min = 0, .max = INT32_MAX};
-    for (size_t i = 0; i < COUNT_OF(ranges); i++) {
-        if (strcmp(ranges[i].field, field->names[0]) != 0) continue;
-        rule.min = ranges[i].min;
-        rule.max = ranges[i].max;
-    }
-    return rule;
-}
-
-static lq_status take_field(api_request *self, parameters *body, const request_field *field,
-                            const char *name) {
-    const json *given = parameters_take(body, name);
-    if (!given) return LQ_OK;
-    bool is_list = field->type == FIELD_TEXTS || field->type == FIELD_IDS;
-    if (is_list && given->type == JSON_ARRAY && given->count > LONGEST_LIST)
-        return refuse(body->why, name, "%s takes up to %d items", name, LONGEST_LIST);
-    lq_status status = request_field_set(rule_for(field, name), given, &self->settings,
-                                         &self->memory, &body->why->error);
-    if (status == LQ_ERROR_INPUT) body->why->param = span_from(name);
-    return status;
-}
-
-static lq_status take_named_field(api_request *self, parameters *body, const char *name) {
-    return take_field(self, body, request_field_find(span_from(name)), name);
-}
-
-/* Takes each decoding field by any of its names. A later name wins. */
-static lq_status take_decoding(api_request *self, parameters *body) {
-    const request_field *field = NULL;
-    for (size_t i = 0; (field = request_field_at(i)); i++)
-        for (const char *const *name = field->names; field->decoding && *name; name++)
-            TRY(take_field(self, body, field, *name));
-    for (size_t i = 0; i < self->settings.stop_count; i++) {
-        size_t size = self->settings.stop[i].size;
-        if (size > LONGEST_STOP)
-            return refuse(body->why, "stop", "stop takes up to %d strings of up to %d bytes",
-                          LONGEST_LIST, LONGEST_STOP);
-    }
-    if (self->settings.logit_bias_count > MOST_BIASES)
-        return refuse(body->why, "logit_bias", "logit_bias takes up to %d tokens", MOST_BIASES);
-    return structure_take(self, body);
-}
+enum { COMPLETION_TOKENS = 16 }; /* the protocol's default */
 
 /* What both kinds of completion take. */
 static lq_status take_choices(api_request *self, parameters *body) {
@@ -149,33 +83,34 @@ static lq_status read_chat(api_request *self, parameters *body, const service *s
                                         : LQ_OK;
 }
 
-static lq_status read_embedding(api_request *self, parameters *body, const service *served) {
-    size_t width = lq_model_get_info(served->model)->width;
-    int64_t dimensions = (int64_t)width;
-    span format = SPAN("float");
-    TRY(parameters_take_string(body, "encoding_format", &format));
-    self->base64 = span_is(format, "base64");
-    if (!self->base64 && !span_is(format, "float"))
-        return refuse(body->why, "encoding_format", "encoding_format must be float or base64");
-    TRY(parameters_take_integer(body, "dimensions", 1, INT32_MAX, &dimensions));
-    if ((size_t)dimensions != width)
-        return refuse(body->why, "dimensions",
-                      "dimensions is not supported, except as the model's own %zu", width);
-    return inputs_take(self, body, "input");
-}
-
-static lq_status read_classification(api_request *self, parameters *body, const service *served) {
-    (void)served;
-    TRY(inputs_take(self, body, "input"));
-    return inputs_take_pairs(self, body);
-}
-
 static lq_status read_translation(api_request *self, parameters *body, const service *served) {
     (void)served;
     TRY(take_decoding(self, body));
     TRY(take_named_field(self, body, "from"));
     TRY(take_named_field(self, body, "to"));
     return inputs_take(self, body, "input");
+}
+
+static lq_status read_summary(api_request *self, parameters *body, const service *served) {
+    (void)served;
+    TRY(take_decoding(self, body));
+    return inputs_take(self, body, "input");
+}
+
+static lq_status read_detokenization(api_request *self, parameters *body, const service *served) {
+    const lq_tokenizer *tokenizer = lq_model_get_tokenizer(served->model);
+    if (!tokenizer) return refuse(body->why, "model", "the model has no tokenizer");
+    lq_decode_options options = LQ_DECODE_OPTIONS_INIT;
+    options.skip_special_tokens = false;
+    TRY(parameters_take_bool(body, "skip_special_tokens", &options.skip_special_tokens));
+    TRY(inputs_take_ids(self, body, "tokens"));
+    api_input *input = self->inputs;
+    char *text = NULL;
+    TRY(lq_detokenize(tokenizer, input->ids, input->id_count, &options, &text, &input->text.size,
+                      &body->why->error));
+    input->text.data = arena_string(&self->memory, (span){text, input->text.size});
+    lq_free(text);
+    return input->text.data ? LQ_OK : fail_memory(&body->why->error);
 }
 
 static lq_status read_tokenization(api_request *self, parameters *body, const service *served) {
@@ -200,6 +135,12 @@ static const struct {
     [ROUTE_EMBEDDINGS] = {.task = LQ_TASK_EMBED, .read = read_embedding},
     [ROUTE_CLASSIFY] = {.task = LQ_TASK_CLASSIFY, .read = read_classification},
     [ROUTE_TRANSLATE] = {.task = LQ_TASK_TRANSLATE, .read = read_translation},
+    [ROUTE_SUMMARIZE] = {.task = LQ_TASK_SUMMARIZE, .read = read_summary},
+    [ROUTE_TAG] = {.task = LQ_TASK_TAG, .read = read_tagging},
+    [ROUTE_ANSWER] = {.task = LQ_TASK_ANSWER, .read = read_questions},
+    [ROUTE_FILL] = {.task = LQ_TASK_FILL, .read = read_filling},
+    [ROUTE_RERANK] = {.task = LQ_TASK_RERANK, .read = read_reranking},
+    [ROUTE_DETOKENIZE] = {.read = read_detokenization},
     [ROUTE_COUNT_TOKENS] = {.read = read_chat, .rewrite = messages_rewrite},
     [ROUTE_TOKENIZE] = {.read = read_tokenization},
 };
@@ -231,8 +172,13 @@ static lq_status take_model(api_request *self, const catalog *models, parameters
     span name = {0};
     TRY(parameters_take_string(body, "model", &name));
     if (name.size) TRY(catalog_find(models, name, &self->served, body->why));
-    for (size_t i = models->count; !name.size && i--;)
-        if (answers(&models->items[i], self->kind)) self->served = &models->items[i];
+    // Any decoder can embed, but one that only does so was surely meant for it.
+    for (int generalists = 1; generalists >= 0; generalists--)
+        for (size_t i = models->count; !name.size && i--;) {
+            const service *served = &models->items[i];
+            bool spared = self->kind == ROUTE_EMBEDDINGS && has_task(served, ROUTE_COMPLETIONS);
+            if (answers(served, self->kind) && spared == generalists) self->served = served;
+        }
     return check_task(self->served, self->kind, body->why);
 }
 

@@ -29,6 +29,8 @@ typedef struct api_request {
     bool logprobs;
     bool token_ids;
     bool base64;
+    size_t top_n; /* of a ranking; 0 for all */
+    bool returns_documents;
     bool parses; /* a chat's answer comes in its parts, and not as one text */
     lq_constraint *constraint;
     span repeated; /* of a Responses request: the open object that begins its answer */

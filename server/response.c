@@ -1,6 +1,7 @@
 #include "server/response.h"
 
 #include "base/request_json.h"
+#include "base/result_json.h"
 #include "server/dialects/dialect.h"
 #include "server/logprobs.h"
 
@@ -34,13 +35,13 @@ static void begin(const api_response *self, buffer *out) {
                       ", \"id\": \"%scmpl-%016" PRIx64 "%016" PRIx64 "\", \"created\": %" PRId64,
                       chat ? "chat" : "", self->id[0], self->id[1], self->created);
     response_write_origin(self, out);
-    buffer_printf(out, ", \"%s\": [", choices ? "choices" : "data");
+    buffer_printf(out, ", \"%s\": [", choices ? "choices" : request->kind == ROUTE_RERANK ? "results" : "data");
 }
 
 static void end(const api_response *self, buffer *out) {
     lq_task task = self->request->settings.task;
     buffer_printf(out, "], \"usage\": {\"prompt_tokens\": %zu", self->input_tokens);
-    if (task == LQ_TASK_GENERATE || task == LQ_TASK_TRANSLATE)
+    if (task == LQ_TASK_GENERATE || task == LQ_TASK_TRANSLATE || task == LQ_TASK_SUMMARIZE)
         buffer_printf(out, ", \"completion_tokens\": %zu", self->new_tokens);
     buffer_printf(out, ", \"total_tokens\": %zu}}", self->input_tokens + self->new_tokens);
 }
@@ -130,12 +131,18 @@ static void write_embedding(const api_request *request, const lq_result *result,
     buffer_append_byte(out, '"');
 }
 
-static void write_classification(const service *served, const lq_result *result, buffer *out) {
-    json_write_member(out, "label", lq_model_get_info(served->model)->labels[result->label]);
-    json_write_key(out, "logits");
-    json_write_floats(out, result->values, result->width);
-    json_write_key(out, "probabilities");
-    json_write_floats(out, result->probabilities, result->width);
+static void write_classification(const api_request *request, const lq_result *result, buffer *out) {
+    const lq_text *own = lq_model_get_info(request->served->model)->labels;
+    result_write_classes(out, result, request->settings.label_count ? request->settings.labels : own);
+}
+
+static void write_relevance(const api_request *request, const response_row *row, buffer *out) {
+    json_write_key(out, "relevance_score");
+    json_write_float(out, row->result->score);
+    if (!request->returns_documents) return;
+    buffer_append_string(out, ", \"document\": {");
+    json_write_member(out, "text", request->inputs[row->index].pair);
+    buffer_append_byte(out, '}');
 }
 
 static void write_translation(const lq_result *result, buffer *out) {
@@ -149,8 +156,13 @@ static void write_row(const api_response *self, response_row *row, lq_finish fin
     buffer_printf(out, "{\"index\": %zu", row->index);
     switch (self->request->kind) {
     case ROUTE_EMBEDDINGS: write_embedding(self->request, row->result, out); break;
-    case ROUTE_CLASSIFY: write_classification(self->request->served, row->result, out); break;
-    case ROUTE_TRANSLATE: write_translation(row->result, out); break;
+    case ROUTE_CLASSIFY: write_classification(self->request, row->result, out); break;
+    case ROUTE_TRANSLATE:
+    case ROUTE_SUMMARIZE: write_translation(row->result, out); break;
+    case ROUTE_TAG: result_write_entities(out, row->result); break;
+    case ROUTE_ANSWER: result_write_answers(out, row->result, self->request->settings.top_k > 1); break;
+    case ROUTE_FILL: result_write_candidates(out, row->result); break;
+    case ROUTE_RERANK: write_relevance(self->request, row, out); break;
     default: write_choice(self, row, finish, out);
     }
     const api_input *input = &self->request->inputs[row->index / self->request->choices];
@@ -220,6 +232,13 @@ static void end_with_context(const service *served, buffer *out) {
 void response_write_tokens(const api_request *request, buffer *out) {
     if (request->kind == ROUTE_COUNT_TOKENS) {
         buffer_printf(out, "{\"input_tokens\": %zu}", request->inputs->id_count);
+        return;
+    }
+    if (request->kind == ROUTE_DETOKENIZE) { // under vLLM's name, and under llama.cpp's
+        buffer_append_byte(out, '{');
+        json_write_member(out, "prompt", request->inputs->text);
+        json_write_member(out, "content", request->inputs->text);
+        buffer_append_byte(out, '}');
         return;
     }
     buffer_printf(out, "{\"count\": %zu, \"tokens\": ", request->inputs->id_count);

@@ -8,6 +8,12 @@ static const char *const paths[ROUTE_COUNT] = {
     [ROUTE_EMBEDDINGS] = "/v1/embeddings",
     [ROUTE_CLASSIFY] = "/classify",
     [ROUTE_TRANSLATE] = "/translate",
+    [ROUTE_SUMMARIZE] = "/summarize",
+    [ROUTE_TAG] = "/tag",
+    [ROUTE_ANSWER] = "/answer",
+    [ROUTE_FILL] = "/fill",
+    [ROUTE_RERANK] = "/v1/rerank",
+    [ROUTE_DETOKENIZE] = "/detokenize",
     [ROUTE_COUNT_TOKENS] = "/v1/messages/count_tokens",
     [ROUTE_TOKENIZE] = "/tokenize",
     [ROUTE_MODELS] = "/v1/models",
@@ -20,6 +26,7 @@ static const char *const paths[ROUTE_COUNT] = {
 route route_find(span path) {
     path.size -= span_ends_with(path, SPAN("/"));
     if (span_starts_with(path, span_from(paths[ROUTE_MODEL]))) return ROUTE_MODEL;
+    if (span_is(path, "/rerank") || span_is(path, "/v2/rerank")) return ROUTE_RERANK;
     route which = 0;
     while (which < ROUTE_UNKNOWN && !span_is(path, paths[which])) which++;
     return which;

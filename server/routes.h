@@ -4,7 +4,7 @@
 #include "base/span.h"
 
 typedef enum route {
-    /* These take a body. All but the last two run the model. */
+    /* These take a body. All but the last three run the model. */
     ROUTE_COMPLETIONS,
     ROUTE_CHAT,
     ROUTE_RESPONSES,
@@ -12,7 +12,13 @@ typedef enum route {
     ROUTE_EMBEDDINGS,
     ROUTE_CLASSIFY,
     ROUTE_TRANSLATE,
+    ROUTE_SUMMARIZE,
+    ROUTE_TAG,
+    ROUTE_ANSWER,
+    ROUTE_FILL,
+    ROUTE_RERANK,
     ROUTE_COUNT_TOKENS,
+    ROUTE_DETOKENIZE,
     ROUTE_TOKENIZE,
 
     ROUTE_MODELS,

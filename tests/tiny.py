@@ -87,17 +87,29 @@ def with_many_words(scratch):
     return folder
 
 
+def assert_alike(value, wanted, tolerance, where):
+    first = wanted
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(wanted, dict):
+        for key, member in wanted.items():
+            assert_alike(value[key], member, tolerance, f"{key} of {where}")
+    elif isinstance(first, dict):
+        assert len(value) == len(wanted), f"{where}: {value} is not {wanted}"
+        for item, other in zip(value, wanted, strict=True):
+            assert_alike(item, other, tolerance, where)
+    elif np.asarray(wanted).dtype.kind == "f":
+        assert np.shape(value) == np.shape(wanted), where
+        np.testing.assert_allclose(value, wanted, 0, tolerance, err_msg=where)
+    else:
+        assert value == wanted, f"{where}: {value} is not {wanted}"
+
+
 def assert_matches(results, wanted, tolerance=1e-4):
-    """Checks each key of the wanted rows: arrays of floats to a tolerance, the rest exactly."""
+    """Checks each key of the wanted rows: floats to a tolerance, the rest exactly."""
     assert len(results) == len(wanted)
     for number, (result, row) in enumerate(zip(results, wanted, strict=True)):
-        for key, value in row.items():
-            where = f"{key} of row {number}"
-            if np.asarray(value).dtype.kind == "f":
-                assert np.shape(result[key]) == np.shape(value), where
-                np.testing.assert_allclose(result[key], value, 0, tolerance, err_msg=where)
-            else:
-                assert result[key] == value, where
+        assert_alike(result, row, tolerance, f"row {number}")
 
 
 def repetitive_rows(count, length):

@@ -58,6 +58,7 @@ static lq_status submit_row(model_run *run, const row_item *item, arena *memory,
     request.type_ids = row->type_ids;
     request.id_count = row->id_count;
     request.seed += item->index;
+    if (run->adjust) run->adjust(&request);
     bool own_options = false;
     request_target target = {.request = &request, .memory = memory};
     if (generates(run)) TRY(request_apply_row(item->object, target, &own_options, error));
@@ -236,6 +237,7 @@ lq_status jobs_open(invocation *call, model_run *run, lq_error *error) {
     if (run->request.top_logprobs && !output_settings.json)
         return fail(error, LQ_ERROR_ARGUMENT, "--top-logprobs needs --json");
     TRY(input_open(call, &run->rows, error));
+    model_settings.model.tasks = 1U << run->task;
     TRY(model_open(call, &run->model, error));
     TRY(structure_open(call, run->model, &run->constraint, error));
     TRY(jobs_open_scheduler(run, model_scheduler_options(), error));
@@ -266,6 +268,12 @@ lq_status jobs_close(model_run *run, lq_status status) {
     lq_model_close(run->model);
     lq_rows_close(run->rows);
     return status;
+}
+
+lq_status jobs_run(invocation *call, model_run *run, lq_error *error) {
+    lq_status status = jobs_open(call, run, error);
+    if (status == LQ_OK) status = rows_run(call, run->rows, &run->hooks, error);
+    return jobs_close(run, status);
 }
 
 lq_status jobs_report_metrics(lq_meter *meter, lq_error *error) {

@@ -23,6 +23,8 @@ typedef struct model_run {
     /* Appends a finished row's result. `streamed` bytes of its text have been appended already. */
     lq_status (*print)(struct model_run *run, row_item *item, const lq_result *result,
                        size_t streamed, buffer *out, lq_error *error);
+    /* If not NULL, it completes a row's request. */
+    void (*adjust)(lq_request *request);
     /* These two may be NULL, and are those of a row_task. */
     lq_status (*tally)(span note, lq_error *error);
     lq_status (*end)(lq_error *error);
@@ -53,6 +55,8 @@ typedef struct model_run {
 
 /* Opens the rows, the model and its scheduler. Follow it with jobs_close in any case. */
 lq_status jobs_open(invocation *call, model_run *run, lq_error *error);
+/* All of a command that has nothing to add: jobs_open, rows_run and jobs_close. */
+lq_status jobs_run(invocation *call, model_run *run, lq_error *error);
 /* Passes `status` on. */
 lq_status jobs_close(model_run *run, lq_status status);
 /* The second half of jobs_open, once `request` is made and `model` is open. */

@@ -43,6 +43,8 @@ static void notify_passed_over(const row_item *item, span key, lq_task task, boo
     const request_field *field = request_field_find(key);
     if (!field && !(generates && is_one_of(key, foreign))) return;
     if (field && field->decoding && !generates) return;
+    // Data sets have columns of these names.
+    if (is_one_of(key, (const char *[]){"prompt", "labels", "dimensions", NULL})) return;
     if (field && field->type == FIELD_STRING && task != LQ_TASK_TRANSLATE) return; // "from", "to"
     if (field && option_find(&generation_options, span_from(field->names[0])) && generates)
         item_notify(item, "the key \"%.*s\" is passed over: to set it in a row, call it \"%s\"",

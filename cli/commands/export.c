@@ -8,10 +8,12 @@
 
 #include "base/file.h"
 #include "base/machine.h"
+#include "base/names.h"
 
 static lq_export_options settings = LQ_EXPORT_OPTIONS_INIT;
 static const char *folder = ".";
 static bool use_cuda;
+static unsigned task = TASK_COUNT;
 
 static const option_group export_options = {
     .title = "Export",
@@ -19,6 +21,8 @@ static const option_group export_options = {
         (const option[]){
             {"onnx-dir", "DIR", "where to write it (default: .)",
              .mistaken_for = "save-dir|output-dir", .string = &folder},
+            {"for", NULL, "the task (default: what the checkpoint was published for)",
+             .choices = task_names, .choice = &task},
             {"math", "fp32|fp16", "of weights and products (default: fp32)",
              .mistaken_for = "precision|fp16|half|dtype", .choice = &settings.math},
             {"seq-length|max-seq-length|max-seq-len", "N",
@@ -98,6 +102,8 @@ static lq_status export_model(invocation *call, lq_error *error) {
     progress bar = {.label = "exporting", .unit = "%"};
     settings.tokenizer_path = model.tokenizer_path;
     settings.prefix_dir = model.prefix_dir;
+    settings.tasks = task < TASK_COUNT ? 1U << task : 0;
+    settings.layer = model.layer;
     settings.device = model.device;
     settings.threads = bounds.threads;
     settings.progress = show_progress;
@@ -129,6 +135,6 @@ const command export_command = {
     .summary = "Write a model as ONNX graphs",
     .example = "openai-community/gpt2 --onnx-dir out --seq-length 128 --batch-size 4 --verify",
     .takes_text = true,
-    .groups = {&export_options, &row_options, &output_options, &device_options, &thread_options},
+    .groups = {&export_options, &layer_options, &row_options, &output_options, &device_options, &thread_options},
     .run = run,
 };

@@ -119,7 +119,7 @@ const command serve_command = {
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
     .takes_text = true,
     .groups = {&serve_options, &service_options, &template_options, &text_options, &length_options,
-               &precision_options, &device_options, &thread_options, &batch_options,
+               &layer_options, &precision_options, &device_options, &thread_options, &batch_options,
                &scheduler_options},
     .run = run,
 };

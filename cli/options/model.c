@@ -21,6 +21,16 @@ const option_group precision_options = {
         },
 };
 
+const option_group layer_options = {
+    .title = "Model",
+    .options =
+        (const option[]){
+            {"layer", "N", "embed from this one of transformers' hidden_states; -1 is the last",
+             .integer = &model_settings.model.layer, .min = INT32_MIN, .max = INT32_MAX},
+            {0},
+        },
+};
+
 static int64_t device_id = LQ_UNSET;
 
 const option_group device_options = {

@@ -4,6 +4,7 @@
 #include "command.h"
 
 extern const option_group precision_options; /* --precision */
+extern const option_group layer_options;     /* --layer */
 extern const option_group device_options;    /* --device and --device-id */
 /* --cache-size, --chunk-size, --no-prefix-reuse and --no-speculation */
 extern const option_group scheduler_options;

@@ -19,6 +19,28 @@ const option_group text_options = {
         },
 };
 
+const option_group recipe_options = {
+    .title = "Input",
+    .options =
+        (const option[]){
+            {"prompt-name", "NAME", "put the model's prompt of this name, such as query, first",
+             .field = "prompt_name"},
+            {"prompt", "TEXT", "put this first, in place of the model's default prompt",
+             .field = "prompt"},
+            {0},
+        },
+};
+
+const option_group window_options = {
+    .title = "Input",
+    .options =
+        (const option[]){
+            {"stride", "N", "the tokens that a long text's windows share (default: 128)",
+             .field = "stride", .min = 1, .max = INT32_MAX},
+            {0},
+        },
+};
+
 const option_group generation_options = {
     .title = "Generation (defaults come from generation_config.json)",
     .options =

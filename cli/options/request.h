@@ -4,6 +4,8 @@
 #include "command.h"
 
 extern const option_group text_options;        /* --no-special-tokens and --plain-text */
+extern const option_group recipe_options;      /* --prompt-name and --prompt */
+extern const option_group window_options;      /* --stride */
 extern const option_group generation_options;  /* lengths, sampling, beams and the text's form */
 extern const option_group alternative_options; /* --top-logprobs */
 

@@ -26,16 +26,20 @@ static lq_status open_single(invocation *call, tokenizers *opened, lq_error *err
     return LQ_OK;
 }
 
+lq_status factory_open(invocation *call, const char *path, lq_factory **factory, lq_error *error) {
+    reads_collect(&call->factory_files);
+    lq_status status = lq_factory_open(path, NULL, factory, error);
+    reads_collect(NULL);
+    TRY(status);
+    return buffer_status(&call->factory_files, error);
+}
+
 lq_status tokenizers_open(invocation *call, tokenizers *opened, lq_error *error) {
     *opened = (tokenizers){0};
     if (!config_path) return open_single(call, opened, error);
     if (call->model || source_settings.tokenizer)
         return fail(error, LQ_ERROR_ARGUMENT, "give either MODEL or --config, not both");
-    reads_collect(&call->factory_files);
-    lq_status status = lq_factory_open(config_path, NULL, &opened->factory, error);
-    reads_collect(NULL);
-    TRY(status);
-    TRY(buffer_status(&call->factory_files, error));
+    TRY(factory_open(call, config_path, &opened->factory, error));
     opened->list = *lq_factory_get_info(opened->factory);
     return LQ_OK;
 }

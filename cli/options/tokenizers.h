@@ -15,3 +15,6 @@ typedef struct tokenizers {
 /* Close them even after a failure, and don't move them while they are open. */
 lq_status tokenizers_open(invocation *call, tokenizers *opened, lq_error *error);
 void tokenizers_close(tokenizers *opened);
+
+/* Notes the files that it reads, for a resumed job. Close `*factory` even after a failure. */
+lq_status factory_open(invocation *call, const char *path, lq_factory **factory, lq_error *error);

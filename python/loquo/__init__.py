@@ -15,7 +15,7 @@ from loquo.errors import (
 from loquo.exporting import export
 from loquo.factory import Tokenizer
 from loquo.machine import architectures, devices, selftest
-from loquo.model import Model, Result
+from loquo.model import Candidate, Model, Result, Span
 from loquo.pipelines import pipeline
 from loquo.rotary import RotaryEmbedding
 from loquo.tokenizer import AutoTokenizer, BatchEncoding, PreTrainedTokenizer
@@ -25,6 +25,7 @@ __all__ = [
     "ArgumentError",
     "AutoTokenizer",
     "BatchEncoding",
+    "Candidate",
     "DeviceError",
     "Error",
     "FileError",
@@ -35,6 +36,7 @@ __all__ = [
     "PreTrainedTokenizer",
     "Result",
     "RotaryEmbedding",
+    "Span",
     "Tokenizer",
     "UnsupportedError",
     "architectures",

@@ -1,7 +1,7 @@
 """Makes an lq_request from a row and keywords, by the library's table of request fields."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from loquo._native import Options, choice, ffi, lib
 
-Task = Literal["generate", "score", "classify", "embed", "translate"]
+Task = Literal["generate", "score", "classify", "embed", "translate", "summarize", "tag", "answer", "fill", "rerank"]
 
 
 def constants(prefix: str) -> dict[str | None, int]:
@@ -58,6 +58,11 @@ class Conversation:
     template: Any
 
 
+def task_bits(tasks: Iterable[Task] | None) -> int:
+    names = [tasks] if isinstance(tasks, str) else tasks or []
+    return sum({1 << choice("task", task, TASKS) for task in names})
+
+
 def is_chat(row: Any) -> bool:
     return isinstance(row, list | tuple) and len(row) > 0 and isinstance(row[0], Mapping)
 
@@ -84,6 +89,7 @@ def make_request(
     *,
     text_pair: str | None = None,
     constraint: Any = None,
+    factory_tokenizer: Any = None,
     chat_fields: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> Options:
@@ -101,6 +107,8 @@ def make_request(
     else:
         request.set(ids=row, id_count=len(row))
     request.set(text_pair=text_pair, constraint=constraint)
+    if factory_tokenizer is not None:
+        request.set(factory_tokenizer=factory_tokenizer._handle)
     for name, value in fields.items():
         _set_field(request, name, value)
     return request

@@ -1,5 +1,6 @@
 """Writing a checkpoint as ONNX graphs."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from loquo._native import (
     refuse_unknown,
     warn_of,
 )
+from loquo._requests import Task, task_bits
 from loquo.errors import Error
 
 MATHS = {"fp32": lib.LQ_MATH_FP32, "fp16": lib.LQ_MATH_FP16}
@@ -36,6 +38,8 @@ def export(
     onnx_dir: StrPath = ".",
     *,
     tokenizer: StrPath | None = None,
+    tasks: Iterable[Task] | None = None,
+    layer: int | None = None,
     math: Literal["fp32", "fp16"] = "fp32",
     seq_length: int | None = None,
     batch_size: int | None = None,
@@ -59,6 +63,8 @@ def export(
         "lq_export_options",
         tokenizer_path=tokenizer and hub.locate(tokenizer, weights=False, **download),
         prefix_dir=prefix_dir,
+        tasks=task_bits(tasks),
+        layer=layer,
         math=choice("math", math, MATHS),
         seq_length=seq_length,
         batch_size=batch_size,

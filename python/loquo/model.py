@@ -31,7 +31,7 @@ from loquo._native import (
     string_of,
     warn_of,
 )
-from loquo._requests import FIELDS, TASKS, Conversation, Task, constants, is_chat, make_request
+from loquo._requests import FIELDS, TASKS, Conversation, Task, constants, is_chat, make_request, task_bits
 from loquo._structure import STRUCTURE_KEYWORDS, take_chat_fields, take_constraint, tool_calls_of
 from loquo.errors import ArgumentError, InputError
 
@@ -39,6 +39,42 @@ Precision = Literal["exact", "bf16", "int8", "int4"]
 
 PRECISIONS = constants("LQ_PRECISION_")
 FINISHES = {number: str(name) for name, number in constants("LQ_FINISH_").items()}
+
+
+@dataclass(frozen=True)
+class Span:
+    """An entity or an answer, which is `start:end` of the text or the context."""
+
+    label: str | None
+    text: str
+    start: int
+    end: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: int
+    token: str
+    score: float
+
+
+def _spans_of(result: Any) -> list[Span]:
+    return [
+        Span(string_of(span.label), string_of(span.text) or "", span.start, span.end, span.score)
+        for span in (result.spans[index] for index in range(result.span_count))
+    ]
+
+
+def _candidates_of(result: Any) -> list[list[Candidate]]:
+    width = result.top_count
+    return [
+        [
+            Candidate(found.id, string_of(found.token) or "", found.score)
+            for found in result.candidates[mask * width : (mask + 1) * width]
+        ]
+        for mask in range(result.rows if result.candidates else 0)
+    ]
 
 
 @dataclass(frozen=True)
@@ -60,6 +96,11 @@ class Result:
     content: str | None = None
     reasoning: str | None = None
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    candidates: list[list[Candidate]] = field(default_factory=list)  # for each mask
+    score: float = 0.0  # a reranker's
+    # Under `factory_tokenizer`, which rows of `values` are no padding.
+    attention_mask: Array = field(default_factory=lambda: np.empty(0, np.uint8))
 
     @staticmethod
     def _copy(result: Any) -> "Result":
@@ -82,6 +123,10 @@ class Result:
             string_of(result.content),
             string_of(result.reasoning) or None,
             tool_calls_of(result),
+            _spans_of(result),
+            _candidates_of(result),
+            result.score,
+            copied(result.mask, result.rows if result.mask else 0, np.uint8),
         )
 
 
@@ -162,12 +207,17 @@ class Model:
         threads: int | None = None,
         cache_size: int | None = None,
         device: str | None = None,
+        tasks: Iterable[Task] | None = None,
+        layer: int | None = None,
         prefix_dir: StrPath | None = None,
         subfolder: str | None = None,
         revision: str | None = None,
         **download: Any,
     ) -> None:
-        """`download` takes `cache_dir`, `local_files_only` and `token`."""
+        """With `tasks`, it loads only what they need. `layer` is as in `loquo embed`.
+
+        `download` takes `cache_dir`, `local_files_only` and `token`.
+        """
         refuse_unknown("Model()", download, hub.KEYWORDS)
         self.path = hub.locate(
             name, weights=True, subfolder=subfolder, revision=revision, **download
@@ -181,6 +231,8 @@ class Model:
             precision=choice("precision", precision, PRECISIONS),
             threads=threads,
             device=device,
+            tasks=task_bits(tasks),
+            layer=layer,
             prefix_dir=prefix_dir,
         )
         self._handle = opened("lq_model", lib.lq_model_open, c_string(self.path), options.pointer)
@@ -242,13 +294,25 @@ class Model:
         """
         if isinstance(rows, str):
             raise TypeError("rows must be a list of texts, not one text")
-        refuse_unknown("run()", fields, {"text_pair", *FIELDS, *STRUCTURE_KEYWORDS})
+        refuse_unknown("run()", fields, {"text_pair", "factory_tokenizer", *FIELDS, *STRUCTURE_KEYWORDS})
         fields = self._with_structure(fields)
         requests = (
             make_request(task, self._input(row), seed=row_seed, **fields)
             for row, row_seed in zip(rows, seeds(seed), strict=False)
         )
         return Run(self, requests, batch_size).results()
+
+    def rerank(
+        self, query: str, documents: Iterable[str], *, top_n: int | None = None, **fields: Any
+    ) -> list[tuple[int, float]]:
+        """The index and the score of each document, best first. `fields` are those of `run`."""
+        if isinstance(documents, str):
+            raise TypeError("documents must be a list of texts, not one text")
+        results = self.run("rerank", ((query, document) for document in documents), **fields)
+        scores = [result.score for result in results]
+        order = ffi.new("size_t[]", len(scores))
+        lib.lq_rank(scores, len(scores), order)
+        return [(index, scores[index]) for index in order][:top_n]
 
 
 def seeds(first: int | None) -> Iterable[int]:

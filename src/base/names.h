@@ -3,7 +3,7 @@
 
 #include "loquo.h"
 
-enum { TASK_COUNT = LQ_TASK_TRANSLATE + 1, PRECISION_COUNT = LQ_PRECISION_INT4 + 1 };
+enum { TASK_COUNT = LQ_TASK_RERANK + 1, PRECISION_COUNT = LQ_PRECISION_INT4 + 1 };
 
 /* Each is indexed by its enum, and ends with NULL. */
 extern const char *const task_names[TASK_COUNT + 1];

@@ -49,7 +49,15 @@ static const request_field fields[] = {
     {FIELD(target_language, STRING, "to", "tgt_lang")},
     {FIELD(top_logprobs, SIZE, NULL)},
     {FIELD(stride, SIZE, NULL)},
-    {FIELD(pooling, CHOICE, NULL), .choices = (const char *[]){"mean", "cls", "none", NULL}},
+    {FIELD(pooling, CHOICE, NULL), .choices = (const char *[]){"mean", "cls", "none", "last", NULL}},
+    {FIELD(labels, TEXTS, "candidate_labels"), .count_offset = offsetof(lq_request, label_count)},
+    {FIELD(hypothesis_template, TEXT, NULL)},
+    {FIELD(multi_label, BOOL, NULL)},
+    {FIELD(aggregation, CHOICE, "aggregation_strategy"),
+     .choices = (const char *[]){"none", "simple", "first", "average", "max", NULL}},
+    {FIELD(prompt, TEXT, NULL)},
+    {FIELD(prompt_name, STRING, NULL)},
+    {FIELD(dimensions, SIZE, "truncate_dim")},
 };
 
 const request_field *request_field_at(size_t index) {

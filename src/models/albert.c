@@ -34,14 +34,12 @@ static value_id encode(builder *b, const bert *model, bool fork) {
         tensors_ignore(b, "*encoder.embedding_hidden_mapping_in.*");
     else
         x = dense(b, x, "encoder.embedding_hidden_mapping_in", model->width, true);
-    FOR_EACH_LAYER(b, i, model->layers) {
+    FOR_EACH_LAYER(b, i, model->layers * depth) {
         // Each divides as its reference does, since rounding decides a layer on a boundary.
-        double layers = (double)model->layers;
-        double group =
-            fork ? (double)i / layers * (double)groups : (double)i / (layers / (double)groups);
-        FOR_EACH_INDEX(b, k, depth) {
-            x = bert_apply_layer(b, model, &shared[(size_t)group * depth + k], x);
-        }
+        size_t outer = i / depth;
+        double layers = (double)model->layers, place = (double)outer;
+        double group = fork ? place / layers * (double)groups : place / (layers / (double)groups);
+        x = bert_apply_layer(b, model, &shared[(size_t)group * depth + i % depth], x);
     }
     return x;
 }

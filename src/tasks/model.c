@@ -7,16 +7,6 @@
 #include "tasks/export/exported.h"
 #include "tokenizer/tokenizer.h"
 
-unsigned tasks_of(unsigned heads) {
-    unsigned tasks = 0;
-    if (heads >> HEAD_LOGITS & 1)
-        tasks = 1U << LQ_TASK_GENERATE |
-                1U << (heads >> HEAD_CROSS_CACHE & 1 ? LQ_TASK_TRANSLATE : LQ_TASK_SCORE);
-    if (heads >> HEAD_HIDDEN & 1) tasks |= 1U << LQ_TASK_EMBED;
-    if (heads >> HEAD_CLASSES & 1) tasks |= 1U << LQ_TASK_CLASSIFY;
-    return tasks;
-}
-
 lq_status model_open_tokenizer(const model_source *model, const lq_model_options *options,
                                lq_tokenizer **tokenizer, lq_error *error) {
     const tokenizer_source *source = NULL;
@@ -42,25 +32,34 @@ static void describe(lq_model *model) {
     const model_traits *traits = &model->spec.traits;
     lq_model_info *info = &model->info;
     info->architecture = traits->architecture;
-    info->tasks = tasks_of(model->engine->heads);
+    info->tasks = tasks_of(model->engine->heads, &model->recipes.classifying);
     info->batch_size = model->engine->fixed_rows;
     info->vocabulary = traits->vocabulary;
     info->context = traits->context;
     info->parameters = model->spec.parameters;
     info->labels = traits->labels;
     info->label_count = traits->label_count;
+    info->takes_labels =
+        info->tasks >> LQ_TASK_CLASSIFY & 1 && entailment_class(traits) != NOT_FOUND;
     info->width = lq_embedding_width(model, LQ_POOLING_DEFAULT);
     const json *samples = json_get(model->generation, "do_sample");
     info->samples = json_is(samples, JSON_BOOL) && samples->boolean;
 }
 
 /* Reads what is quick to read, so that its faults show before the weights are loaded. */
-static lq_status read_settings(lq_model *model, bool generates, const lq_model_options *options,
+static lq_status read_settings(lq_model *model, unsigned heads, const lq_model_options *options,
                                lq_error *error) {
-    if (generates) TRY(read_generation_defaults(model, error));
+    if (heads >> HEAD_LOGITS & 1) TRY(read_generation_defaults(model, error));
     TRY(model_open_tokenizer(&model->spec.source, options, &model->tokenizer, error));
-    return recipes_read(&model->spec, model->tokenizer, &model->sentences, &model->classifying,
-                        error);
+    return recipes_read(&model->spec, heads, model->tokenizer, &model->recipes, error);
+}
+
+/* A model that can do none of the tasks keeps its heads, so that it can say what it does do. */
+static lq_status keep_wanted_heads(lq_model *model, uint64_t tasks, lq_error *error) {
+    graph *network = &model->spec.network;
+    const recipe *classifying = &model->recipes.classifying;
+    if (!(tasks & tasks_of(graph_heads(network), classifying))) return LQ_OK;
+    return graph_keep_heads(network, heads_for(tasks, classifying), error);
 }
 
 /* Back ends copy all the weights but the embeddings. */
@@ -108,10 +107,13 @@ static lq_status load_checkpoint(lq_model *model, const char *path, const lq_mod
                                  lq_error *error) {
     const graph *network = &model->spec.network;
     TRY(model_spec_open(path, options->random_weights, &model->spec, error));
+    if (options->layer != LQ_NO_LAYER)
+        TRY(model_spec_choose_layer(&model->spec, options->layer, error));
     const backend_entry *entry = NULL;
     TRY(backend_find(options->device, network, &entry, error));
     model->info.device = entry->device;
-    TRY(read_settings(model, graph_has(network, HEAD_LOGITS), options, error));
+    TRY(read_settings(model, graph_heads(network), options, error));
+    TRY(keep_wanted_heads(model, options->tasks, error));
     engine_options settings = {
         .device = options->device, .precision = options->precision, .threads = options->threads};
     lq_status status = entry->open(network, &settings, &model->info, &model->engine, error);
@@ -125,8 +127,7 @@ static lq_status load_export(lq_model *model, const char *path, const lq_model_o
                              lq_error *error) {
     graph_set chosen = {0};
     TRY(exported_describe(path, options, &model->spec, &chosen, error));
-    bool generates = graph_set_heads(&chosen) >> HEAD_LOGITS & 1;
-    TRY(read_settings(model, generates, options, error));
+    TRY(read_settings(model, graph_set_heads(&chosen), options, error));
     const char *device = options->device ? options->device : "cpu";
     model->info.device =
         arena_string(&model->spec.network.memory, (span){device, strcspn(device, ":")});
@@ -173,6 +174,7 @@ void lq_model_close(lq_model *model) {
     if (!model) return;
     if (model->engine) model->engine->methods->close_engine(model->engine);
     model_free_constraints(model);
+    recipes_free(&model->recipes);
     lq_tokenizer_close(model->tokenizer);
     array_free(&model->watched);
     model_spec_close(&model->spec);

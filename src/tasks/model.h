@@ -4,7 +4,7 @@
 #include "backends/backend.h"
 #include "kernels/kernels.h"
 #include "models/common/spec.h"
-#include "tasks/encoders/recipe.h"
+#include "tasks/uses.h"
 
 typedef struct constraint_store constraint_store;
 
@@ -15,8 +15,7 @@ struct lq_model {
     kernels set;
     const json *generation;        /* the checkpoint's defaults; may be NULL */
     const char *generation_origin; /* for messages */
-    recipe sentences;
-    recipe classifying;        /* only its limit and prompt count */
+    recipe_book recipes;
     ARRAY(file_watch) watched; /* the files that are still read as it runs */
     lq_precision precision;
     lq_model_info info;
@@ -33,6 +32,3 @@ lq_status model_check_unchanged(const lq_model *model, lq_error *error);
 /* Opens the tokenizer that the options name, or else the model's own, if it has one. */
 lq_status model_open_tokenizer(const model_source *model, const lq_model_options *options,
                                lq_tokenizer **tokenizer, lq_error *error);
-
-/* The bit of each lq_task that these heads allow. */
-unsigned tasks_of(unsigned heads);

@@ -16,11 +16,16 @@ static void write_name(buffer *out, const char *key, const char *name) {
     json_write_string(out, span_from(name));
 }
 
-static void write_tasks(buffer *out, unsigned heads) {
+/* A folder whose modules are refused is described without them. */
+static void write_tasks(buffer *out, model_spec *spec, unsigned heads) {
+    recipe_book recipes = {0};
+    recipes_read(spec, heads, NULL, &recipes, NULL);
+    unsigned tasks = tasks_of(heads, &recipes.classifying);
+    recipes_free(&recipes);
     json_write_key(out, "tasks");
     const char *separator = "[";
     for (size_t task = 0; task < TASK_COUNT; task++) {
-        if (!(tasks_of(heads) >> task & 1)) continue;
+        if (!(tasks >> task & 1)) continue;
         buffer_printf(out, "%s\"%s\"", separator, task_names[task]);
         separator = ", ";
     }
@@ -45,9 +50,9 @@ static lq_status write_memory(buffer *out, const graph *network, const char *dev
     return LQ_OK;
 }
 
-static void write_traits(buffer *out, const model_spec *spec, unsigned heads) {
+static void write_traits(buffer *out, model_spec *spec, unsigned heads) {
     write_name(out, "architecture", spec->traits.architecture);
-    write_tasks(out, heads);
+    write_tasks(out, spec, heads);
     write_count(out, "parameters", spec->parameters);
     write_count(out, "vocabulary", spec->traits.vocabulary);
     if (spec->traits.context) write_count(out, "context", spec->traits.context);
@@ -59,7 +64,7 @@ static void write_traits(buffer *out, const model_spec *spec, unsigned heads) {
     if (spec->traits.label_count) buffer_append_byte(out, ']');
 }
 
-static lq_status write_model(buffer *out, const model_spec *spec, const char *device,
+static lq_status write_model(buffer *out, model_spec *spec, const char *device,
                              lq_error *error) {
     write_traits(out, spec, graph_heads(&spec->network));
     return write_memory(out, &spec->network, device, error);

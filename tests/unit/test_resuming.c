@@ -63,7 +63,7 @@ static lq_model *open_model(const layer_kind layers[MOST_LAYERS]) {
     assert_ok(opener.open(opener.context, &model->spec.network, LQ_PRECISION_EXACT, &model->engine,
                           &error));
     model->info = (lq_model_info){.architecture = "specimen",
-                                  .tasks = tasks_of(model->engine->heads),
+                                  .tasks = tasks_of(model->engine->heads, &model->recipes.classifying),
                                   .vocabulary = SPECIMEN_WORDS,
                                   .context = MOST_TOKENS};
     return model;

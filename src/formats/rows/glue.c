@@ -55,6 +55,7 @@ const glue_task glue_tasks[] = {
      .class_count = 2,
      .headless = true,
      .matthews = true},
+    {.name = "squad", .headings = {"question", "context", "label"}, .width = 2, .columns = {0, 1, NOT_FOUND}},
     {.name = NULL},
 };
 
@@ -87,7 +88,7 @@ lq_status glue_find(const char *name, const glue_task **task, lq_error *error) {
         if (names_match(wanted, span_from(known->name))) *task = known;
     if (*task) return LQ_OK;
     return fail(error, LQ_ERROR_ARGUMENT,
-                "unknown task \"%s\": the tasks are cola, mnli, mrpc, qnli, qqp, rte, sst-2, sts-b "
-                "and wnli",
+                "unknown task \"%s\": the tasks are cola, mnli, mrpc, qnli, qqp, rte, squad, sst-2, "
+                "sts-b and wnli",
                 name);
 }

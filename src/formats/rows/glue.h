@@ -1,4 +1,4 @@
-/* The GLUE tasks: how their files are laid out, and how they are scored. */
+/* The GLUE tasks, and SQuAD's questions: how their files are laid out, and how they are scored. */
 #pragma once
 
 #include "base/error.h"

@@ -1,137 +1,156 @@
-/* A vector for a text, by the folder's recipe, or the encoder's state at each of its tokens. */
-#include "tasks/encoders/source.h"
+/* A vector for a text, by the folder's recipe, or the model's state at each of its tokens. */
+#include "tasks/encoders/pooling.h"
+#include "tasks/encoders/prompts.h"
 
 typedef struct embedding {
-    const pooler *poolers;
-    size_t pooler_count; /* 0 for a vector at each token */
-    size_t unpooled;
+    reading base;
+    pooling pools;
+    bool rescales; /* a unit vector that has been shortened */
+    /* For a row at each token: how many tokens have none, and the row of the next. */
+    size_t cropped, first_row;
 } embedding;
 
-size_t lq_embedding_width(const lq_model *model, lq_pooling pooling) {
-    const recipe *steps = &model->sentences;
-    size_t width = model->spec.traits.width;
-    if (pooling == LQ_POOLING_NONE) return width;
-    if (pooling == LQ_POOLING_DEFAULT) width *= steps->pooler_count;
-    for (size_t i = 0; i < steps->layer_count; i++)
-        if (steps->layers[i].matrix) width = steps->layers[i].outputs;
-    return min_size(width, steps->kept);
+size_t lq_embedding_width(const lq_model *model, lq_pooling kind) {
+    const recipe *steps = &model->recipes.embedding;
+    const model_traits *traits = &model->spec.traits;
+    size_t width = model->engine->heads & HIDDEN_HEADS || traits->label_count ? traits->width : 0;
+    if (kind == LQ_POOLING_NONE || !width) return width;
+    if (kind == LQ_POOLING_DEFAULT)
+        width = steps->pooler_count ? width * steps->pooler_count : traits->pooled_width;
+    return min_size(width_after_layers(steps, width), steps->kept);
 }
 
-static lq_status choose_pooling(const lq_model *model, lq_pooling wanted, embedding *self,
+static lq_status choose_pooling(const recipe *steps, lq_pooling wanted, pooling *chosen,
                                 lq_error *error) {
-    static const pooler alone[] = {[LQ_POOLING_MEAN] = POOL_MEAN, [LQ_POOLING_CLS] = POOL_FIRST};
-    const recipe *steps = &model->sentences;
-    if (wanted > LQ_POOLING_NONE)
+    static const pooler alone[] = {
+        [LQ_POOLING_MEAN] = POOL_MEAN, [LQ_POOLING_CLS] = POOL_FIRST, [LQ_POOLING_LAST] = POOL_LAST};
+    if (wanted > LQ_POOLING_LAST)
         return fail(error, LQ_ERROR_ARGUMENT, "unknown pooling %d", (int)wanted);
-    if (wanted == LQ_POOLING_DEFAULT)
-        *self = (embedding){.poolers = steps->poolers, .pooler_count = steps->pooler_count};
+    *chosen = (pooling){.steps = steps, .poolers = steps->poolers, .count = steps->pooler_count};
     if (wanted == LQ_POOLING_DEFAULT || wanted == LQ_POOLING_NONE) return LQ_OK;
-    *self = (embedding){.poolers = &alone[wanted], .pooler_count = 1};
-    for (size_t i = 0; i < steps->layer_count; i++)
-        if (steps->layers[i].matrix && steps->pooler_count > 1)
-            return fail(error, LQ_ERROR_ARGUMENT,
-                        "the folder's Dense module needs all of its %zu pooling modes",
-                        steps->pooler_count);
+    *chosen = (pooling){.steps = steps, .poolers = &alone[wanted], .count = 1};
+    if (steps->pooler_count < 2 || !width_after_layers(steps, 0)) return LQ_OK;
+    return fail(error, LQ_ERROR_ARGUMENT,
+                "the folder's Dense module needs all of its %zu pooling modes",
+                steps->pooler_count);
+}
+
+/* The model sees only the tokens that the factory's mask keeps. */
+static lq_status take_padded(const lq_encoding *row, size_t limit, lq_input *input,
+                             lq_error *error) {
+    input->padded = row->count;
+    input->truncated = row->truncated > 0;
+    while (input->leading_pads < row->count && !row->attention_mask[input->leading_pads])
+        input->leading_pads++;
+    size_t count = 0;
+    for (size_t i = 0; i < row->count; i++) count += row->attention_mask[i];
+    if (count > limit)
+        return fail(error, LQ_ERROR_INPUT,
+                    "the factory's tokenizer gives %zu tokens, more than the model's limit of %zu",
+                    count, limit);
+    return id_list_append(&input->ids, row->ids + input->leading_pads, count) ? LQ_OK
+                                                                              : fail_memory(error);
+}
+
+static lq_status read_by_factory(const lq_request *request, lq_encoder *unused, input_rules rules,
+                                 size_t limit, lq_input *input, lq_error *error) {
+    (void)unused, (void)rules;
+    if (request->ids || request->prompt.data || request->prompt_name)
+        return fail(error, LQ_ERROR_INPUT, "a factory's tokenizer takes a text, and no prompt");
+    lq_encode_options options = LQ_ENCODE_OPTIONS_INIT;
+    options.with = LQ_WITH_ATTENTION_MASK;
+    options.plain_text = request->plain_text;
+    options.add_special_tokens = request->add_special_tokens;
+    options.padding = LQ_PADDING_MAX_LENGTH;
+    options.max_length = request->seq_length
+                             ? request->seq_length
+                             : lq_tokenizer_get_info(request->factory_tokenizer)->max_length;
+    span text = request->text.data ? request->text : SPAN("");
+    lq_encoder *encoder = NULL;
+    TRY(lq_encoder_open(request->factory_tokenizer, 1, &encoder, error));
+    lq_status status = lq_encode(encoder, &text, NULL, 1, &options, error);
+    size_t context = input->model->info.context;
+    if (status == LQ_OK)
+        status = take_padded(lq_encoder_row(encoder, 0), context ? context : limit, input, error);
+    lq_encoder_close(encoder);
+    return status;
+}
+
+static lq_status on_states(lq_job *job, size_t part, operand rows, size_t width, lq_error *error) {
+    (void)width;
+    const embedding *self = job->progress;
+    size_t tokens = reading_part(job, part).count;
+    if (!job->result.values && !reading_make_values(job, tokens, job->result.width)) return fail_memory(error);
+    rows.data += self->cropped * rows.stride;
+    reading_keep_rows(job, rows, self->first_row, tokens - self->cropped);
+    return LQ_OK;
+}
+
+static lq_status on_pooled(lq_job *job, size_t part, operand rows, size_t width, lq_error *error) {
+    const embedding *self = job->progress;
+    float *vector = pooling_apply(job, &self->pools, rows, reading_part(job, part).count, width);
+    if (!vector) return fail_memory(error);
+    if (self->rescales) scale_to_unit(vector, job->result.width);
+    job->result.values = vector;
+    job->result.rows = 1;
+    return LQ_OK;
+}
+
+/* The rows that an image or a video model is conditioned on. */
+static lq_status lay_out_padded(lq_job *job, const lq_input *input, size_t crop_start,
+                                lq_error *error) {
+    embedding *self = job->progress;
+    size_t rows = input->padded - min_size(crop_start, input->padded), tokens = input->ids.count;
+    self->cropped = min_size(crop_start - min_size(crop_start, input->leading_pads), tokens);
+    self->first_row = input->leading_pads - min_size(crop_start, input->leading_pads);
+    uint8_t *mask = arena_new(&job->memory, uint8_t, rows + 1);
+    if (!mask || !reading_make_values(job, rows, job->result.width)) return fail_memory(error);
+    memset(mask + self->first_row, 1, tokens - self->cropped);
+    job->result.mask = mask;
+    if (tokens == self->cropped) job_finish(job, LQ_FINISH_STOP);
+    return LQ_OK;
+}
+
+static lq_status choose_width(lq_job *job, const lq_request *request, lq_error *error) {
+    embedding *self = job->progress;
+    const recipe *steps = self->pools.steps;
+    size_t whole = job->result.width = lq_embedding_width(job->model, request->pooling);
+    if (!request->dimensions || request->dimensions == whole) return LQ_OK;
+    if (request->dimensions > whole)
+        return fail(error, LQ_ERROR_ARGUMENT, "`dimensions` %zu is more than the model's %zu",
+                    request->dimensions, whole);
+    job->result.width = request->dimensions;
+    self->rescales =
+        steps->layer_count && steps->layers[steps->layer_count - 1].op == VECTOR_TO_UNIT;
     return LQ_OK;
 }
 
 static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encoder,
                        lq_error *error) {
+    const lq_model *model = job->model;
+    const recipe *steps = &model->recipes.embedding;
+    const lq_tokenizer *factory = request->factory_tokenizer;
     embedding *self = job->progress = arena_new(&job->memory, embedding, 1);
     if (!self) return fail_memory(error);
-    TRY(choose_pooling(job->model, request->pooling, self, error));
-    TRY(source_read(job, request, encoder, error));
-    if (!request->ids)
-        self->unpooled = min_size(job->model->sentences.unpooled, job->source.ids.count - 1);
-    bool reads_first = self->pooler_count == 1 && *self->poolers == POOL_FIRST && !self->unpooled;
-    job->source.head = HEAD_HIDDEN;
-    job->source.rows = reads_first ? ROWS_FIRST : ROWS_ALL;
-    return LQ_OK;
-}
+    TRY(choose_pooling(steps, request->pooling, &self->pools, error));
+    TRY(choose_width(job, request, error));
+    input_rules rules = {.read = read_by_factory, .windowed = true, .soft_limit = true};
+    if (!factory) TRY(prompted_rules(model, steps, request, &rules, error));
+    TRY(count_unpooled(model, steps, request, rules.prefix, &self->pools.unpooled, error));
+    TRY(reading_take_input(job, request, encoder, rules, error));
+    size_t crop_start = factory ? lq_tokenizer_get_info(factory)->crop_start : 0;
 
-static void divide(float *vector, size_t width, float divisor) {
-    for (size_t i = 0; i < width; i++) vector[i] /= divisor;
-}
-
-/* Of the rows from `first` up to `end`. `vector` starts zeroed. */
-static void pool_rows(pooler kind, operand rows, size_t first, size_t end, size_t width,
-                      float *vector) {
-    if (kind == POOL_FIRST || kind == POOL_LAST || kind == POOL_MAX) {
-        memcpy(vector, rows.data + (kind == POOL_LAST ? end - 1 : first) * rows.stride,
-               width * sizeof *vector);
-        for (size_t token = first + 1; kind == POOL_MAX && token < end; token++) {
-            const float *row = rows.data + token * rows.stride;
-            for (size_t i = 0; i < width; i++) vector[i] = row[i] > vector[i] ? row[i] : vector[i];
-        }
-        return;
+    if (request->pooling == LQ_POOLING_NONE) {
+        self->base.on_rows = on_states;
+        self->base.rows.rule = ROWS_ALL;
+        if (factory) TRY(lay_out_padded(job, job_input(job, request), crop_start, error));
+        return reading_start(job, HIDDEN_HEADS, error);
     }
-    double total = 0;
-    for (size_t token = first; token < end; token++) {
-        float share = kind == POOL_WEIGHTED_MEAN ? (float)(token + 1) : 1;
-        const float *row = rows.data + token * rows.stride;
-        for (size_t i = 0; i < width; i++) vector[i] += share * row[i];
-        total += share;
-    }
-    divide(vector, width, (float)(kind == POOL_ROOT_MEAN ? sqrt(total) : total));
+    unsigned heads = self->pools.count ? HIDDEN_HEADS : 1 << HEAD_POOLED;
+    self->pools.unpooled += crop_start;
+    self->base.on_rows = on_pooled;
+    self->base.rows = self->pools.count ? pooling_rows(&self->pools) : rows_of_head(model, heads);
+    return reading_start(job, heads, error);
 }
 
-static void scale_to_unit(float *vector, size_t width) {
-    const double shortest = 1e-12; // as in PyTorch
-    double squares = 0;
-    for (size_t i = 0; i < width; i++) squares += (double)vector[i] * vector[i];
-    divide(vector, width, (float)fmax(sqrt(squares), shortest));
-}
-
-/* NULL if memory ran out. */
-static float *apply_dense(lq_job *job, const vector_layer *layer, const float *input) {
-    const kernels *set = &job->model->set;
-    float *output = arena_new(&job->memory, float, round_up(layer->outputs, LANES));
-    if (!output) return NULL;
-    for (size_t first = 0; first < layer->outputs; first += PANEL) {
-        set->formats[PANEL_F32].multiply(
-            &(product){.input = input,
-                       .rows = 1,
-                       .panel = layer->matrix + first,
-                       .panel_stride = layer->outputs * sizeof(float),
-                       .depth = layer->inputs,
-                       .columns = min_size(PANEL, layer->outputs - first),
-                       .output = output + first});
-    }
-    set->combine(&(combination){.rows = 1,
-                                .columns = layer->outputs,
-                                .input = {.data = output},
-                                .bias = layer->bias,
-                                .activate = layer->activate,
-                                .output = output});
-    return output;
-}
-
-static lq_status on_source(lq_job *job, operand rows, size_t width, lq_error *error) {
-    const embedding *self = job->progress;
-    const recipe *steps = &job->model->sentences;
-    size_t tokens = job->source.ids.count;
-    size_t parts = self->pooler_count ? self->pooler_count : tokens;
-    float *vector = arena_new(&job->memory, float, parts *width);
-    if (!vector) return fail_memory(error);
-    if (!self->pooler_count) {
-        for (size_t i = 0; i < tokens; i++)
-            memcpy(vector + i * width, rows.data + i * rows.stride, width * sizeof *vector);
-        return source_answer(job, vector, tokens, width, error);
-    }
-    for (size_t i = 0; i < parts; i++)
-        pool_rows(self->poolers[i], rows, self->unpooled, tokens, width, vector + i * width);
-    width *= parts;
-    for (size_t i = 0; i < steps->layer_count; i++) {
-        const vector_layer *layer = &steps->layers[i];
-        if (!layer->matrix) {
-            scale_to_unit(vector, width);
-            continue;
-        }
-        vector = apply_dense(job, layer, vector);
-        if (!vector) return fail_memory(error);
-        width = layer->outputs;
-    }
-    return source_answer(job, vector, 1, min_size(width, steps->kept), error);
-}
-
-const task embed_task = {.start = start, .on_source = on_source};
+const task embed_task = READING_TASK(start);

@@ -1,86 +1,99 @@
-#include "tasks/encoders/recipe.h"
-
+/* A folder's settings: those of its Transformer module, and those of the whole. */
 #include "base/file.h"
 #include "base/size.h"
-#include "kernels/kernels.h"
+#include "tasks/encoders/modules.h"
 #include "tokenizer/tokenizer.h"
 
-enum {
-    FALLBACK_LIMIT = 1024, /* tokens, if neither the model nor its tokenizer has a limit */
-    MOST_MODULES = 64,
-};
+enum { FALLBACK_LIMIT = 1024 }; /* tokens, if neither the model nor its tokenizer has a limit */
 
-typedef struct reader {
-    model_spec *spec;
-    arena *memory;
-    lq_tokenizer *tokenizer;
-    recipe *steps;
-    size_t width; /* of the vector so far */
-    bool pooled;
-    bool pools_prompt;
-    bool is_cross_encoder;
-} reader;
+/* What the Transformer must hand on. */
+typedef struct module_output {
+    const char *task, *name, *model_output;
+} module_output;
 
-typedef lq_status (*config_reader)(reader *self, const json *config, const char *folder,
-                                   lq_error *error);
-
-/* An absent file gives NULL. Errors begin with its path. */
-static lq_status read_config(reader *self, const char *folder, const char *name, config_reader read,
-                             lq_error *error) {
-    const json *config = NULL;
-    TRY(json_load_optional(self->memory, folder, name, &config, error));
-    return in_context(error, read(self, config, folder, error), "%s/%s", folder, name);
+static module_output wanted_output(const recipe_reader *self) {
+    if (self->steps->scored_by == SCORED_BY_LOGITS)
+        return (module_output){"text-generation", "causal_logits", "logits"};
+    if (self->is_cross_encoder && !self->steps->has_modules && self->steps->classes)
+        return (module_output){"sequence-classification", "scores", "logits"};
+    return (module_output){"feature-extraction", "token_embeddings", "last_hidden_state"};
 }
 
-static lq_status read_count(const json *config, const char *key, size_t *count, lq_error *error) {
-    int64_t number = 0;
-    TRY(json_read_integer(config, key, &number, error));
-    if (!json_get(config, key)) return LQ_OK;
-    if (number < 1) return fail(error, LQ_ERROR_FORMAT, "%s must be at least 1", key);
-    *count = (size_t)number;
-    return LQ_OK;
-}
-
-static lq_status only_text(const json *config, const char *key, const char *supported,
-                           lq_error *error) {
-    span text = span_from(supported);
-    TRY(json_read_string(config, key, &text, error));
-    if (span_is(text, supported)) return LQ_OK;
-    return fail(error, LQ_ERROR_UNSUPPORTED, "%s \"%.*s\" is not supported, only \"%s\"", key,
-                SPAN_ARGS(text), supported);
-}
-
-/* Plain text must go through the model's forward method, and give `output`. */
-static lq_status check_modalities(const json *modalities, const char *output, lq_error *error) {
+/* A text goes through the model's forward method, as a message if that is listed. */
+static lq_status read_modalities(recipe_reader *self, const json *modalities, const char *output,
+                                 lq_error *error) {
     if (!modalities) return LQ_OK;
-    if (json_get(modalities, "message"))
-        return fail(
-            error, LQ_ERROR_UNSUPPORTED,
-            "\"message\", which puts each text through the chat template, is not supported");
-    const json *text = json_get(modalities, "text");
-    TRY(json_expect(text, JSON_OBJECT, "text", error));
-    TRY(only_text(text, "method", "forward", error));
-    return only_text(text, "method_output_name", output, error);
+    const json *message = json_get(modalities, "message");
+    const json *used = message ? message : json_get(modalities, "text");
+    TRY(json_expect(used, JSON_OBJECT, message ? "message" : "text", error));
+    TRY(only_text(used, "method", "forward", error));
+    TRY(only_text(used, "method_output_name", output, error));
+    if (!message || !self->tokenizer) return LQ_OK;
+    message_rules *rules = &self->steps->messages;
+    span format = {0};
+    TRY(json_read_string(message, "format", &format, error));
+    rules->structured = span_is(format, "structured");
+    if (!rules->structured) TRY(only_text(message, "format", "flat", error));
+    return lq_chat_template_open(self->tokenizer, NULL, &rules->layout, error);
 }
 
-static lq_status read_transformer(reader *self, const json *config, const char *folder,
-                                  lq_error *error) {
-    (void)folder;
+/* The template's arguments. Those that transformers does not take itself are its variables. */
+static lq_status read_template_settings(recipe_reader *self, const json *given, lq_error *error) {
+    static const char *const refused[] = {"continue_final_message", "documents", "max_length",
+                                          "padding",                "tools",     "truncation"};
+    message_rules *rules = &self->steps->messages;
+    rules->chat = (lq_chat)LQ_CHAT_INIT;
+    rules->chat.add_generation_prompt = false;
+    rules->keeps_end = true;
+    if (!given) return LQ_OK;
+    TRY(json_expect(given, JSON_OBJECT, "it", error));
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        if (json_get(given, refused[i]))
+            return fail(error, LQ_ERROR_UNSUPPORTED, "%s is not supported", refused[i]);
+    span name = {0};
+    TRY(json_read_string(given, "chat_template", &name, error));
+    rules->chat.template_name = name.data;
+    TRY(json_read_bool(given, "add_generation_prompt", &rules->chat.add_generation_prompt, error));
+    TRY(json_read_bool(given, "restore_suffix", &rules->keeps_end, error));
+    json *variables = arena_new(self->memory, json, given->count + 1);
+    if (!variables) return fail_memory(error);
+    json object = {.type = JSON_OBJECT, .items = variables};
+    for (const json *member = given->items; member < given->items + given->count; member++)
+        if (!span_is(member->key, "chat_template") && !span_is(member->key, "add_generation_prompt"))
+            variables[object.count++] = *member;
+    return json_to_text(self->memory, &object, &rules->chat.variables, error);
+}
+
+static lq_status refuse_overrides(const json *config, lq_error *error) {
     static const char *const overrides[] = {
-        "config_args",       "config_kwargs",    "model_args",     "model_kwargs",
-        "processing_kwargs", "processor_kwargs", "tokenizer_args", "tokenizer_name_or_path"};
+        "config_args",      "config_kwargs",  "model_args",            "model_kwargs",
+        "processor_kwargs", "tokenizer_args", "tokenizer_name_or_path"};
     for (size_t i = 0; i < COUNT_OF(overrides); i++) {
         const json *given = json_get(config, overrides[i]);
         if (given && (given->type != JSON_OBJECT || given->count))
             return fail(error, LQ_ERROR_UNSUPPORTED, "%s is not supported", overrides[i]);
     }
-    bool scores = self->is_cross_encoder && self->spec->traits.label_count;
-    TRY(only_text(config, "transformer_task",
-                  scores ? "sequence-classification" : "feature-extraction", error));
-    TRY(only_text(config, "module_output_name", scores ? "scores" : "token_embeddings", error));
-    const char *output = scores ? "logits" : "last_hidden_state";
-    TRY(in_context(error, check_modalities(json_get(config, "modality_config"), output, error),
-                   "modality_config"));
+    const json *processing = json_get(config, "processing_kwargs");
+    if (processing && (processing->type != JSON_OBJECT ||
+                       processing->count > (json_get(processing, "chat_template") != NULL)))
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "processing_kwargs is not supported, but for its chat_template");
+    return LQ_OK;
+}
+
+static lq_status read_transformer(recipe_reader *self, const json *config, const char *folder,
+                                  lq_error *error) {
+    (void)folder;
+    TRY(refuse_overrides(config, error));
+    module_output wanted = wanted_output(self);
+    TRY(only_text(config, "transformer_task", wanted.task, error));
+    TRY(only_text(config, "module_output_name", wanted.name, error));
+    TRY(in_context(
+        error, read_modalities(self, json_get(config, "modality_config"), wanted.model_output, error),
+        "modality_config"));
+    const json *given = json_get(json_get(config, "processing_kwargs"), "chat_template");
+    TRY(in_context(error, read_template_settings(self, given, error),
+                   "processing_kwargs: chat_template"));
     TRY(read_count(config, "max_seq_length", &self->steps->limit, error));
     bool lower = false;
     TRY(json_read_bool(config, "do_lower_case", &lower, error));
@@ -90,7 +103,7 @@ static lq_status read_transformer(reader *self, const json *config, const char *
 }
 
 /* The first releases named this file after the architecture. */
-static lq_status find_transformer(reader *self, lq_error *error) {
+static lq_status find_transformer(recipe_reader *self, lq_error *error) {
     static const char *const names[] = {
         "sentence_bert_config.json",       "sentence_roberta_config.json",
         "sentence_distilbert_config.json", "sentence_camembert_config.json",
@@ -100,221 +113,28 @@ static lq_status find_transformer(reader *self, lq_error *error) {
         const char *path = path_join(self->memory, self->spec->source.folder, names[i]);
         if (!path) return fail_memory(error);
         if (path_exists(path))
-            return read_config(self, self->spec->source.folder, names[i], read_transformer, error);
+            return read_module_config(self, self->spec->source.folder, names[i], read_transformer, error);
     }
     return LQ_OK;
 }
 
-static const struct {
-    const char *name, *switch_key;
-} pooler_names[POOLERS] = {
-    {"cls", "pooling_mode_cls_token"},
-    {"max", "pooling_mode_max_tokens"},
-    {"mean", "pooling_mode_mean_tokens"},
-    {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
-    {"weightedmean", "pooling_mode_weightedmean_tokens"},
-    {"lasttoken", "pooling_mode_lasttoken"},
-};
-
-/* One name, or a list of them. */
-static lq_status read_named_poolers(recipe *steps, const json *given, lq_error *error) {
-    const json *names = given->type == JSON_ARRAY ? given->items : given;
-    steps->pooler_count = given->type == JSON_ARRAY ? given->count : 1;
-    if (!steps->pooler_count || steps->pooler_count > POOLERS)
-        return fail(error, LQ_ERROR_FORMAT, "pooling_mode must name from 1 to %d modes", POOLERS);
-    for (size_t i = 0; i < steps->pooler_count; i++) {
-        TRY(json_expect(&names[i], JSON_STRING, "pooling_mode", error));
-        pooler kind = 0;
-        while (kind < POOLERS && !span_is(names[i].string, pooler_names[kind].name)) kind++;
-        if (kind == POOLERS)
-            return fail(error, LQ_ERROR_UNSUPPORTED, "pooling_mode \"%.*s\" is not supported",
-                        SPAN_ARGS(names[i].string));
-        steps->poolers[i] = kind;
-    }
-    return LQ_OK;
-}
-
-static lq_status read_switched_poolers(recipe *steps, const json *config, lq_error *error) {
-    size_t count = 0;
-    for (pooler kind = 0; kind < POOLERS; kind++) {
-        bool on = false;
-        TRY(json_read_bool(config, pooler_names[kind].switch_key, &on, error));
-        if (on) steps->poolers[count++] = kind;
-    }
-    if (count) steps->pooler_count = count;
-    return LQ_OK;
-}
-
-static lq_status read_pooling(reader *self, const json *config, const char *folder,
-                              lq_error *error) {
-    (void)folder;
-    if (!config) return fail(error, LQ_ERROR_IO, "the file is missing");
-    const json *named = json_get(config, "pooling_mode");
-    TRY(named ? read_named_poolers(self->steps, named, error)
-              : read_switched_poolers(self->steps, config, error));
-    self->width *= self->steps->pooler_count;
-    self->pooled = true;
-    return json_read_bool(config, "include_prompt", &self->pools_prompt, error);
-}
-
-static lq_status check_reads_pooled(const json *config, lq_error *error) {
-    TRY(only_text(config, "module_input_name", "sentence_embedding", error));
-    return only_text(config, "module_output_name", "sentence_embedding", error);
-}
-
-static lq_status read_normalize(reader *self, const json *config, const char *folder,
-                                lq_error *error) {
-    (void)folder;
-    self->steps->layers[self->steps->layer_count++] = (vector_layer){0};
-    return check_reads_pooled(config, error);
-}
-
-/* The name of a Python class within `package`, without its modules. Otherwise nothing. */
-static span class_within(span path, span package) {
-    if (!span_starts_with(path, package)) return SPAN("");
-    size_t begin = path.size;
-    while (path.data[begin - 1] != '.') begin--;
-    return span_after(path, begin);
-}
-
-static lq_status read_activation(const json *config, activation *kind, lq_error *error) {
-    static const char *const classes[ACTIVATIONS] = {[ACTIVATION_NONE] = "Identity",
-                                                     [ACTIVATION_RELU] = "ReLU",
-                                                     [ACTIVATION_GELU] = "GELU",
-                                                     [ACTIVATION_SILU] = "SiLU",
-                                                     [ACTIVATION_TANH] = "Tanh"};
-    span path = SPAN("torch.nn.Tanh");
-    TRY(json_read_string(config, "activation_function", &path, error));
-    for (*kind = 0; *kind < ACTIVATIONS; ++*kind)
-        if (classes[*kind] && span_is(class_within(path, SPAN("torch.nn.")), classes[*kind]))
-            return LQ_OK;
-    return fail(error, LQ_ERROR_UNSUPPORTED, "activation_function \"%.*s\" is not supported",
-                SPAN_ARGS(path));
-}
-
-/* Copies a matrix, transposed, or with a `wanted` of rank 1 a vector. */
-static lq_status copy_tensor(reader *self, const checkpoint *weights, const char *name,
-                             tensor wanted, const float **copy, lq_error *error) {
-    size_t index = checkpoint_find(weights, name);
-    if (index == NOT_FOUND) return fail(error, LQ_ERROR_FORMAT, "tensor %s is missing", name);
-    const tensor *found = checkpoint_tensor(weights, index);
-    if (!dtype_is_float(found->type) || found->rank != wanted.rank ||
-        memcmp(found->shape, wanted.shape, wanted.rank * sizeof *wanted.shape) != 0)
-        return fail(error, LQ_ERROR_FORMAT,
-                    "tensor %s does not hold the floats of a layer from %zu to %zu features", name,
-                    self->width, wanted.shape[0]);
-    float *values = arena_new(self->memory, float, tensor_elements(found) + LANES);
-    if (!values) return fail_memory(error);
-    weight view = weight_transposed(weight_of(found));
-    weight_read(&view, values);
-    *copy = values;
-    return LQ_OK;
-}
-
-static lq_status read_dense(reader *self, const json *config, const char *folder, lq_error *error) {
-    if (!config) return fail(error, LQ_ERROR_IO, "the file is missing");
-    TRY(check_reads_pooled(config, error));
-    vector_layer *layer = &self->steps->layers[self->steps->layer_count++];
-    bool biased = true;
-    bool residual = false;
-    layer->inputs = self->width;
-    TRY(read_count(config, "out_features", &layer->outputs, error));
-    if (!layer->outputs) return fail(error, LQ_ERROR_FORMAT, "out_features is missing");
-    TRY(json_read_bool(config, "bias", &biased, error));
-    TRY(json_read_bool(config, "use_residual", &residual, error));
-    if (residual) return fail(error, LQ_ERROR_UNSUPPORTED, "use_residual: true is not supported");
-    TRY(read_activation(config, &layer->activate, error));
-
-    checkpoint *weights = NULL;
-    TRY(checkpoint_open(folder, &weights, error));
-    tensor matrix = {.rank = 2, .shape = {layer->outputs, layer->inputs}};
-    tensor vector = {.rank = 1, .shape = {layer->outputs}};
-    lq_status status = copy_tensor(self, weights, "linear.weight", matrix, &layer->matrix, error);
-    if (status == LQ_OK && biased)
-        status = copy_tensor(self, weights, "linear.bias", vector, &layer->bias, error);
-    if (status == LQ_OK && !biased && checkpoint_find(weights, "linear.bias") != NOT_FOUND)
-        status = fail(error, LQ_ERROR_FORMAT, "bias is false, yet there is a tensor linear.bias");
-    checkpoint_close(weights);
-    self->width = layer->outputs;
-    return status;
-}
-
-/* Finds a module's reader, or NULL if it has nothing to read, and its folder. */
-static lq_status place_module(const reader *self, const json *module, size_t index,
-                              config_reader *read, span *path, lq_error *error) {
-    span type = {0};
-    TRY(json_read_string(module, "type", &type, error));
-    TRY(json_read_string(module, "path", path, error));
-    if (!type.data) return fail(error, LQ_ERROR_FORMAT, "module %zu has no type", index);
-    span kind = class_within(type, SPAN("sentence_transformers."));
-    if (index == 0 && span_is(kind, "Transformer")) {
-        if (!path->size || span_is(*path, ".")) return LQ_OK;
-        return fail(error, LQ_ERROR_UNSUPPORTED,
-                    "the Transformer is in %.*s: move its files up beside this one, and empty its "
-                    "path",
-                    SPAN_ARGS(*path));
-    }
-    if (self->pooled && span_is(kind, "Dropout")) return LQ_OK;
-    if (index == 1 && span_is(kind, "Pooling")) *read = read_pooling;
-    if (self->pooled && span_is(kind, "Dense")) *read = read_dense;
-    if (self->pooled && span_is(kind, "Normalize")) *read = read_normalize;
-    if (!*read)
-        return fail(error, LQ_ERROR_UNSUPPORTED,
-                    "module %zu, %.*s, is not supported; loquo runs a Transformer, a Pooling, and "
-                    "then any Dense and Normalize",
-                    index, SPAN_ARGS(type));
-    if (path->size && path_stays_inside(*path)) return LQ_OK;
-    return fail(error, LQ_ERROR_FORMAT, "module %zu needs a path inside the folder", index);
-}
-
-static lq_status read_modules(reader *self, const char *list, lq_error *error) {
-    const json *modules = NULL;
-    TRY(json_load(self->memory, list, &modules, error));
-    TRY(json_expect(modules, JSON_ARRAY, list, error));
-    if (modules->count > MOST_MODULES)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "%s: more than %d modules", list, MOST_MODULES);
-    self->steps->layers = arena_new(self->memory, vector_layer, modules->count + 1);
-    if (!self->steps->layers) return fail_memory(error);
-    for (size_t i = 0; i < modules->count; i++) {
-        config_reader read = NULL;
-        span path = {0};
-        TRY(in_context(error, place_module(self, &modules->items[i], i, &read, &path, error), "%s",
-                       list));
-        if (!read) continue;
-        const char *folder = path_join(self->memory, self->spec->source.folder, path.data);
-        TRY(folder ? read_config(self, folder, "config.json", read, error) : fail_memory(error));
-    }
-    return LQ_OK;
-}
-
-/* The prompt's own tokens, without the special one that would end it. */
-static lq_status count_prompt(reader *self, lq_error *error) {
-    int32_t *ids = NULL;
-    size_t count = 0;
-    TRY(lq_tokenize(self->tokenizer, self->steps->prompt, NULL, &ids, &count, error));
-    self->steps->unpooled =
-        count - (count && tokenizer_is_special(self->tokenizer, ids[count - 1]));
-    lq_free(ids);
-    return LQ_OK;
-}
-
-static lq_status read_settings(reader *self, const json *config, const char *folder,
+static lq_status read_settings(recipe_reader *self, const json *config, const char *folder,
                                lq_error *error) {
     (void)folder;
     recipe *steps = self->steps;
     span name = {0};
+    steps->prompts = json_get(config, "prompts");
     TRY(read_count(config, "truncate_dim", &steps->kept, error));
+    TRY(json_read_string(config, "activation_fn", &steps->activation_class, error));
     TRY(json_read_string(config, "default_prompt_name", &name, error));
     if (!name.data) return LQ_OK;
-    TRY(json_read_string(json_get(config, "prompts"), name.data, &steps->prompt, error));
-    if (!steps->prompt.data)
-        return fail(error, LQ_ERROR_FORMAT, "default_prompt_name \"%.*s\" is not among the prompts",
-                    SPAN_ARGS(name));
-    bool skips = steps->prompt.size && !self->pools_prompt && self->tokenizer;
-    return skips ? count_prompt(self, error) : LQ_OK;
+    TRY(json_read_string(steps->prompts, name.data, &steps->prompt, error));
+    if (steps->prompt.data) return LQ_OK;
+    return fail(error, LQ_ERROR_FORMAT, "default_prompt_name \"%.*s\" is not among the prompts",
+                SPAN_ARGS(name));
 }
 
-static lq_status read_kind(reader *self, const json *config, const char *folder, lq_error *error) {
+static lq_status read_kind(recipe_reader *self, const json *config, const char *folder, lq_error *error) {
     (void)folder;
     span kind = SPAN("");
     TRY(json_read_string(config, "model_type", &kind, error));
@@ -322,37 +142,84 @@ static lq_status read_kind(reader *self, const json *config, const char *folder,
     return LQ_OK;
 }
 
-static lq_status read_folder(reader *self, lq_error *error) {
+static lq_status read_folder(recipe_reader *self, lq_error *error) {
     static const char settings[] = "config_sentence_transformers.json";
     const char *folder = self->spec->source.folder;
     const char *list = path_join(self->memory, folder, "modules.json");
     if (!list) return fail_memory(error);
     if (!path_exists(list)) return LQ_OK;
-    TRY(read_config(self, folder, settings, read_kind, error));
+    TRY(read_module_config(self, folder, settings, read_kind, error));
     TRY(read_modules(self, list, error));
     TRY(find_transformer(self, error));
-    return read_config(self, folder, settings, read_settings, error);
+    return read_module_config(self, folder, settings, read_settings, error);
 }
 
-lq_status recipes_read(model_spec *spec, lq_tokenizer *tokenizer, recipe *embedding,
-                       recipe *classifying, lq_error *error) {
-    recipe plain = {.poolers = {POOL_MEAN}, .pooler_count = 1, .kept = SIZE_MAX};
-    *embedding = *classifying = plain;
-    if (!spec->traits.width) return LQ_OK;
-    size_t context = spec->traits.context;
+/* Before it had files of its own, a CrossEncoder kept this in the model's config. */
+static span configured_activation(const json *config) {
+    span path = SPAN("torch.nn.Sigmoid");
+    json_read_string(config, "sbert_ce_default_activation_function", &path, NULL);
+    json_read_string(json_get(config, "sentence_transformers"), "activation_fn", &path, NULL);
+    return path;
+}
+
+static recipe plain_recipe(const model_spec *spec, unsigned heads, const lq_tokenizer *tokenizer) {
+    const model_traits *traits = &spec->traits;
+    recipe plain = {.poolers = {traits->pools_last ? POOL_LAST : POOL_MEAN},
+                    .pooler_count = !(heads >> HEAD_POOLED & 1),
+                    .kept = SIZE_MAX,
+                    .classes = traits->label_count,
+                    .activation_class = configured_activation(spec->source.config)};
     if (tokenizer) plain.limit = lq_tokenizer_get_info(tokenizer)->max_length;
-    if (!plain.limit) plain.limit = context ? context : FALLBACK_LIMIT;
-    if (context) plain.limit = min_size(plain.limit, context);
-    recipe own = plain;
-    reader self = {.spec = spec,
-                   .memory = &spec->network.memory,
-                   .tokenizer = tokenizer,
-                   .steps = &own,
-                   .width = spec->traits.width,
-                   .pools_prompt = true};
-    TRY(read_folder(&self, error));
-    if (context) own.limit = min_size(own.limit, context);
-    *embedding = self.is_cross_encoder ? plain : own;
-    *classifying = self.is_cross_encoder ? own : plain;
+    if (!plain.limit) plain.limit = traits->context ? traits->context : FALLBACK_LIMIT;
+    if (traits->context) plain.limit = min_size(plain.limit, traits->context);
+    return plain;
+}
+
+static lq_status name_classes(model_spec *spec, size_t count, lq_error *error) {
+    arena *memory = &spec->network.memory;
+    lq_text *labels = arena_new(memory, lq_text, count);
+    for (size_t i = 0; labels && i < count; i++) {
+        labels[i] = span_from(arena_printf(memory, "LABEL_%zu", i));
+        if (!labels[i].data) labels = NULL;
+    }
+    if (!labels) return fail_memory(error);
+    spec->traits.labels = labels;
+    spec->traits.label_count = count;
+    spec->traits.scores = count == 1 ? SCORES_INDEPENDENT : SCORES_EXCLUSIVE;
     return LQ_OK;
+}
+
+static lq_status read_recipes(recipe_reader *self, recipe_book *book, lq_error *error) {
+    recipe *own = self->steps;
+    lq_status status = read_folder(self, error);
+    if (status != LQ_OK) lq_chat_template_close(own->messages.layout);
+    TRY(status);
+    size_t context = self->spec->traits.context;
+    if (context) own->limit = min_size(own->limit, context);
+    if (own->scored_by != SCORED_BY_HEAD) own->classes = self->width;
+    *(self->is_cross_encoder ? &book->classifying : &book->embedding) = *own;
+    return own->scored_by == SCORED_BY_HEAD ? LQ_OK : name_classes(self->spec, own->classes, error);
+}
+
+lq_status recipes_read(model_spec *spec, unsigned heads, lq_tokenizer *tokenizer, recipe_book *book,
+                       lq_error *error) {
+    recipe own = book->embedding = book->classifying = plain_recipe(spec, heads, tokenizer);
+    if (spec->traits.generation) return LQ_OK; // it has nothing to do with the files beside it
+    recipe_reader self = {.spec = spec,
+                          .memory = &spec->network.memory,
+                          .tokenizer = tokenizer,
+                          .steps = &own,
+                          .width = spec->traits.width};
+    if (!(heads >> HEAD_LOGITS & 1) || heads >> HEAD_CROSS_CACHE & 1)
+        return read_recipes(&self, book, error);
+    lq_error cause;
+    if (read_recipes(&self, book, &cause) == LQ_OK) return LQ_OK;
+    book->refusal = arena_copy(self.memory, &cause, 1, sizeof cause);
+    return book->refusal && cause.status != LQ_ERROR_MEMORY ? LQ_OK : fail_memory(error);
+}
+
+void recipes_free(recipe_book *book) {
+    lq_chat_template_close(book->embedding.messages.layout);
+    lq_chat_template_close(book->classifying.messages.layout);
+    *book = (recipe_book){0};
 }

@@ -1,6 +1,7 @@
 /* Exporting: a checkpoint becomes graphs, with all else that it takes to run them. */
 #include "backends/onnx/onnx.h"
 #include "backends/onnxruntime/onnxruntime.h"
+#include "base/names.h"
 #include "tasks/export/companions.h"
 #include "tasks/export/destination.h"
 #include "tasks/export/exported.h"
@@ -17,6 +18,7 @@ typedef struct export_job {
     destination place;
     name_list files;
     lq_export_result outcome;
+    bool leaves_words;
 } export_job;
 
 static void mix(uint64_t *hash, const void *bytes, size_t size) {
@@ -24,10 +26,10 @@ static void mix(uint64_t *hash, const void *bytes, size_t size) {
     *hash = span_hash((span){(const char *)pair, sizeof pair});
 }
 
-/* Release 0.1.0 had no head for tokens, and its exports must still be known as the same model's.
- * That head's weights come last. */
+/* Release 0.1.0 had no heads for tokens, and its exports must still be known as the same model's.
+ * Such a head's weights come last. */
 static size_t fingerprinted_weights(const graph *network) {
-    value_id head = network->heads[HEAD_TOKEN_CLASSES].value;
+    value_id head = network->heads[HEAD_TOKEN_CLASSES].value | network->heads[HEAD_SPANS].value;
     return head ? network->nodes.items[head].weights[0] : network->weights.count;
 }
 
@@ -54,6 +56,43 @@ static const char *fingerprint_of(model_spec *spec) {
     return failed ? NULL : arena_printf(&spec->network.memory, "%016llx", (unsigned long long)hash);
 }
 
+static unsigned published_heads(unsigned heads, const recipe_book *book) {
+    if (!(heads >> HEAD_TARGET_HIDDEN & 1)) return heads & ~(1U << HEAD_WORDS);
+    if (book->embedding.has_modules) return HIDDEN_HEADS;
+    unsigned scoring = heads & heads_for(1U << LQ_TASK_CLASSIFY, &book->classifying);
+    return scoring ? scoring : heads & -heads;
+}
+
+static lq_status find_wanted_heads(export_job *self, unsigned *wanted, lq_error *error) {
+    unsigned heads = graph_heads(&self->spec.network);
+    uint64_t tasks = self->options.tasks;
+    recipe_book book = {0};
+    recipes_read(&self->spec, heads, NULL, &book, NULL); // its faults show when the export is run
+    *wanted = heads & (tasks ? heads_for(tasks, &book.classifying) : published_heads(heads, &book));
+    unsigned possible = tasks_of(heads, &book.classifying);
+    recipes_free(&book);
+    for (size_t task = 0; task < TASK_COUNT; task++)
+        if (tasks >> task & 1)
+            TRY(task_check(self->spec.traits.architecture, possible, (lq_task)task, error));
+    if (__builtin_popcount(*wanted & TARGET_HEADS) < 2 && *wanted) return LQ_OK;
+    return fail(error, LQ_ERROR_ARGUMENT,
+                "a decoder is exported for one use: to generate, to embed or to classify");
+}
+
+/* A decoder that only reads becomes an encoder's graph. */
+static lq_status choose_heads(export_job *self, lq_error *error) {
+    graph *network = &self->spec.network;
+    if (self->options.layer != LQ_NO_LAYER)
+        TRY(model_spec_choose_layer(&self->spec, self->options.layer, error));
+    unsigned wanted = 0;
+    TRY(find_wanted_heads(self, &wanted, error));
+    self->leaves_words = graph_has(network, HEAD_WORDS) && !(wanted >> HEAD_WORDS & 1);
+    TRY(graph_keep_heads(network, wanted | 1U << HEAD_HIDDEN, error));
+    if (!(wanted & TARGET_HEADS) || wanted >> HEAD_LOGITS & 1) return LQ_OK;
+    TRY(graph_check_nodes(network, onnx_supports, error));
+    return graph_drop_caches(network, error);
+}
+
 static lq_status prepare_export(export_job *self, lq_error *error) {
     const lq_export_options *options = &self->options;
     model_spec *spec = &self->spec;
@@ -64,6 +103,7 @@ static lq_status prepare_export(export_job *self, lq_error *error) {
                     "%s is an export already: give the checkpoint that it was made from",
                     self->path);
     TRY(model_spec_open(self->path, false, spec, error));
+    TRY(choose_heads(self, error));
     const model_traits *traits = &spec->traits;
     const char *name = traits->variant_of ? traits->variant_of : traits->architecture;
     self->subject = (onnx_subject){.network = &spec->network,
@@ -72,7 +112,8 @@ static lq_status prepare_export(export_job *self, lq_error *error) {
                                    .takes_types = traits->types > 1,
                                    .positions_follow_pad = traits->positions_follow_pad,
                                    .pad_id = traits->pad_id};
-    TRY(unrolled_start_id(spec, &self->subject.start_id, error));
+    self->subject.start_id = traits->start_id;
+    if (traits->generation) TRY(unrolled_start_id(spec, &self->subject.start_id, error));
     graph_set set = {.math = options->math,
                      .opset = options->opset,
                      .seq_length = options->seq_length,
@@ -121,6 +162,10 @@ static lq_status hand_over(export_job *self, lq_export_result **result, lq_error
         notice = arena_printf(&self->spec.network.memory,
                               "the export leaves out the checkpoint's %s, which loquo does not run",
                               self->spec.skipped_heads);
+    if (notice && self->leaves_words)
+        notice = arena_printf(&self->spec.network.memory,
+                              "%s%sthe head that fills masks is exported only with `tasks` fill",
+                              notice, *notice ? "; " : "");
     if (!notice) return fail_memory(error);
     size_t size = sizeof **result + files->count * sizeof(char *) + strlen(notice) + 1;
     for (size_t i = 0; i < files->count; i++) size += strlen(files->items[i]) + 1;

@@ -69,7 +69,10 @@ static lq_status adopt(const manifest *found, model_spec *spec, graph_set *chose
     // An export has no nodes. Its graph holds only what the tasks read.
     TRY(graph_start(&spec->network, error));
     TRY(graph_add_rotary(&spec->network, &found->rope, &(rotary_id){0}, error));
-    spec->network.heads[HEAD_CLASSES].rows = ROWS_FIRST;
+    // Its graphs find the one row themselves.
+    spec->network.heads[HEAD_CLASSES].rows.rule = ROWS_FIRST;
+    spec->network.heads[HEAD_POOLED].rows.rule = ROWS_FIRST;
+    if (chosen->further_head == HEAD_POOLED) spec->traits.pooled_width = chosen->further_width;
     if (found->tokenizer) {
         bool whole = strcmp(found->tokenizer, ".") == 0;
         spec->source.tokenizer_path =
@@ -87,6 +90,9 @@ lq_status exported_describe(const char *path, const lq_model_options *options, m
                     path,
                     options->random_weights ? "it has no random weights"
                                             : "`precision` is for a checkpoint");
+    if (options->layer != LQ_NO_LAYER)
+        return fail(error, LQ_ERROR_ARGUMENT, "%s is an export: choose its `layer` as it is written",
+                    path);
     arena *memory = &spec->network.memory;
     TRY(model_source_locate(&spec->source, path, error));
     manifest found = {0};

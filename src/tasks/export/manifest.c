@@ -10,6 +10,9 @@ enum { VERSION = 1, MOST_SIZE = 1 << 24, MOST_LISTED = 4096 };
 
 static const char *const role_words[] = {"classify", "encode",    "prefill",
                                          "decode",   "translate", NULL};
+static const char *const head_words[] = {"none", "pooled", "tag", "answer", "fill", NULL};
+static const head_kind further_heads[] = {HEAD_HIDDEN, HEAD_POOLED, HEAD_TOKEN_CLASSES, HEAD_SPANS,
+                                          HEAD_WORDS};
 static const char *const math_words[] = {"fp32", "fp16", NULL};
 static const char *const score_words[] = {"exclusive", "independent", "regression", NULL};
 static const char *const scaling_words[] = {"dynamic", "longrope", NULL};
@@ -134,6 +137,7 @@ static lq_status read_model(arena *memory, const json *model, manifest *self, lq
     TRY(read_size(model, "context", 0, MOST_SIZE, &traits->context, error));
     TRY(read_size(model, "width", 0, MOST_SIZE, &traits->width, error));
     TRY(read_size(model, "token_types", 0, MOST_SIZE, &traits->types, error));
+    TRY(json_read_bool(model, "pools_last", &traits->pools_last, error));
     TRY(read_labels(memory, model, traits, error));
     TRY(read_generation(memory, json_get(model, "generation"), traits, error));
     return read_rope(json_get(model, "rope_scaling"), &self->rope, error);
@@ -154,6 +158,20 @@ static bool is_runnable(const graph_set *set, const model_traits *traits) {
     }
 }
 
+static lq_status read_further_head(const json *given, const model_traits *traits, graph_set *set,
+                                   lq_error *error) {
+    unsigned index = 0;
+    TRY(read_word(given, "head", head_words, &index, error));
+    set->further_head = further_heads[index];
+    size_t known[HEAD_KINDS] = {[HEAD_TOKEN_CLASSES] = traits->label_count,
+                                [HEAD_SPANS] = 2,
+                                [HEAD_WORDS] = traits->vocabulary};
+    size_t width = known[set->further_head];
+    bool is_free = set->further_head == HEAD_POOLED;
+    return read_size(given, "head_width", max_size(width, index > 0), is_free ? MOST_SIZE : width,
+                     &set->further_width, error);
+}
+
 static lq_status read_set(const json *given, const model_traits *traits, graph_set *set,
                           lq_error *error) {
     TRY(json_expect(given, JSON_OBJECT, "it", error));
@@ -163,6 +181,7 @@ static lq_status read_set(const json *given, const model_traits *traits, graph_s
     size_t longest = traits->context ? traits->context : MOST_SEQ_LENGTH;
     TRY(read_size(given, "seq_length", fixed ? 2 : 0, longest, &set->seq_length, error));
     TRY(read_size(given, "batch_size", fixed, MOST_BATCH_SIZE, &set->batch_size, error));
+    TRY(read_further_head(given, traits, set, error));
     TRY(read_name(json_get(given, "weights"), "weights", &set->weights, error));
     for (graph_role role = 0; role < ROLES; role++)
         TRY(read_name(json_get(json_get(given, "graphs"), role_words[role]), role_words[role],
@@ -247,6 +266,7 @@ static void write_model(buffer *out, const manifest *self) {
     write_size(out, "context", traits->context);
     write_size(out, "width", traits->width);
     write_size(out, "token_types", traits->types);
+    if (traits->pools_last) buffer_append_string(out, ", \"pools_last\": true");
     if (traits->label_count) {
         begin(out, "labels", '[');
         for (size_t i = 0; i < traits->label_count; i++) write_item(out, i, traits->labels[i]);
@@ -271,6 +291,9 @@ void manifest_write_set(const graph_set *set, buffer *out) {
     write_size(out, "seq_length", set->seq_length);
     write_size(out, "batch_size", set->batch_size);
     write_text(out, "weights", set->weights);
+    for (size_t i = 1; i < COUNT_OF(further_heads); i++)
+        if (set->further_head == further_heads[i]) write_text(out, "head", head_words[i]);
+    write_size(out, "head_width", set->further_width);
     begin(out, "graphs", '{');
     for (graph_role role = 0; role < ROLES; role++)
         write_text(out, role_words[role], set->graphs[role]);

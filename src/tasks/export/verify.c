@@ -87,6 +87,14 @@ static lq_status submit(comparison *self, const lq_row *row, size_t engine_index
     lq_request request = self->request;
     request.text = row->text;
     request.text_pair = row->text_pair;
+    // Any text will do as a context, or beside a mask.
+    const lq_tokenizer *tokenizer = self->models[engine_index]->tokenizer;
+    if (request.task == LQ_TASK_ANSWER && !row->text_pair.data) {
+        request.text = SPAN("What?");
+        request.text_pair = row->text;
+    }
+    if (request.task == LQ_TASK_FILL && !row->text_pair.data)
+        request.text_pair = tokenizer_special(tokenizer, "mask_token");
     request.ids = row->ids;
     request.type_ids = row->type_ids;
     request.id_count = row->id_count;
@@ -155,21 +163,32 @@ static lq_status compare_given(comparison *self, lq_rows *reader, lq_error *erro
                 lq_rows_get_info(reader)->name);
 }
 
+static lq_task plain_task(const lq_model *exported) {
+    static const struct {
+        head_kind head;
+        lq_task task;
+        bool needs_text;
+    } uses[] = {{HEAD_CROSS_CACHE, LQ_TASK_TRANSLATE, false}, {HEAD_LOGITS, LQ_TASK_GENERATE, false},
+                {HEAD_CLASSES, LQ_TASK_CLASSIFY, false},      {HEAD_TOKEN_CLASSES, LQ_TASK_TAG, false},
+                {HEAD_SPANS, LQ_TASK_ANSWER, false},          {HEAD_WORDS, LQ_TASK_FILL, true}};
+    for (size_t i = 0; i < COUNT_OF(uses); i++)
+        if (model_has(exported, uses[i].head) && (exported->tokenizer || !uses[i].needs_text))
+            return uses[i].task;
+    return LQ_TASK_EMBED;
+}
+
 /* The plainest request that the export can answer. One that gives only choices is followed to its
  * end, since each says so little. */
 static lq_request plain_request(const lq_model *exported) {
     lq_request request = LQ_REQUEST_INIT;
-    request.task = model_has(exported, HEAD_CROSS_CACHE) ? LQ_TASK_TRANSLATE
-                   : model_has(exported, HEAD_LOGITS)    ? LQ_TASK_GENERATE
-                   : model_has(exported, HEAD_CLASSES)   ? LQ_TASK_CLASSIFY
-                                                         : LQ_TASK_EMBED;
+    request.task = plain_task(exported);
     request.seq_length = exported->info.context;
     request.overflow = LQ_OVERFLOW_TRUNCATE;
     request.max_new_tokens =
         exported->engine->chooses ? (int64_t)exported->info.context : NEW_TOKENS;
     request.sample = 0;
     request.ignore_eos = true;
-    request.pooling = LQ_POOLING_NONE;
+    request.pooling = model_has(exported, HEAD_POOLED) ? LQ_POOLING_DEFAULT : LQ_POOLING_NONE;
     return request;
 }
 
@@ -181,6 +200,7 @@ static lq_status compare(comparison *self, const char *checkpoint_path, const ch
     settings.device = options->device;
     TRY(lq_model_open(folder, &settings, &self->models[EXPORTED], error));
     settings.device = NULL;
+    settings.layer = options->layer;
     settings.tokenizer_path = options->tokenizer_path;
     settings.prefix_dir = options->prefix_dir;
     TRY(lq_model_open(checkpoint_path, &settings, &self->models[NATIVE], error));

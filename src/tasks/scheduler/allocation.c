@@ -25,6 +25,7 @@ void cache_release(lq_scheduler *self, lq_job *job) {
     prefix_forget(self, job);
     for (size_t i = 0; i < job->lane_count; i++) lane_drop_state(job, &job->lanes[i]);
     job->source.pending = job->source.ids.count > 0;
+    job->source.part = 0;
     job->turn = 0;
     if (job->queued.holds) TAILQ_REMOVE(&self->holders, job, queued.holding);
     job->queued.holds = false;

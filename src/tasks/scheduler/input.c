@@ -16,7 +16,7 @@ lq_status input_limit(const lq_request *request, input_rules rules, size_t *limi
 
 static lq_status cut_ids(const lq_request *request, size_t most, lq_input *input, lq_error *error) {
     stretch kept[KEPT_STRETCHES];
-    bool pairs = request->task == LQ_TASK_CLASSIFY || request->task == LQ_TASK_EMBED;
+    bool pairs = !(GENERATING_TASKS >> request->task & 1);
     tokenizer_cut_ids(input->model->tokenizer, request->ids, request->id_count, most, pairs, kept);
     for (size_t i = 0; i < KEPT_STRETCHES; i++) {
         if (!id_list_append(&input->ids, request->ids + kept[i].begin, kept[i].count) ||
@@ -28,39 +28,47 @@ static lq_status cut_ids(const lq_request *request, size_t most, lq_input *input
     return LQ_OK;
 }
 
-/* Sets the ids and types, cut to `most`, and counts the tokens that there were before that. */
-static lq_status encode(const lq_request *request, lq_encoder *encoder, span prefix, size_t most,
-                        lq_input *input, lq_error *error) {
-    const lq_model *model = input->model;
-    input->ids.count = input->types.count = 0;
-    if (request->ids) return cut_ids(request, most, input, error);
+lq_status input_encode(const lq_model *model, const lq_request *request, lq_encoder *encoder,
+                       const span texts[2], lq_encode_options options, const lq_encoding **row,
+                       lq_error *error) {
     if (!encoder)
         return fail(
             error, LQ_ERROR_INPUT,
             "the model has no tokenizer: give input_ids, or name one with `tokenizer_path`");
+    span text = texts[0].data ? texts[0] : SPAN("");
+    options.add_special_tokens &= request->add_special_tokens;
+    options.plain_text = request->plain_text;
+    options.padding = LQ_PADDING_NONE;
+    if (model->spec.traits.types && lq_tokenizer_get_info(model->tokenizer)->has_type_ids)
+        options.with |= LQ_WITH_TYPE_IDS;
+    TRY(lq_encode(encoder, &text, &texts[1], 1, &options, error));
+    *row = lq_encoder_row(encoder, 0);
+    return LQ_OK;
+}
+
+/* Sets the ids and types, cut to `most`, and counts the tokens that there were before that. */
+static lq_status encode(const lq_request *request, lq_encoder *encoder, span prefix, size_t most,
+                        lq_input *input, lq_error *error) {
+    input->ids.count = input->types.count = 0;
+    if (request->ids) return cut_ids(request, most, input, error);
     buffer joined = {0};
-    span text = request->text.data ? request->text : SPAN("");
+    span texts[] = {request->text, request->text_pair};
     if (prefix.size) {
         buffer_append(&joined, prefix);
-        buffer_append(&joined, text);
-        text = buffer_span(&joined);
+        buffer_append(&joined, request->text);
+        texts[0] = buffer_span(&joined);
     }
     lq_encode_options options = LQ_ENCODE_OPTIONS_INIT;
-    options.add_special_tokens = request->add_special_tokens;
-    options.plain_text = request->plain_text;
     options.max_length = most;
-    options.padding = LQ_PADDING_NONE;
-    bool typed = model->spec.traits.types && lq_tokenizer_get_info(model->tokenizer)->has_type_ids;
-    if (typed) options.with = LQ_WITH_TYPE_IDS;
+    const lq_encoding *row = NULL;
     lq_status status = buffer_status(&joined, error);
     if (status == LQ_OK)
-        status = lq_encode(encoder, &text, &request->text_pair, 1, &options, error);
+        status = input_encode(input->model, request, encoder, texts, options, &row, error);
     buffer_free(&joined);
     TRY(status);
-    const lq_encoding *row = lq_encoder_row(encoder, 0);
     input->tokens = row->count + row->truncated;
     bool kept = id_list_append(&input->ids, row->ids, row->count) &&
-                id_list_append(&input->types, row->type_ids, typed ? row->count : 0);
+                id_list_append(&input->types, row->type_ids, row->type_ids ? row->count : 0);
     return kept ? LQ_OK : fail_memory(error);
 }
 
@@ -88,29 +96,48 @@ static lq_status refuse_length(const lq_request *request, const lq_input *input,
                 input->tokens, relation, bound, limit);
 }
 
+lq_status input_overflows(const lq_request *request, input_rules rules, size_t limit,
+                          lq_input *input, lq_error *error) {
+    lq_overflow overflow = request->overflow ? request->overflow : rules.overflow;
+    input->dropped = overflow == LQ_OVERFLOW_DROP;
+    if (input->dropped) return LQ_OK;
+    // Cutting a conversation's end would lose the question, and the prompt for the answer.
+    if (overflow != LQ_OVERFLOW_TRUNCATE ||
+        (request->chat_template && request->task == LQ_TASK_GENERATE))
+        return refuse_length(request, input, limit, error);
+    input->truncated = true;
+    return LQ_OK;
+}
+
+static lq_status read_row(const lq_request *request, lq_encoder *encoder, input_rules rules,
+                          size_t limit, lq_input *input, lq_error *error) {
+    TRY(encode(request, encoder, rules.prefix, limit, input, error));
+    if (input->tokens > input->ids.count || (rules.answers && input->tokens == limit))
+        TRY(input_overflows(request, rules, limit, input, error));
+    if (!input->truncated || !rules.room) return LQ_OK;
+    return encode(request, encoder, rules.prefix, limit - min_size(rules.room, limit / 2), input,
+                  error);
+}
+
 static lq_status read_input(const lq_request *request, lq_encoder *encoder, input_rules rules,
                             size_t limit, lq_input *input, lq_error *error) {
     const model_traits *traits = &input->model->spec.traits;
-    TRY(encode(request, encoder, rules.prefix, limit, input, error));
-    if (input->tokens > input->ids.count || (rules.answers && input->tokens == limit)) {
-        lq_overflow overflow = request->overflow ? request->overflow : rules.overflow;
-        input->dropped = overflow == LQ_OVERFLOW_DROP;
-        if (input->dropped) return LQ_OK;
-        // Cutting a conversation's end would lose the question, and the prompt for the answer.
-        if (overflow != LQ_OVERFLOW_TRUNCATE ||
-            (request->chat_template && request->task == LQ_TASK_GENERATE))
-            return refuse_length(request, input, limit, error);
-        if (rules.room)
-            TRY(encode(request, encoder, rules.prefix, limit - min_size(rules.room, limit / 2),
-                       input, error));
-        input->truncated = true;
-        input->tokens = input->ids.count;
-    }
+    TRY((rules.read ? rules.read : read_row)(request, encoder, rules, limit, input, error));
+    if (input->dropped) return LQ_OK;
+    input->tokens = input->ids.count;
+    if (!input->ends.count && !array_push(&input->ends, input->ids.count))
+        return fail_memory(error);
     if (!traits->types) input->types.count = 0;
     TRY(check_range(input->ids.items, input->ids.count, traits->vocabulary, "id", "vocabulary",
                     error));
     return check_range(input->types.items, input->types.count, traits->types, "token type",
                        "type_vocab_size", error);
+}
+
+static bool fits_job(const lq_input *input, const lq_job *job, size_t limit) {
+    for (size_t i = 0; i < input->ends.count; i++)
+        if (part_at(&input->ends, i).count > limit) return false;
+    return input->model == job->model;
 }
 
 lq_status job_read_input(lq_job *job, const lq_request *request, lq_encoder *encoder,
@@ -119,8 +146,8 @@ lq_status job_read_input(lq_job *job, const lq_request *request, lq_encoder *enc
     TRY(input_limit(request, rules, &limit, error));
     if (rules.windowed) limit = INT32_MAX;
     if (!request->input) TRY(read_input(request, encoder, rules, limit, &job->input, error));
-    const lq_input *input = request->input ? request->input : &job->input;
-    if (input->model != job->model || input->ids.count > limit)
+    const lq_input *input = job_input(job, request);
+    if (!fits_job(input, job, limit))
         return fail(error, LQ_ERROR_ARGUMENT, "the input was opened for another model or limit");
     job->result.input_tokens = input->tokens;
     job->result.truncated |= input->truncated;
@@ -136,6 +163,9 @@ lq_status job_read_input(lq_job *job, const lq_request *request, lq_encoder *enc
 void input_free(lq_input *input) {
     array_free(&input->ids);
     array_free(&input->types);
+    array_free(&input->ends);
+    buffer_free(&input->text);
+    array_free(&input->origins);
     plan_release(input->plan);
     input->plan = NULL;
 }

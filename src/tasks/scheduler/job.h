@@ -25,10 +25,21 @@ typedef struct lane {
     size_t fork_point; /* 0 until it is known */
 } lane;
 
-/* The tokens for the model's source side, which come before any lane runs. */
+typedef ARRAY(size_t) size_list;
+
+/* Of texts that lie end to end, and end at these places. */
+static inline stretch part_at(const size_list *ends, size_t index) {
+    size_t begin = index ? ends->items[index - 1] : 0;
+    return (stretch){.begin = begin, .count = ends->items[index] - begin};
+}
+
+/* The tokens for the model's source side, which come before any lane runs. Without lanes, they may
+ * be several parts that the model sees apart, such as the windows of a long text. */
 typedef struct job_source {
     id_list ids;
-    id_list types; /* empty for zeros */
+    id_list types;  /* empty for zeros */
+    size_list ends; /* of the parts; the scheduler makes it one part if this is empty */
+    size_t part;    /* the next to be read */
     head_kind head;
     head_rows rows;
     bool pending;
@@ -59,7 +70,7 @@ typedef struct task {
     /* Reads the request, which it may not keep, and sets up the source and the lanes. */
     lq_status (*start)(lq_job *job, const lq_request *request, lq_encoder *encoder,
                        lq_error *error);
-    /* Receives the source's wanted rows. */
+    /* Receives the wanted rows of the source's next part. */
     lq_status (*on_source)(lq_job *job, operand rows, size_t width, lq_error *error);
     /* Comes before each step of a job that `is_guided`. It runs on any thread. */
     void (*prepare)(lq_job *job);
@@ -71,15 +82,27 @@ typedef struct task {
     lq_status (*advance)(lq_job *job, draft_room room, lq_error *error);
     /* Frees what `progress` holds outside the job's arena. */
     void (*release)(lq_job *job);
+    bool shares_prefix; /* later jobs may start from what its first lane has computed */
 } task;
 
-extern const task generate_task, score_task, classify_task, embed_task;
+extern const task generate_task, score_task, classify_task, embed_task, tag_task, answer_task, fill_task;
+
+/* Where a token of a window came from. */
+typedef struct token_origin {
+    lq_offsets bytes; /* in the input's `text` */
+    uint32_t word;    /* its number there, if words were asked for */
+    bool in_text;     /* and not of the template, or of the other text */
+} token_origin;
 
 struct lq_input {
     const lq_model *model;
     id_list ids;
     id_list types; /* empty for zeros */
     size_t tokens; /* as a result counts them */
+    size_list ends; /* see job_source */
+    buffer text;    /* that is read in windows */
+    ARRAY(token_origin) origins;
+    size_t padded, leading_pads; /* the width and the padding that a factory gave the ids */
     bool truncated;
     bool dropped;
     const struct reply_plan *plan; /* of a chat's answer, as a reference of its own; or NULL */
@@ -94,6 +117,7 @@ struct lq_job {
     job_source source;
     lane *lanes; /* in the arena */
     size_t lane_count;
+    head_kind lane_head; /* that they run through */
     size_t accepted_drafts;
     bool is_guided; /* by a grammar */
 
@@ -117,6 +141,9 @@ struct lq_job {
 
 /* How a task wants its input read. */
 typedef struct input_rules {
+    /* If not NULL, it fills in the input in place of the usual one row. */
+    lq_status (*read)(const lq_request *request, lq_encoder *encoder, struct input_rules rules,
+                      size_t limit, lq_input *input, lq_error *error);
     size_t limit;    /* unless the request has a lower one; 0: none */
     bool soft_limit; /* the request may have a higher one too */
     lq_overflow overflow;
@@ -131,6 +158,20 @@ lq_status input_limit(const lq_request *request, input_rules rules, size_t *limi
 /* Tokenizes and checks the input. `types` may be NULL. A row that is dropped finishes the job. */
 lq_status job_read_input(lq_job *job, const lq_request *request, lq_encoder *encoder,
                          input_rules rules, id_list *ids, id_list *types, lq_error *error);
+
+/* For a `read` whose input has too many `tokens`: refuses it, or marks it dropped or truncated. */
+lq_status input_overflows(const lq_request *request, input_rules rules, size_t limit,
+                          lq_input *input, lq_error *error);
+/* Makes the encoder's one row of a text or a pair, with `options`, to which it adds the request's.
+ * Its type ids are NULL unless the model takes them. */
+lq_status input_encode(const lq_model *model, const lq_request *request, lq_encoder *encoder,
+                       const span texts[2], lq_encode_options options, const lq_encoding **row,
+                       lq_error *error);
+
+/* Only while the job starts. */
+static inline const lq_input *job_input(const lq_job *job, const lq_request *request) {
+    return request->input ? request->input : &job->input;
+}
 
 void input_free(lq_input *input);
 
@@ -156,7 +197,9 @@ static inline lane *job_first_lane(const lq_job *job) {
 /* How many tokens the model has yet to see: of the source if that is pending, or of each lane. */
 static inline size_t job_unread(const lq_job *job) {
     const lane *first = job_first_lane(job);
-    return job->source.pending ? job->source.ids.count : first->tokens.count - first->fed;
+    const job_source *source = &job->source;
+    if (!source->pending) return first->tokens.count - first->fed;
+    return source->ids.count - part_at(&source->ends, source->part).begin;
 }
 
 void job_publish(lq_job *job);

@@ -204,7 +204,7 @@ static bool is_full(const lq_scheduler *self) {
 void prefix_cache_add(lq_scheduler *self, lq_job *job) {
     prefix_cache *cache = &self->prefixes;
     lane *stream = job->lanes;
-    if (!reuses(self, job) || job->hooks != &generate_task || !stream->fed ||
+    if (!reuses(self, job) || !job->hooks->shares_prefix || !stream->fed ||
         job->result.finish == LQ_FINISH_ERROR)
         return;
     prefix_forget(self, job);

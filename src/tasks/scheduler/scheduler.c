@@ -78,6 +78,7 @@ static void dequeue(lq_job *job) {
     prefix_cache_add(self, job);
     cache_release(self, job);
     queue_remove(&self->queue, job);
+    self->lane_jobs[job->lane_head] -= job->lane_count > 0;
     self->state_is_counted = false;
     job->owner = NULL;
 }
@@ -101,7 +102,7 @@ static lq_status start_job(const lq_model *model, const lq_request *given, lq_en
                                         [LQ_TASK_SCORE] = &score_task,
                                         [LQ_TASK_CLASSIFY] = &classify_task,
                                         [LQ_TASK_EMBED] = &embed_task,
-                                        [LQ_TASK_TRANSLATE] = &generate_task};
+                                        [LQ_TASK_TRANSLATE] = &generate_task, [LQ_TASK_SUMMARIZE] = &generate_task, [LQ_TASK_TAG] = &tag_task, [LQ_TASK_ANSWER] = &answer_task, [LQ_TASK_FILL] = &fill_task, [LQ_TASK_RERANK] = &classify_task};
     *request = (lq_request)LQ_REQUEST_INIT;
     TRY(options_merge(request, given, error));
     TRY(check_request(model, request, error));
@@ -109,6 +110,7 @@ static lq_status start_job(const lq_model *model, const lq_request *given, lq_en
     if (!made) return fail_memory(error);
     made->model = made->input.model = model;
     made->hooks = tasks[request->task];
+    made->lane_head = HEAD_LOGITS;
     made->result.top_count = min_size(request->top_logprobs, model->info.vocabulary);
     TRY(request_resolve_chat(model, request, &made->memory, &made->result.truncated, error));
     TRY(request_resolve_suffix(model, request, &made->memory, error));
@@ -144,12 +146,15 @@ static lq_status enqueue(lq_scheduler *self, lq_job *job, uint64_t group, lq_err
     if (job_finished(job)) return LQ_OK;
     job->session = self->session;
     job->source.pending = job->source.ids.count > 0;
+    if (!job->source.ends.count && !array_push(&job->source.ends, job->source.ids.count))
+        return fail_memory(error);
     size_t bytes = cache_least(self, job);
     if (bytes > self->session->cache_size)
         return fail(error, LQ_ERROR_INPUT,
                     "the input needs %zu bytes of cache, and there are %zu; raise `cache_size`",
                     bytes, self->session->cache_size);
     if (!queue_add(&self->queue, job, group)) return fail_memory(error);
+    self->lane_jobs[job->lane_head] += job->lane_count > 0;
     job->owner = self;
     return LQ_OK;
 }
@@ -166,7 +171,7 @@ lq_status lq_scheduler_submit(lq_scheduler *scheduler, const lq_request *request
     return status;
 }
 
-/* Follows each half of a step. */
+/* Follows each part of a step. */
 static void settle(lq_scheduler *self) {
     for (size_t i = 0; i < self->running.count; i++) {
         lq_job *job = self->running.items[i];
@@ -198,8 +203,10 @@ lq_status lq_scheduler_step(lq_scheduler *scheduler, lq_error *error) {
     queue_place(&scheduler->queue, scheduler->options.batch_size);
     lq_status status = step_sources(scheduler, &cause);
     settle(scheduler);
-    if (status == LQ_OK) status = step_targets(scheduler, &cause);
-    settle(scheduler);
+    for (head_kind head = HEAD_LOGITS; head < HEAD_KINDS && status == LQ_OK; head++) {
+        if (scheduler->lane_jobs[head]) status = step_targets(scheduler, head, &cause);
+        settle(scheduler);
+    }
     if (status == LQ_OK) return LQ_OK;
     fail_running(scheduler, &cause);
     if (error) *error = cause;
@@ -254,6 +261,7 @@ void lq_job_close(lq_job *job) {
     input_free(&job->input);
     array_free(&job->source.ids);
     array_free(&job->source.types);
+    array_free(&job->source.ends);
     array_free(&job->ids);
     array_free(&job->logprobs);
     array_free(&job->top_ids);

@@ -44,6 +44,7 @@ struct lq_scheduler {
     size_t scratch_bytes;
 
     job_queue queue;
+    size_t lane_jobs[HEAD_KINDS]; /* how many queued jobs have lanes for each head */
     job_list holders;        /* the jobs that may have cache */
     bool crowded;            /* in this step, a job lacked cache or lost it */
     bool was_crowded;        /* and in the last */
@@ -116,7 +117,7 @@ static inline size_t batch_tokens(const batch_arrays *next) {
     return next->live_lengths.count;
 }
 
-/* ---- sources.c and targets.c: the two halves of a step, each one run of the model at most ---- */
+/* ---- sources.c and targets.c: the parts of a step, each one run of the model at most ---- */
 
 lq_status step_sources(lq_scheduler *self, lq_error *error);
-lq_status step_targets(lq_scheduler *self, lq_error *error);
+lq_status step_targets(lq_scheduler *self, head_kind head, lq_error *error);

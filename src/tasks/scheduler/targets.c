@@ -1,4 +1,4 @@
-/* The second half of a step: one run over the lanes' new tokens. This is continuous batching, with
+/* The second half of a step: for each head, one run over its lanes' new tokens. This is continuous batching, with
  * long prompts read in chunks. */
 #include "tasks/scheduler/scheduler.h"
 
@@ -77,14 +77,15 @@ static lq_status offer_chunk(lq_scheduler *self, lq_job *job, chunk_budget *left
 
 /* An engine of fixed rows reads that many prompts for the price of one. So when a prompt joins,
  * those that wait behind the batch are read with it. */
-static lq_status choose_prompts(lq_scheduler *self, lq_error *error) {
+static lq_status choose_prompts(lq_scheduler *self, head_kind head, lq_error *error) {
     const engine *loaded = self->model->engine;
     input_queue *prompts = &self->queue.prompts;
     chunk_budget left = {.tokens = self->options.chunk_size,
-                         .outputs = loaded->defaults.most_outputs};
+                         .outputs = head == HEAD_LOGITS ? loaded->defaults.most_outputs
+ : self->options.chunk_size};
     for (lq_job *job = step_first_input(self, prompts); job && left.tokens && left.outputs;
          job = queue_next_input(prompts, job))
-        TRY(offer_chunk(self, job, &left, error));
+        if (job->lane_head == head) TRY(offer_chunk(self, job, &left, error));
     queue_note_turns(prompts, left.given);
     size_t ahead = loaded->fixed_rows ? self->options.batch_size : 0;
     for (lq_job *job = NULL; ahead-- && left.tokens && left.begun % loaded->fixed_rows &&
@@ -193,15 +194,15 @@ static void advance(lq_scheduler *self, lq_job *job) {
     self->accepted_tokens += job->accepted_drafts - accepted;
 }
 
-lq_status step_targets(lq_scheduler *self, lq_error *error) {
+lq_status step_targets(lq_scheduler *self, head_kind head, lq_error *error) {
     batch_arrays *next = &self->next;
-    TRY(choose_decoding(self, error));
-    TRY(choose_prompts(self, error));
+    if (head == HEAD_LOGITS) TRY(choose_decoding(self, error));
+    TRY(choose_prompts(self, head, error));
     prepare_jobs(self);
     if (!gather_targets(self)) return fail_memory(error);
     if (!next->segments.count) return LQ_OK;
     batch_result result;
-    TRY(batch_run(self, HEAD_LOGITS, &result, error));
+    TRY(batch_run(self, head, &result, error));
     deliver_logits(self, &result);
     for (size_t i = 0; i < next->segment_owners.count; i++) {
         segment_owner from = next->segment_owners.items[i];

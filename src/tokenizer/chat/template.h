@@ -6,8 +6,6 @@
 #include "tokenizer/tokenizer.h"
 
 typedef ARRAY(json) json_members;
-typedef ARRAY(size_t) offset_list;
-
 typedef struct named_template {
     const char *name;
     const char *origin; /* for messages, which a server passes on, so without its folder */

@@ -34,11 +34,19 @@ static lq_status add_token_at(token_list *out, int32_t id, const passage *text, 
     return LQ_OK;
 }
 
+static lq_status note_word(const text_encoder *encoder, const passage *text, size_t begin,
+                           lq_error *error) {
+    if (!encoder->word_starts) return LQ_OK;
+    return array_push(encoder->word_starts, text->origins[begin].begin) ? LQ_OK
+                                                                        : fail_memory(error);
+}
+
 static lq_status trace_words(text_encoder *encoder, token_list *out, lq_error *error) {
     const word_map *words = &encoder->splitting.words;
     const model_scratch *tokens = &encoder->cache.scratch;
     for (lq_offsets word = {0}; word_map_next(words, &word);) {
         passage text = passage_slice(&words->text, word.begin, word.end);
+        TRY(note_word(encoder, &text, 0, error));
         TRY(word_cache_bypass(&encoder->cache, passage_span(&text), error));
         for (size_t i = 0, begin = 0; i < tokens->count; i++) {
             const uint32_t *ends = tokens->ends.items;
@@ -101,6 +109,7 @@ static lq_status encode_around_tokens(text_encoder *encoder, const token_finder 
         token_match match = matches->items[i];
         if (done < match.begin)
             TRY(encode_between(encoder, passage_slice(&text, done, match.begin), out, error));
+        TRY(note_word(encoder, &text, match.begin, error));
         TRY(add_token_at(out, match.id, &text, match.begin, match.end, error));
         done = match.end;
     }
@@ -242,6 +251,19 @@ lq_status tokenizer_encode_guarded(const lq_tokenizer *tokenizer, span text, con
     lq_status status = encode_text(&encoder, NULL, text, options, &out, error);
     *ids = out.ids;
     array_free(&out.offsets);
+    text_encoder_free(&encoder);
+    return status;
+}
+
+lq_status tokenizer_find_words(const lq_tokenizer *tokenizer, span text, bool plain_text,
+                               offset_list *starts, lq_error *error) {
+    if (!text.size) return LQ_OK;
+    text_encoder encoder;
+    text_encoder_init(&encoder, tokenizer);
+    encoder.options = (text_options){
+        .plain.everywhere = plain_text || tokenizer->always_plain_text, .with_offsets = true};
+    encoder.word_starts = starts;
+    lq_status status = encode_slice(&encoder, text, 0, text.size, &encoder.parts, error);
     text_encoder_free(&encoder);
     return status;
 }

@@ -27,6 +27,7 @@ typedef struct text_encoder {
     match_list normalized_matches;
     word_cache cache;
     word_batch *batch;
+    offset_list *word_starts; /* if not NULL, it notes where each word begins */
     token_list parts; /* its share of a text that several threads encode */
 } text_encoder;
 
