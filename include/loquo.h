@@ -404,8 +404,11 @@ typedef struct lq_model_options {
      * hidden_states: 0 is the embeddings, and -1 the last. Later layers are not loaded. */
     int64_t layer;
 } lq_model_options;
-#define LQ_MODEL_OPTIONS_INIT \
-    { sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0, 0, LQ_NO_LAYER }
+#define LQ_MODEL_OPTIONS_INIT                                                              \
+    {                                                                                      \
+        sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0, 0, \
+            LQ_NO_LAYER                                                                    \
+    }
 
 typedef struct lq_model_info {
     const char *architecture; /* "llama" */
@@ -627,7 +630,8 @@ typedef struct lq_request {
             LQ_OVERFLOW_DEFAULT, LQ_UNSET, LQ_UNSET, LQ_UNSET, NAN, LQ_UNSET, NAN, NAN, NAN, 0, 0, \
             LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
             LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT, NULL,  \
-            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0}, NULL, 0, {NULL, 0}, false, LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL \
+            NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0}, NULL, 0, {NULL, 0}, false,           \
+            LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL                                       \
     }
 
 /* Checks a request and tokenizes its input, as submit would. Call it on another thread than the
@@ -1049,7 +1053,8 @@ typedef struct lq_export_options {
 } lq_export_options;
 #define LQ_EXPORT_OPTIONS_INIT                                                                     \
     {                                                                                              \
-        sizeof(lq_export_options), NULL, NULL, LQ_MATH_FP32, 0, 0, 0, false, false, NULL, NULL, 0, NULL, NULL, 0, LQ_NO_LAYER \
+        sizeof(lq_export_options), NULL, NULL, LQ_MATH_FP32, 0, 0, 0, false, false, NULL, NULL, 0, \
+            NULL, NULL, 0, LQ_NO_LAYER                                                             \
     }
 
 typedef struct lq_export_result {

@@ -94,7 +94,8 @@ lq_status inputs_take_pairs(api_request *self, parameters *body, const char *nam
         const json *pair = listed ? &given->items[i] : given;
         api_input *input = &self->inputs[i];
         if (pair->type != JSON_STRING || input->ids)
-            return refuse(body->why, name, "%s must be one string, or one for each text of the input", name);
+            return refuse(body->why, name,
+                          "%s must be one string, or one for each text of the input", name);
         if (listed || i == 0)
             TRY(keep_text(self, pair->string, &input->pair, body->why));
         else

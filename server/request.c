@@ -1,9 +1,9 @@
 #include "server/request.h"
 
 #include "server/dialects/dialect.h"
+#include "server/fields.h"
 #include "server/inputs.h"
 #include "server/neutral.h"
-#include "server/fields.h"
 #include "server/reading_routes.h"
 
 enum { COMPLETION_TOKENS = 16 }; /* the protocol's default */

@@ -35,7 +35,10 @@ static void begin(const api_response *self, buffer *out) {
                       ", \"id\": \"%scmpl-%016" PRIx64 "%016" PRIx64 "\", \"created\": %" PRId64,
                       chat ? "chat" : "", self->id[0], self->id[1], self->created);
     response_write_origin(self, out);
-    buffer_printf(out, ", \"%s\": [", choices ? "choices" : request->kind == ROUTE_RERANK ? "results" : "data");
+    buffer_printf(out, ", \"%s\": [",
+                  choices                         ? "choices"
+                  : request->kind == ROUTE_RERANK ? "results"
+                                                  : "data");
 }
 
 static void end(const api_response *self, buffer *out) {
@@ -133,7 +136,8 @@ static void write_embedding(const api_request *request, const lq_result *result,
 
 static void write_classification(const api_request *request, const lq_result *result, buffer *out) {
     const lq_text *own = lq_model_get_info(request->served->model)->labels;
-    result_write_classes(out, result, request->settings.label_count ? request->settings.labels : own);
+    result_write_classes(out, result,
+                         request->settings.label_count ? request->settings.labels : own);
 }
 
 static void write_relevance(const api_request *request, const response_row *row, buffer *out) {
@@ -160,7 +164,9 @@ static void write_row(const api_response *self, response_row *row, lq_finish fin
     case ROUTE_TRANSLATE:
     case ROUTE_SUMMARIZE: write_translation(row->result, out); break;
     case ROUTE_TAG: result_write_entities(out, row->result); break;
-    case ROUTE_ANSWER: result_write_answers(out, row->result, self->request->settings.top_k > 1); break;
+    case ROUTE_ANSWER:
+        result_write_answers(out, row->result, self->request->settings.top_k > 1);
+        break;
     case ROUTE_FILL: result_write_candidates(out, row->result); break;
     case ROUTE_RERANK: write_relevance(self->request, row, out); break;
     default: write_choice(self, row, finish, out);

@@ -98,7 +98,8 @@ static lq_status classify_rows(invocation *call, model_run *run, lq_error *error
 }
 
 static lq_status classify(invocation *call, lq_error *error) {
-    model_run run = {.task = LQ_TASK_CLASSIFY, .print = print_row, .adjust = adjust, .tally = tally, .end = end};
+    model_run run = {
+        .task = LQ_TASK_CLASSIFY, .print = print_row, .adjust = adjust, .tally = tally, .end = end};
     lq_status status = classify_rows(call, &run, error);
     lq_meter_close(classes.meter);
     return jobs_close(&run, status);

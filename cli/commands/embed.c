@@ -74,8 +74,9 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
                            buffer *out, lq_error *error) {
     (void)streamed;
     if (padded_length && result->rows > padded_length)
-        return fail(error, LQ_ERROR_INPUT, "the row has %zu vectors, and the array has room for %zu",
-                    result->rows, padded_length);
+        return fail(error, LQ_ERROR_INPUT,
+                    "the row has %zu vectors, and the array has room for %zu", result->rows,
+                    padded_length);
     if (run->hooks.header_size) {
         buffer_append(out, float_bytes(result->values, result->rows * result->width));
         end_array_row(run, item, result->rows, padded_length, 0, out);
@@ -120,8 +121,8 @@ static lq_status choose_tokenizer(invocation *call, lq_factory **factory, lq_err
     const lq_factory_info *info = lq_factory_get_info(*factory);
     size_t index = config_index == LQ_UNSET && info->count == 1 ? 0 : (size_t)config_index;
     if (index >= info->count)
-        return fail(error, LQ_ERROR_ARGUMENT, "give a --config-index below the config's %zu tokenizers",
-                    info->count);
+        return fail(error, LQ_ERROR_ARGUMENT,
+                    "give a --config-index below the config's %zu tokenizers", info->count);
     call->request.factory_tokenizer = info->tokenizers[index];
     return LQ_OK;
 }

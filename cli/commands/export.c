@@ -135,6 +135,7 @@ const command export_command = {
     .summary = "Write a model as ONNX graphs",
     .example = "openai-community/gpt2 --onnx-dir out --seq-length 128 --batch-size 4 --verify",
     .takes_text = true,
-    .groups = {&export_options, &layer_options, &row_options, &output_options, &device_options, &thread_options},
+    .groups = {&export_options, &layer_options, &row_options, &output_options, &device_options,
+               &thread_options},
     .run = run,
 };

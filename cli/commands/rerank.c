@@ -45,7 +45,7 @@ static void write_line(const row_item *item, const lq_result *result, buffer *ou
         json_write_key(out, "id");
         json_write(out, id);
     }
-    buffer_append_string(out, result->truncated ? ", \"truncated\": true}" : "}");
+    buffer_append_byte(out, '}');
 }
 
 static lq_status note_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,

@@ -34,8 +34,12 @@ static void note_once(const char *notice) {
 
 /* A client has no command line, but a request may have these too. */
 static bool spell_for_client(span name, buffer *out) {
-    static const char *const shared[] = {"overflow", "suffix", "tool_choice",
-                                         "continue_final_message", "dimensions", "hypothesis_template", "labels", "multi_label", "prompt", "prompt_name", "stride", "top_k"};
+    static const char *const shared[] = {"overflow",    "suffix",
+                                         "tool_choice", "continue_final_message",
+                                         "dimensions",  "hypothesis_template",
+                                         "labels",      "multi_label",
+                                         "prompt",      "prompt_name",
+                                         "stride",      "top_k"};
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         if (span_is(name, shared[i])) return false;
     return spell_as_option(name, out);

@@ -9,7 +9,18 @@ import numpy as np
 
 from loquo._native import Options, choice, ffi, lib
 
-Task = Literal["generate", "score", "classify", "embed", "translate", "summarize", "tag", "answer", "fill", "rerank"]
+Task = Literal[
+    "generate",
+    "score",
+    "classify",
+    "embed",
+    "translate",
+    "summarize",
+    "tag",
+    "answer",
+    "fill",
+    "rerank",
+]
 
 
 def constants(prefix: str) -> dict[str | None, int]:

@@ -31,7 +31,16 @@ from loquo._native import (
     string_of,
     warn_of,
 )
-from loquo._requests import FIELDS, TASKS, Conversation, Task, constants, is_chat, make_request, task_bits
+from loquo._requests import (
+    FIELDS,
+    TASKS,
+    Conversation,
+    Task,
+    constants,
+    is_chat,
+    make_request,
+    task_bits,
+)
 from loquo._structure import STRUCTURE_KEYWORDS, take_chat_fields, take_constraint, tool_calls_of
 from loquo.errors import ArgumentError, InputError
 
@@ -294,7 +303,9 @@ class Model:
         """
         if isinstance(rows, str):
             raise TypeError("rows must be a list of texts, not one text")
-        refuse_unknown("run()", fields, {"text_pair", "factory_tokenizer", *FIELDS, *STRUCTURE_KEYWORDS})
+        refuse_unknown(
+            "run()", fields, {"text_pair", "factory_tokenizer", *FIELDS, *STRUCTURE_KEYWORDS}
+        )
         fields = self._with_structure(fields)
         requests = (
             make_request(task, self._input(row), seed=row_seed, **fields)

@@ -3,10 +3,16 @@
 #include "base/buffer.h"
 
 const char *const task_names[TASK_COUNT + 1] = {
-    [LQ_TASK_GENERATE] = "generate",   [LQ_TASK_SCORE] = "score",
-    [LQ_TASK_CLASSIFY] = "classify",   [LQ_TASK_EMBED] = "embed",
-    [LQ_TASK_TRANSLATE] = "translate", [LQ_TASK_SUMMARIZE] = "summarize",
-    [LQ_TASK_TAG] = "tag", [LQ_TASK_ANSWER] = "answer", [LQ_TASK_FILL] = "fill", [LQ_TASK_RERANK] = "rerank",
+    [LQ_TASK_GENERATE] = "generate",
+    [LQ_TASK_SCORE] = "score",
+    [LQ_TASK_CLASSIFY] = "classify",
+    [LQ_TASK_EMBED] = "embed",
+    [LQ_TASK_TRANSLATE] = "translate",
+    [LQ_TASK_SUMMARIZE] = "summarize",
+    [LQ_TASK_TAG] = "tag",
+    [LQ_TASK_ANSWER] = "answer",
+    [LQ_TASK_FILL] = "fill",
+    [LQ_TASK_RERANK] = "rerank",
 };
 
 const char *const precision_names[PRECISION_COUNT + 1] = {

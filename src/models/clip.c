@@ -46,7 +46,8 @@ static void build(builder *b, size_t projected) {
     value_id x = encode(b, &model);
     set_head(b, HEAD_HIDDEN, x, ROWS_ALL);
     tensors_top(b);
-    if (b->spec->source.weights ? has_weight(b, "text_projection") : !class_ends_with(b, "TextModel"))
+    if (b->spec->source.weights ? has_weight(b, "text_projection")
+                                : !class_ends_with(b, "TextModel"))
         x = dense(b, x, "text_projection", projected, false);
     int32_t end = config_mark(b, "eos_token_id", 49407);
     set_marked_head(b, HEAD_POOLED, x, end == UNKNOWN_END ? ROWS_HIGHEST_ID : ROWS_FIRST_MARKED,

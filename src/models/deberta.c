@@ -44,8 +44,10 @@ static void list_buckets(builder *b, distances *out) {
     bool grows = config_integer(b, "position_buckets", -1) > 0;
     size_t each_way = grows ? config_size(b, "position_buckets", REQUIRED) : reach;
     if (each_way > MOST_BUCKETS || (grows && (each_way < 2 || reach <= each_way / 2 + 1)))
-        config_refuse(b, "position_buckets must be from 2 to %d, and max_relative_positions over "
-                         "half of it", MOST_BUCKETS);
+        config_refuse(b,
+                      "position_buckets must be from 2 to %d, and max_relative_positions over "
+                      "half of it",
+                      MOST_BUCKETS);
     int32_t *buckets = builder_alloc(b, 2 * context + 1, sizeof *buckets);
     FOR_EACH_INDEX(b, i, context + 1) {
         size_t far = grows ? (size_t)bucket_of(i, each_way, reach) : i;

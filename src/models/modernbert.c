@@ -48,8 +48,8 @@ static value_id encode(builder *b, const decoder *shape) {
     size_t period = config_size(b, "global_attn_every_n_layers", 3);
     tensors_base(b, "model.");
     tensors_scope(b, "embeddings.");
-    weight words = tensor_matrix(b, "tok_embeddings", "weight", b->spec->traits.vocabulary,
-                                 shape->width);
+    weight words =
+        tensor_matrix(b, "tok_embeddings", "weight", b->spec->traits.vocabulary, shape->width);
     value_id x = normalize(b, shape, op_embed(b, SIDE_SOURCE, INPUT_IDS, words), "norm");
     FOR_EACH_LAYER(b, i, shape->layers) {
         tensors_scope(b, "layers.%zu.", i);
@@ -101,7 +101,8 @@ static void build(builder *b) {
                                                        .epsilon_key = "norm_eps",
                                                        .activation = "gelu",
                                                        .activation_key = "hidden_activation"});
-    shape.head_size = config_share(b, shape.width, "hidden_size", shape.heads, "num_attention_heads");
+    shape.head_size =
+        config_share(b, shape.width, "hidden_size", shape.heads, "num_attention_heads");
     value_id states = encode(b, &shape);
     set_head(b, HEAD_HIDDEN, states, ROWS_ALL);
     add_head(b, &shape, states);

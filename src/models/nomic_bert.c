@@ -5,8 +5,8 @@
 /* The settings of Nomic's own code that transformers' model lacks. */
 static void refuse_variants(builder *b) {
     static const char *const switches[] = {
-        "causal",        "mlp_fc1_bias", "mlp_fc2_bias", "parallel_block", "prenorm",
-        "qkv_proj_bias", "use_rms_norm", "rotary_emb_interleaved"};
+        "causal",  "mlp_fc1_bias",  "mlp_fc2_bias", "parallel_block",
+        "prenorm", "qkv_proj_bias", "use_rms_norm", "rotary_emb_interleaved"};
     for (size_t i = 0; i < COUNT_OF(switches); i++) config_only_flag(b, switches[i], false);
     config_only_text(b, "activation_function", "swiglu");
     if (config_optional_size(b, "moe_every_n_layers", 0))

@@ -64,8 +64,7 @@ static void write_traits(buffer *out, model_spec *spec, unsigned heads) {
     if (spec->traits.label_count) buffer_append_byte(out, ']');
 }
 
-static lq_status write_model(buffer *out, model_spec *spec, const char *device,
-                             lq_error *error) {
+static lq_status write_model(buffer *out, model_spec *spec, const char *device, lq_error *error) {
     write_traits(out, spec, graph_heads(&spec->network));
     return write_memory(out, &spec->network, device, error);
 }

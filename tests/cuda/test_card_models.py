@@ -50,7 +50,7 @@ def test_each_architecture_is_near_exact_and_keeps_its_bits(fixture, precision, 
         flags = [*CUDA, "--precision", precision]
         output = case.output(tmp_path, *flags)
         assert case.output(tmp_path, *flags, "--batch-size", 1, "--chunk-size", 5) == output
-        if case.command in ("generate", "translate"):
+        if case.command not in ("score", "classify", "embed"):
             continue
         got, exact = (
             numbers(map(json.loads, text.splitlines())) for text in (output, case.output(tmp_path))

@@ -17,15 +17,27 @@ from tiny import MODELS
 # Between them, these have every op and every kind of graph.
 CASES = exports.cases(
     "albert-fork beams-llama beams-t5 glm4 gpt2 mistral phi3-longrope roberta rope-dynamic "
-    "sentences umt5 deepseek_v3 gemma2 gemma4 gemma4_text gpt_oss"
+    "sentences umt5 deepseek_v3 gemma2 gemma4 gemma4_text gpt_oss "
+    "bert-tagger bert-filler distilbert-answerer deberta-v2 modernbert-mean clip_text_model "
+    "llama-classifier sentences-gemma sentences-judge sentences-modular sentences-qwen3"
 )
 GREEDY = ["--greedy", "--ignore-eos"]
 
 
-def check(case, folder, longest=None):
+def export_options(each):
+    """What a run needs chosen as the export is written."""
+    if "--layer" in each["options"]:
+        return tuple(each["options"][-2:])
+    return ("--for", "fill") * (each["command"] == "fill")
+
+
+def check(case, folder, longest=None, chosen=()):
     """Makes the case's runs, on those rows that have at most `longest` tokens."""
-    classifies = "labels" in exports.manifest(folder)["model"]
+    classifies = "classify" in exports.manifest(folder)["exports"][0]["graphs"]
     for each in tiny.expected(case)["runs"]:
+        if export_options(each) != chosen:
+            continue
+        options = [word for word in each["options"] if word not in chosen]
         pairs = [
             (row, wanted)
             for row, wanted in zip(each["rows"], each["expected"], strict=True)
@@ -33,7 +45,7 @@ def check(case, folder, longest=None):
         ]
         if pairs and not (classifies and each["command"] == "embed"):
             given, wanted = map(list, zip(*pairs, strict=True))
-            results = rows(each["command"], folder, *each["options"], stdin=given)
+            results = rows(each["command"], folder, *options, stdin=given)
             tiny.assert_matches(results, wanted)
 
 
@@ -41,12 +53,16 @@ def check(case, folder, longest=None):
 @pytest.mark.parametrize("shapes", ["dynamic", "fixed"])
 @pytest.mark.sweep
 def test_matches_transformers_without_the_checkpoint(case, shapes, tmp_path):
-    checkpoint, out = tiny.checkpoint(case, tmp_path), tmp_path / "out"
+    checkpoint = tiny.checkpoint(case, tmp_path)
     longest = exports.LONGEST_FIXED.get(case) if shapes == "fixed" else None
     length = longest or rows("inspect", checkpoint)[0].get("context", 300)
-    export(checkpoint, out, *(fixed(length, 3) if shapes == "fixed" else []))
+    wanted = dict.fromkeys(map(export_options, tiny.expected(case)["runs"]))
+    folders = {chosen: tmp_path / f"out{i}" for i, chosen in enumerate(wanted)}
+    for chosen, out in folders.items():
+        export(checkpoint, out, *chosen, *(fixed(length, 3) if shapes == "fixed" else []))
     shutil.rmtree(checkpoint)
-    check(case, out, longest)
+    for chosen, out in folders.items():
+        check(case, out, longest, chosen)
 
 
 def ragged(count, longest, seed=0):

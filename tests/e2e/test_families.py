@@ -28,7 +28,7 @@ def test_the_list_has_each_checkpoints_architecture_and_tasks():
         assert set(facts["tasks"]) <= set(ARCHITECTURES[facts["architecture"]]), case
     unchecked = ARCHITECTURES.keys() - {facts["architecture"] for facts in found.values()}
     assert unchecked == {"gnmt", "gemma4_unified_text"}
-    assert run("models").stdout.split()[:3] == ["albert", "classify,", "embed"]
+    assert run("models").stdout.split()[:3] == ["albert", "classify,", "embed,"]
 
 
 # ---- The same bits ----

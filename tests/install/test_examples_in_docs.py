@@ -55,6 +55,12 @@ def test_the_python_examples(page, tmp_path):
     assert bool(output.strip()) == ("print(" in program)
 
 
+def test_the_recipe_finds_its_answer(tmp_path):
+    (program,) = blocks("docs/encoders.md", "python")
+    output = shell(sys.executable, "-W", "error", "-c", program, cwd=tmp_path)
+    assert program.endswith(f"# {output}")
+
+
 def test_every_link_in_the_manual_leads_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         text = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)

@@ -62,10 +62,11 @@ static lq_model *open_model(const layer_kind layers[MOST_LAYERS]) {
     engine_opener opener = device_opener(&(device_choice){.device = "cpu"});
     assert_ok(opener.open(opener.context, &model->spec.network, LQ_PRECISION_EXACT, &model->engine,
                           &error));
-    model->info = (lq_model_info){.architecture = "specimen",
-                                  .tasks = tasks_of(model->engine->heads, &model->recipes.classifying),
-                                  .vocabulary = SPECIMEN_WORDS,
-                                  .context = MOST_TOKENS};
+    model->info =
+        (lq_model_info){.architecture = "specimen",
+                        .tasks = tasks_of(model->engine->heads, &model->recipes.classifying),
+                        .vocabulary = SPECIMEN_WORDS,
+                        .context = MOST_TOKENS};
     return model;
 }
 

@@ -114,7 +114,8 @@ static wire position_products(lowering *l, const graph_node *subject, size_t hea
     size_t count = l->model->nodes.items[subject->inputs[3]].width / heads;
     wire place = bucket_places(l, subject);
     wire buckets = gather(c, bucket_list(c, &subject->attend), place, 0);
-    buckets = expand(c, buckets, SHAPE(tokens->batch, SIZED(heads), tokens->length, tokens->length));
+    buckets =
+        expand(c, buckets, SHAPE(tokens->batch, SIZED(heads), tokens->length, tokens->length));
     operation pick = {.name = "GatherElements",
                       .inputs = {split_heads(l, subject->inputs[3], count, ELEMENT_FLOAT), buckets},
                       .attributes = {{.name = "axis", .integer = 3}}};
@@ -200,6 +201,7 @@ wire lower_additive_attention(lowering *l, const graph_node *subject) {
     wire direction = unsqueeze(c, use_weight(l, subject->weights[0], FORM_VECTOR, l->math), 1);
     wire scores = APPLY(c, "MatMul", APPLY(c, "Tanh", APPLY(c, "Add", queries, keys)), direction);
     scores = reshape(c, scores, SHAPE(tokens->batch, tokens->length, REST));
-    wire result = APPLY(c, "MatMul", shares_of(l, scores, mask(c, source, (attention_mask){0})), values);
+    wire result =
+        APPLY(c, "MatMul", shares_of(l, scores, mask(c, source, (attention_mask){0})), values);
     return reshape(c, result, SHAPE(REST, SIZED(subject->width)));
 }

@@ -119,8 +119,8 @@ static wire source_positions(frame *f, const token_grid *tokens) {
 static wire shifted_ids(frame *f, const token_grid *tokens) {
     circuit *c = f->c;
     wire ids = tokens->inputs[INPUT_IDS];
-    wire earlier = APPLY(c, "Max", APPLY(c, "Sub", count_to(c, tokens->length), integer(c, 1)),
-                         integer(c, 0));
+    wire earlier =
+        APPLY(c, "Max", APPLY(c, "Sub", count_to(c, tokens->length), integer(c, 1)), integer(c, 0));
     wire start = integer(c, f->subject->start_id);
     if (f->subject->start_id == NO_MARK) {
         wire last = marked_rows(f, tokens, (head_rows){ROWS_LAST_UNMARKED, NO_MARK});
@@ -164,8 +164,10 @@ static void build_encoder(frame *f, head_kind wanted) {
     if (reads_shifted_ids(f->l->model)) tokens->inputs[INPUT_SHIFTED_IDS] = shifted_ids(f, tokens);
     extent width = width_of_result(f, wanted);
     if (wanted == HEAD_CLASSES)
-        give_result(f, plainly_named ? "output" : "logits",
-                    lower_head(f->l, wanted, marked_rows(f, tokens, f->l->model->heads[wanted].rows)), SHAPE(f->batch, width));
+        give_result(
+            f, plainly_named ? "output" : "logits",
+            lower_head(f->l, wanted, marked_rows(f, tokens, f->l->model->heads[wanted].rows)),
+            SHAPE(f->batch, width));
     else
         give_result(f, plainly_named ? "output" : "last_hidden_state", lower_head(f->l, wanted, 0),
                     SHAPE(f->batch, tokens->length, width));

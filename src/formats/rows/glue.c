@@ -55,7 +55,10 @@ const glue_task glue_tasks[] = {
      .class_count = 2,
      .headless = true,
      .matthews = true},
-    {.name = "squad", .headings = {"question", "context", "label"}, .width = 2, .columns = {0, 1, NOT_FOUND}},
+    {.name = "squad",
+     .headings = {"question", "context", "label"},
+     .width = 2,
+     .columns = {0, 1, NOT_FOUND}},
     {.name = NULL},
 };
 
@@ -87,8 +90,9 @@ lq_status glue_find(const char *name, const glue_task **task, lq_error *error) {
     for (const glue_task *known = glue_tasks; known->name && !*task; known++)
         if (names_match(wanted, span_from(known->name))) *task = known;
     if (*task) return LQ_OK;
-    return fail(error, LQ_ERROR_ARGUMENT,
-                "unknown task \"%s\": the tasks are cola, mnli, mrpc, qnli, qqp, rte, squad, sst-2, "
-                "sts-b and wnli",
-                name);
+    return fail(
+        error, LQ_ERROR_ARGUMENT,
+        "unknown task \"%s\": the tasks are cola, mnli, mrpc, qnli, qqp, rte, squad, sst-2, "
+        "sts-b and wnli",
+        name);
 }

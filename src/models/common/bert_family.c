@@ -17,7 +17,8 @@ bert bert_read(builder *b, bert_defaults defaults) {
     model.head_size = config_share(b, model.width, "hidden_size", heads, "num_attention_heads");
     model.layers = config_size(b, "num_hidden_layers", defaults.layers ? defaults.layers : 12);
     model.positions = traits->context = config_size(b, "max_position_embeddings", 512);
-    model.epsilon = config_number(b, "layer_norm_eps", defaults.epsilon > 0 ? defaults.epsilon : 1e-12);
+    model.epsilon =
+        config_number(b, "layer_norm_eps", defaults.epsilon > 0 ? defaults.epsilon : 1e-12);
     model.activate = config_activation(b, "hidden_act", defaults.activation);
     traits->vocabulary = config_size(b, "vocab_size", defaults.vocabulary);
     traits->types = defaults.untyped ? config_optional_size(b, "type_vocab_size", 0)
@@ -51,7 +52,9 @@ value_id bert_embed(builder *b, const bert *model, size_t width) {
     value_id x = op_embed(b, SIDE_SOURCE, INPUT_IDS, words);
     if (traits->types)
         x = op_add(b, x, look_up(b, INPUT_TYPES, "token_type_embeddings", traits->types, width));
-    if (model->positions) x = op_add(b, x, look_up(b, INPUT_POSITIONS, "position_embeddings", model->positions, width));
+    if (model->positions)
+        x = op_add(b, x,
+                   look_up(b, INPUT_POSITIONS, "position_embeddings", model->positions, width));
     return layer_norm(b, x, "LayerNorm", model->epsilon);
 }
 

@@ -13,7 +13,8 @@ head_kind published_head(builder *b, const char *last_layer, const char *word_la
         return HEAD_CLASSES;
     if (random ? class_ends_with(b, "ForQuestionAnswering") : has_weight(b, "qa_outputs"))
         return HEAD_SPANS;
-    bool fills = word_layer && (random ? class_ends_with(b, "ForMaskedLM") : has_weight(b, word_layer));
+    bool fills =
+        word_layer && (random ? class_ends_with(b, "ForMaskedLM") : has_weight(b, word_layer));
     return fills ? HEAD_WORDS : HEAD_HIDDEN;
 }
 
@@ -64,9 +65,15 @@ static void add_word_head(builder *b, value_id x, word_head names) {
 }
 
 bool add_encoder_heads(builder *b, value_id states, const char *last_layer, word_head words) {
-    static const char *const others[] = {"cls.*",         "lm_head.*",       "predictions.*",
-                                         "vocab_*",       "qa_outputs.*",    "sop_classifier.*",
-                                         "generator_*",   "discriminator_*", "lm_predictions.*",
+    static const char *const others[] = {"cls.*",
+                                         "lm_head.*",
+                                         "predictions.*",
+                                         "vocab_*",
+                                         "qa_outputs.*",
+                                         "sop_classifier.*",
+                                         "generator_*",
+                                         "discriminator_*",
+                                         "lm_predictions.*",
                                          "mask_predictions.*"};
     head_kind kind = published_head(b, last_layer, words.dense);
     set_head(b, HEAD_HIDDEN, states, ROWS_ALL);

@@ -212,8 +212,8 @@ value_id op_attend_linearly(builder *b, projections in, value_id steps, value_id
 
 value_id op_attend_disentangled(builder *b, projections in, attention options, value_id by_query,
                                 value_id by_key) {
-    return add_plain_node(
-        b, (graph_node){.kind = OP_ATTEND,
-                        .inputs = {in.queries, in.keys, in.values, by_query, by_key},
-                        .attend = options});
+    return add_plain_node(b,
+                          (graph_node){.kind = OP_ATTEND,
+                                       .inputs = {in.queries, in.keys, in.values, by_query, by_key},
+                                       .attend = options});
 }

@@ -95,7 +95,8 @@ lq_status model_spec_choose_layer(model_spec *spec, int64_t layer, lq_error *err
     head_kind head = hidden_head(network);
     value_id *states = &network->heads[head].value;
     if (!*states)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "this %s model gives no states, so it has no `layer`",
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "this %s model gives no states, so it has no `layer`",
                     spec->traits.architecture);
     int64_t layers = 0;
     for (value_id x = 1; x <= *states; x++)

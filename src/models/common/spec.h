@@ -20,8 +20,8 @@ typedef struct model_traits {
     /* RoBERTa's rule: positions count on from the padding id, and that token keeps its own. */
     bool positions_follow_pad;
     int32_t pad_id;
-    int32_t start_id;    /* that begins INPUT_SHIFTED_IDS; NO_MARK for the source's own last token */
-    bool pools_last;     /* only a text's last token has seen all of it */
+    int32_t start_id; /* that begins INPUT_SHIFTED_IDS; NO_MARK for the source's own last token */
+    bool pools_last;  /* only a text's last token has seen all of it */
     size_t pooled_width; /* of HEAD_POOLED, or 0 */
     const lq_text *labels;
     size_t label_count;

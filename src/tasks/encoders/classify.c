@@ -52,7 +52,8 @@ static lq_status on_end(lq_job *job, lq_error *error) {
     lq_result *result = &job->result;
     float *probabilities = arena_copy(&job->memory, result->values, result->width, sizeof(float));
     if (!probabilities) return fail_memory(error);
-    if (self->scores == SCORES_EXCLUSIVE) exact_softmax(probabilities, result->width, probabilities);
+    if (self->scores == SCORES_EXCLUSIVE)
+        exact_softmax(probabilities, result->width, probabilities);
     for (size_t i = 0; self->scores == SCORES_INDEPENDENT && i < result->width; i++)
         probabilities[i] = (float)(1 / (1 + exact_exp(-probabilities[i])));
     result->probabilities = probabilities;
@@ -73,8 +74,9 @@ static lq_status choose_hypotheses(const lq_model *model, const lq_request *requ
         return fail(error, LQ_ERROR_ARGUMENT, "%zu `labels` are past the limit of %d",
                     request->label_count, MOST_LABELS);
     if (found == NOT_FOUND)
-        return fail(error, LQ_ERROR_UNSUPPORTED,
-                    "`labels` need a model of entailment, and none of this one's classes is named so");
+        return fail(
+            error, LQ_ERROR_UNSUPPORTED,
+            "`labels` need a model of entailment, and none of this one's classes is named so");
     bool independent = request->multi_label || request->label_count == 1;
     self->scores = independent ? SCORES_INDEPENDENT : SCORES_EXCLUSIVE;
     self->entailment = found;
@@ -108,7 +110,8 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     classifying *self = job->progress = arena_new(&job->memory, classifying, 1);
     if (!self) return fail_memory(error);
     self->base = (reading){.on_rows = on_classes, .on_end = on_end};
-    self->pools = (pooling){.steps = steps, .poolers = steps->poolers, .count = steps->pooler_count};
+    self->pools =
+        (pooling){.steps = steps, .poolers = steps->poolers, .count = steps->pooler_count};
     input_rules rules;
     TRY(prompted_rules(model, steps, request, &rules, error));
     TRY(count_unpooled(model, steps, request, rules.prefix, &self->pools.unpooled, error));
@@ -120,9 +123,10 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     if (!reading_make_values(job, 1, hypothesizes ? job->source.ends.count : steps->classes))
         return fail_memory(error);
     unsigned heads = heads_for(1U << LQ_TASK_CLASSIFY, steps);
-    self->base.rows = steps->scored_by == SCORED_BY_HEAD      ? rows_of_head(model, heads)
-                      : steps->scored_by == SCORED_BY_POOLING ? pooling_rows(&self->pools)
-                                                              : (head_rows){ROWS_LAST_UNMARKED, NO_MARK};
+    self->base.rows = steps->scored_by == SCORED_BY_HEAD ? rows_of_head(model, heads)
+                      : steps->scored_by == SCORED_BY_POOLING
+                          ? pooling_rows(&self->pools)
+                          : (head_rows){ROWS_LAST_UNMARKED, NO_MARK};
     return reading_start(job, heads, error);
 }
 

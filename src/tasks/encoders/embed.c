@@ -22,8 +22,9 @@ size_t lq_embedding_width(const lq_model *model, lq_pooling kind) {
 
 static lq_status choose_pooling(const recipe *steps, lq_pooling wanted, pooling *chosen,
                                 lq_error *error) {
-    static const pooler alone[] = {
-        [LQ_POOLING_MEAN] = POOL_MEAN, [LQ_POOLING_CLS] = POOL_FIRST, [LQ_POOLING_LAST] = POOL_LAST};
+    static const pooler alone[] = {[LQ_POOLING_MEAN] = POOL_MEAN,
+                                   [LQ_POOLING_CLS] = POOL_FIRST,
+                                   [LQ_POOLING_LAST] = POOL_LAST};
     if (wanted > LQ_POOLING_LAST)
         return fail(error, LQ_ERROR_ARGUMENT, "unknown pooling %d", (int)wanted);
     *chosen = (pooling){.steps = steps, .poolers = steps->poolers, .count = steps->pooler_count};
@@ -80,7 +81,8 @@ static lq_status on_states(lq_job *job, size_t part, operand rows, size_t width,
     (void)width;
     const embedding *self = job->progress;
     size_t tokens = reading_part(job, part).count;
-    if (!job->result.values && !reading_make_values(job, tokens, job->result.width)) return fail_memory(error);
+    if (!job->result.values && !reading_make_values(job, tokens, job->result.width))
+        return fail_memory(error);
     rows.data += self->cropped * rows.stride;
     reading_keep_rows(job, rows, self->first_row, tokens - self->cropped);
     return LQ_OK;

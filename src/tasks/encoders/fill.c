@@ -34,7 +34,7 @@ static lq_status on_end(lq_job *job, lq_error *error) {
     lq_result *result = &job->result;
     const kernels *set = &job->model->set;
     size_t width = result->width, count = result->top_count;
-    lq_candidate *found = arena_new(&job->memory, lq_candidate, result->rows *count);
+    lq_candidate *found = arena_new(&job->memory, lq_candidate, result->rows * count);
     candidate *best = arena_new(&job->memory, candidate, count);
     if (!found || !best) return fail_memory(error);
     result->candidates = found;

@@ -7,8 +7,8 @@
 
 enum { MOST_MODULES = 64 };
 
-lq_status read_module_config(recipe_reader *self, const char *folder, const char *name, config_reader *read,
-                             lq_error *error) {
+lq_status read_module_config(recipe_reader *self, const char *folder, const char *name,
+                             config_reader *read, lq_error *error) {
     const json *config = NULL;
     TRY(json_load_optional(self->memory, folder, name, &config, error));
     return in_context(error, read(self, config, folder, error), "%s/%s", folder, name);
@@ -23,8 +23,7 @@ lq_status read_count(const json *config, const char *key, size_t *count, lq_erro
     return LQ_OK;
 }
 
-lq_status only_text(const json *config, const char *key, const char *supported,
-                           lq_error *error) {
+lq_status only_text(const json *config, const char *key, const char *supported, lq_error *error) {
     span text = span_from(supported);
     TRY(json_read_string(config, key, &text, error));
     if (span_is(text, supported)) return LQ_OK;
@@ -121,8 +120,9 @@ static span class_within(span path, span package) {
 
 lq_status activation_of_class(const char *key, span path, activation *kind, lq_error *error) {
     static const char *const classes[ACTIVATIONS] = {
-        [ACTIVATION_NONE] = "Identity", [ACTIVATION_RELU] = "ReLU", [ACTIVATION_GELU] = "GELU",
-        [ACTIVATION_SILU] = "SiLU",     [ACTIVATION_TANH] = "Tanh", [ACTIVATION_SIGMOID] = "Sigmoid"};
+        [ACTIVATION_NONE] = "Identity", [ACTIVATION_RELU] = "ReLU",
+        [ACTIVATION_GELU] = "GELU",     [ACTIVATION_SILU] = "SiLU",
+        [ACTIVATION_TANH] = "Tanh",     [ACTIVATION_SIGMOID] = "Sigmoid"};
     for (*kind = 0; *kind < ACTIVATIONS; ++*kind)
         if (classes[*kind] && span_is(class_within(path, SPAN("torch.nn.")), classes[*kind]))
             return LQ_OK;
@@ -272,7 +272,8 @@ lq_status read_modules(recipe_reader *self, const char *list, lq_error *error) {
                        list));
         if (!read) continue;
         const char *folder = path_join(self->memory, self->spec->source.folder, path.data);
-        TRY(folder ? read_module_config(self, folder, "config.json", read, error) : fail_memory(error));
+        TRY(folder ? read_module_config(self, folder, "config.json", read, error)
+                   : fail_memory(error));
     }
     return LQ_OK;
 }

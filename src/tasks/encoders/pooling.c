@@ -95,8 +95,7 @@ float *pooling_apply(lq_job *job, const pooling *self, operand rows, size_t toke
         memcpy(vector, rows.data, width * sizeof *vector);
     else
         for (size_t i = 0; i < parts && self->unpooled < tokens; i++)
-            pool_rows(self->poolers[i], rows, self->unpooled, tokens, width,
-                      vector + i * width);
+            pool_rows(self->poolers[i], rows, self->unpooled, tokens, width, vector + i * width);
     width *= parts;
     for (size_t i = 0; vector && i < self->steps->layer_count; i++) {
         const vector_layer *layer = &self->steps->layers[i];

@@ -68,11 +68,13 @@ static bool same_word(const token_origin *a, const token_origin *b) {
 }
 
 static lq_span whole_words(const token_origin *origins, size_t count, token_span found) {
-    while (found.first && same_word(&origins[found.first - 1], &origins[found.first])) found.first--;
+    while (found.first && same_word(&origins[found.first - 1], &origins[found.first]))
+        found.first--;
     while (found.last + 1 < count && same_word(&origins[found.last + 1], &origins[found.last]))
         found.last++;
     return (lq_span){.start = origins[found.first].bytes.begin,
-                     .end = max_size(origins[found.first].bytes.begin, origins[found.last].bytes.end)};
+                     .end =
+                         max_size(origins[found.first].bytes.begin, origins[found.last].bytes.end)};
 }
 
 static bool add_answer(lq_job *job, answer_list *list, lq_span answer, float score) {

@@ -54,9 +54,9 @@ void reading_on_logits(lq_job *job, const prediction *output);
 lq_status reading_advance(lq_job *job, draft_room room, lq_error *error);
 void reading_release(lq_job *job);
 
-#define READING_TASK(starter)                                                              \
-    {                                                                                      \
-        .start = (starter), .on_source = reading_on_source, .request = reading_request,    \
-        .on_logits = reading_on_logits, .advance = reading_advance,                        \
-        .release = reading_release, .shares_prefix = true                                  \
+#define READING_TASK(starter)                                                                   \
+    {                                                                                           \
+        .start = (starter), .on_source = reading_on_source, .request = reading_request,         \
+        .on_logits = reading_on_logits, .advance = reading_advance, .release = reading_release, \
+        .shares_prefix = true                                                                   \
     }

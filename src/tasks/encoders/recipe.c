@@ -39,8 +39,8 @@ static lq_status read_modalities(recipe_reader *self, const json *modalities, co
 
 /* The template's arguments. Those that transformers does not take itself are its variables. */
 static lq_status read_template_settings(recipe_reader *self, const json *given, lq_error *error) {
-    static const char *const refused[] = {"continue_final_message", "documents", "max_length",
-                                          "padding",                "tools",     "truncation"};
+    static const char *const refused[] = {
+        "continue_final_message", "documents", "max_length", "padding", "tools", "truncation"};
     message_rules *rules = &self->steps->messages;
     rules->chat = (lq_chat)LQ_CHAT_INIT;
     rules->chat.add_generation_prompt = false;
@@ -59,15 +59,16 @@ static lq_status read_template_settings(recipe_reader *self, const json *given, 
     if (!variables) return fail_memory(error);
     json object = {.type = JSON_OBJECT, .items = variables};
     for (const json *member = given->items; member < given->items + given->count; member++)
-        if (!span_is(member->key, "chat_template") && !span_is(member->key, "add_generation_prompt"))
+        if (!span_is(member->key, "chat_template") &&
+            !span_is(member->key, "add_generation_prompt"))
             variables[object.count++] = *member;
     return json_to_text(self->memory, &object, &rules->chat.variables, error);
 }
 
 static lq_status refuse_overrides(const json *config, lq_error *error) {
     static const char *const overrides[] = {
-        "config_args",      "config_kwargs",  "model_args",            "model_kwargs",
-        "processor_kwargs", "tokenizer_args", "tokenizer_name_or_path"};
+        "config_args",    "config_kwargs",         "model_args", "model_kwargs", "processor_kwargs",
+        "tokenizer_args", "tokenizer_name_or_path"};
     for (size_t i = 0; i < COUNT_OF(overrides); i++) {
         const json *given = json_get(config, overrides[i]);
         if (given && (given->type != JSON_OBJECT || given->count))
@@ -89,7 +90,8 @@ static lq_status read_transformer(recipe_reader *self, const json *config, const
     TRY(only_text(config, "transformer_task", wanted.task, error));
     TRY(only_text(config, "module_output_name", wanted.name, error));
     TRY(in_context(
-        error, read_modalities(self, json_get(config, "modality_config"), wanted.model_output, error),
+        error,
+        read_modalities(self, json_get(config, "modality_config"), wanted.model_output, error),
         "modality_config"));
     const json *given = json_get(json_get(config, "processing_kwargs"), "chat_template");
     TRY(in_context(error, read_template_settings(self, given, error),
@@ -113,7 +115,8 @@ static lq_status find_transformer(recipe_reader *self, lq_error *error) {
         const char *path = path_join(self->memory, self->spec->source.folder, names[i]);
         if (!path) return fail_memory(error);
         if (path_exists(path))
-            return read_module_config(self, self->spec->source.folder, names[i], read_transformer, error);
+            return read_module_config(self, self->spec->source.folder, names[i], read_transformer,
+                                      error);
     }
     return LQ_OK;
 }
@@ -134,7 +137,8 @@ static lq_status read_settings(recipe_reader *self, const json *config, const ch
                 SPAN_ARGS(name));
 }
 
-static lq_status read_kind(recipe_reader *self, const json *config, const char *folder, lq_error *error) {
+static lq_status read_kind(recipe_reader *self, const json *config, const char *folder,
+                           lq_error *error) {
     (void)folder;
     span kind = SPAN("");
     TRY(json_read_string(config, "model_type", &kind, error));

@@ -33,7 +33,7 @@ typedef struct vector_layer {
 typedef enum score_source {
     SCORED_BY_HEAD,
     SCORED_BY_POOLING, /* and the layers after it */
-    SCORED_BY_LOGITS,  /* the last position's for one token, less that for another if there is one */
+    SCORED_BY_LOGITS, /* the last position's for one token, less that for another if there is one */
 } score_source;
 
 /* How a text or a pair becomes a conversation. */

@@ -91,8 +91,8 @@ lq_status exported_describe(const char *path, const lq_model_options *options, m
                     options->random_weights ? "it has no random weights"
                                             : "`precision` is for a checkpoint");
     if (options->layer != LQ_NO_LAYER)
-        return fail(error, LQ_ERROR_ARGUMENT, "%s is an export: choose its `layer` as it is written",
-                    path);
+        return fail(error, LQ_ERROR_ARGUMENT,
+                    "%s is an export: choose its `layer` as it is written", path);
     arena *memory = &spec->network.memory;
     TRY(model_source_locate(&spec->source, path, error));
     manifest found = {0};

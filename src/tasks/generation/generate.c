@@ -315,7 +315,8 @@ static void release(lq_job *job) {
     if (self->beams) beams_release(self->beams);
 }
 
-const task generate_task = {.shares_prefix = true, .start = start,
+const task generate_task = {.shares_prefix = true,
+                            .start = start,
                             .prepare = prepare,
                             .request = request_logits,
                             .on_logits = on_logits,

@@ -40,7 +40,8 @@ lq_status batch_run(lq_scheduler *self, head_kind head, batch_result *result, lq
                   .live_lengths = next->live_lengths.items,
                   .outputs = next->outputs.items,
                   .output_count = next->outputs.count,
-                  .requests = head == HEAD_LOGITS && next->requests.count ? next->requests.items : NULL};
+                  .requests =
+                      head == HEAD_LOGITS && next->requests.count ? next->requests.items : NULL};
     for (size_t i = 0; i < TOKEN_INPUTS; i++) work.inputs[i] = next->inputs[i].items;
     *result = (batch_result){0};
     // Reading a file that has shrunk would be fatal, and one that changes meanwhile spoils the run.

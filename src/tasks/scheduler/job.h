@@ -85,7 +85,8 @@ typedef struct task {
     bool shares_prefix; /* later jobs may start from what its first lane has computed */
 } task;
 
-extern const task generate_task, score_task, classify_task, embed_task, tag_task, answer_task, fill_task;
+extern const task generate_task, score_task, classify_task, embed_task, tag_task, answer_task,
+    fill_task;
 
 /* Where a token of a window came from. */
 typedef struct token_origin {
@@ -97,8 +98,8 @@ typedef struct token_origin {
 struct lq_input {
     const lq_model *model;
     id_list ids;
-    id_list types; /* empty for zeros */
-    size_t tokens; /* as a result counts them */
+    id_list types;  /* empty for zeros */
+    size_t tokens;  /* as a result counts them */
     size_list ends; /* see job_source */
     buffer text;    /* that is read in windows */
     ARRAY(token_origin) origins;

@@ -102,7 +102,12 @@ static lq_status start_job(const lq_model *model, const lq_request *given, lq_en
                                         [LQ_TASK_SCORE] = &score_task,
                                         [LQ_TASK_CLASSIFY] = &classify_task,
                                         [LQ_TASK_EMBED] = &embed_task,
-                                        [LQ_TASK_TRANSLATE] = &generate_task, [LQ_TASK_SUMMARIZE] = &generate_task, [LQ_TASK_TAG] = &tag_task, [LQ_TASK_ANSWER] = &answer_task, [LQ_TASK_FILL] = &fill_task, [LQ_TASK_RERANK] = &classify_task};
+                                        [LQ_TASK_TRANSLATE] = &generate_task,
+                                        [LQ_TASK_SUMMARIZE] = &generate_task,
+                                        [LQ_TASK_TAG] = &tag_task,
+                                        [LQ_TASK_ANSWER] = &answer_task,
+                                        [LQ_TASK_FILL] = &fill_task,
+                                        [LQ_TASK_RERANK] = &classify_task};
     *request = (lq_request)LQ_REQUEST_INIT;
     TRY(options_merge(request, given, error));
     TRY(check_request(model, request, error));

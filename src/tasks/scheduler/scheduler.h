@@ -45,10 +45,10 @@ struct lq_scheduler {
 
     job_queue queue;
     size_t lane_jobs[HEAD_KINDS]; /* how many queued jobs have lanes for each head */
-    job_list holders;        /* the jobs that may have cache */
-    bool crowded;            /* in this step, a job lacked cache or lost it */
-    bool was_crowded;        /* and in the last */
-    ARRAY(lq_job *) running; /* the jobs that this half of the step may change */
+    job_list holders;             /* the jobs that may have cache */
+    bool crowded;                 /* in this step, a job lacked cache or lost it */
+    bool was_crowded;             /* and in the last */
+    ARRAY(lq_job *) running;      /* the jobs that this half of the step may change */
     prefix_cache prefixes;
     batch_arrays next;
     ARRAY(sequence *) counted;

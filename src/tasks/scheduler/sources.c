@@ -14,11 +14,11 @@ static bool add_part(lq_scheduler *self, lq_job *job, stretch part) {
     int32_t start = traits->start_id == NO_MARK ? ids[part.count - 1] : traits->start_id;
     for (size_t i = 0; i < part.count; i++) {
         bool is_padding = traits->positions_follow_pad && ids[i] == traits->pad_id;
-        int32_t inputs[] = {
-            [INPUT_IDS] = ids[i],
-            [INPUT_POSITIONS] = is_padding ? ids[i] : next_position,
-            [INPUT_TYPES] = source->types.count ? source->types.items[part.begin + i] : 0,
-            [INPUT_SHIFTED_IDS] = i ? ids[i - 1] : start};
+        int32_t inputs[] = {[INPUT_IDS] = ids[i],
+                            [INPUT_POSITIONS] = is_padding ? ids[i] : next_position,
+                            [INPUT_TYPES] =
+                                source->types.count ? source->types.items[part.begin + i] : 0,
+                            [INPUT_SHIFTED_IDS] = i ? ids[i - 1] : start};
         if (!is_padding) next_position++;
         bool wanted =
             i == only || rows.rule == ROWS_ALL || (rows.rule == ROWS_MARKED && ids[i] == rows.mark);
@@ -105,8 +105,7 @@ lq_status step_sources(lq_scheduler *self, lq_error *error) {
     TRY(choose_sources(self, &run, error));
     batch_clear(next);
     for (size_t i = 0; i < self->running.count; i++)
-        if (!add_turn(self, self->running.items[i]))
-            return fail_memory(error);
+        if (!add_turn(self, self->running.items[i])) return fail_memory(error);
     if (!next->segments.count) return LQ_OK;
     batch_result result;
     TRY(batch_run(self, run.head, &result, error));

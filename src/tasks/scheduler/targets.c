@@ -1,5 +1,5 @@
-/* The second half of a step: for each head, one run over its lanes' new tokens. This is continuous batching, with
- * long prompts read in chunks. */
+/* The second half of a step: for each head, one run over its lanes' new tokens. This is continuous
+ * batching, with long prompts read in chunks. */
 #include "tasks/scheduler/scheduler.h"
 
 /* How many tokens each of the job's lanes is ready to feed. They keep abreast of each other. */
@@ -82,7 +82,7 @@ static lq_status choose_prompts(lq_scheduler *self, head_kind head, lq_error *er
     input_queue *prompts = &self->queue.prompts;
     chunk_budget left = {.tokens = self->options.chunk_size,
                          .outputs = head == HEAD_LOGITS ? loaded->defaults.most_outputs
- : self->options.chunk_size};
+                                                        : self->options.chunk_size};
     for (lq_job *job = step_first_input(self, prompts); job && left.tokens && left.outputs;
          job = queue_next_input(prompts, job))
         if (job->lane_head == head) TRY(offer_chunk(self, job, &left, error));

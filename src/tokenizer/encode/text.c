@@ -260,8 +260,8 @@ lq_status tokenizer_find_words(const lq_tokenizer *tokenizer, span text, bool pl
     if (!text.size) return LQ_OK;
     text_encoder encoder;
     text_encoder_init(&encoder, tokenizer);
-    encoder.options = (text_options){
-        .plain.everywhere = plain_text || tokenizer->always_plain_text, .with_offsets = true};
+    encoder.options = (text_options){.plain.everywhere = plain_text || tokenizer->always_plain_text,
+                                     .with_offsets = true};
     encoder.word_starts = starts;
     lq_status status = encode_slice(&encoder, text, 0, text.size, &encoder.parts, error);
     text_encoder_free(&encoder);

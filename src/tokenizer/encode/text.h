@@ -28,7 +28,7 @@ typedef struct text_encoder {
     word_cache cache;
     word_batch *batch;
     offset_list *word_starts; /* if not NULL, it notes where each word begins */
-    token_list parts; /* its share of a text that several threads encode */
+    token_list parts;         /* its share of a text that several threads encode */
 } text_encoder;
 
 /* Threads that can share a text, each with its own encoder. */

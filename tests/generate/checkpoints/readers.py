@@ -83,7 +83,9 @@ def tags(*aggregations):
 
 def filler(name, model_type, class_name, config, **settings):
     runs = [pipelines.fill(MASKED), *settings.pop("runs", [])]
-    return Case(name, named(model_type, class_name) | config, runs, tokenizer=WORD_PIECES, **settings)
+    return Case(
+        name, named(model_type, class_name) | config, runs, tokenizer=WORD_PIECES, **settings
+    )
 
 
 # Past 128 tokens, MPNet's buckets end. DeBERTa's grow, and then end.
@@ -230,7 +232,11 @@ CASES = [
         tokenizer=published(vocabularies.bert, model_max_length=160),
     ),
     filler(
-        "deberta-v2-filler", "deberta-v2", "DebertaV2ForMaskedLM", PLAIN_DEBERTA, runs=[embed(TYPED)]
+        "deberta-v2-filler",
+        "deberta-v2",
+        "DebertaV2ForMaskedLM",
+        PLAIN_DEBERTA,
+        runs=[embed(TYPED)],
     ),
     nomic,
     Renamed("nomic_bert-older", nomic, OLDER_NOMIC, [embed(TYPED)]),

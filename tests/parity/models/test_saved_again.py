@@ -59,7 +59,9 @@ def by_torch(model, folder):
 
 
 ARCHITECTURES = [
-    case for case in tiny.CASES if not case.startswith(("sentences", "beams", "albert-fork"))
+    case
+    for case in tiny.CASES
+    if not case.startswith(("sentences", "beams", "albert-fork", "nomic_bert-older"))
 ]
 IN_CI = ["llama-sharded", "gpt2", "t5", "t5-gated", "phi3-longrope", "bert"]
 

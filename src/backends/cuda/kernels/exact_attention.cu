@@ -271,8 +271,8 @@ template <int QUERIES, int ROWS, int COLUMNS, int STAGES> struct attention_block
             if (job.buckets || job.softcap > 0) {
 #pragma unroll 1
                 for (int key = seen.begin + lane; key < seen.end; key += WARP)
-                    row[key - first] =
-                        cap_and_bias(job, row[key - first], state.row, state.head, key - state.index);
+                    row[key - first] = cap_and_bias(job, row[key - first], state.row, state.head,
+                                                    key - state.index);
             }
             made =
                 exponentiate(row + (seen.begin - first), seen.end - seen.begin, score_scale(job));

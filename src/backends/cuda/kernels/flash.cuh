@@ -5,8 +5,8 @@
  * key head are rows of one mma, so a key is read once for all of them. */
 #pragma once
 
-#include "backends/cuda/kernels/buckets.cuh"
 #include "backends/cuda/kernels/approximate.cuh"
+#include "backends/cuda/kernels/buckets.cuh"
 #include "backends/cuda/kernels/flash.h"
 
 constexpr int PAGE = GPU_PAGE_TOKENS;

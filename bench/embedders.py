@@ -1,0 +1,132 @@
+"""MiniLM and mpnet on sentences, and ModernBERT on one text of 8,192 tokens."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bench import common, peers
+
+# isort: split
+import numpy as np
+import torch
+import transformers
+from onnxruntime.transformers.optimizer import optimize_model
+
+BATCH = 16
+LONG = 8192
+SENTENCE_MODELS = {"MiniLM-L6": "all-MiniLM-L6-v2", "mpnet-base": "all-mpnet-base-v2"}
+
+
+def vectors(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> list[torch.Tensor]:
+    """The mean of the states, at length 1."""
+    given = mask
+    if model.config.model_type == "bert":  # whose masking, as transformers has it, does not trace
+        given = (1 - mask[:, None, None].to(model.dtype)) * -10000
+    states = model(ids, attention_mask=given).last_hidden_state.float()
+    return [torch.nn.functional.normalize((states * mask[..., None]).sum(1), dim=-1)]
+
+
+def least_cosine(answers: Sequence[Any], exact: Sequence[Any]) -> float:
+    first, second = (np.array([np.asarray(row) for row in rows]) for rows in (answers, exact))
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return float(((first * second).sum(1) / lengths).min())
+
+
+def flops(config: Any, tokens: int) -> float:
+    matrices = 3 if config.model_type == "modernbert" else 2
+    layer = 4 * config.hidden_size**2 + matrices * config.hidden_size * config.intermediate_size
+    return float(2 * tokens * config.num_hidden_layers * layer)
+
+
+def pytorch(folder: Path, precision: str) -> peers.Network:
+    model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+    if precision == "int8":
+        model = peers.quantized(model)
+    return partial(vectors, model.bfloat16() if precision == "bf16" else model)
+
+
+def sentences(name: str, threads: int, every: int) -> peers.Work:
+    folder = common.pulled(f"sentence-transformers/{SENTENCE_MODELS[name]}")
+    encoded = common.loquo_json("tokenize", folder, "--data-dir", common.test_data("glue", "sst2"))
+    ids = [row["input_ids"][: sum(row["attention_mask"])] for row in encoded]
+    batches = peers.sorted_batches(ids, BATCH, every)
+    inputs = [peers.padded(batch) for batch in batches]
+    model = transformers.AutoModel.from_pretrained(folder, attn_implementation="eager")
+    graph = peers.export(name, model, partial(vectors, model), lambda: inputs[0], [[0, 1], [0, 1]])
+
+    def fuse(made: Path) -> None:
+        sizes = model.config.num_attention_heads, model.config.hidden_size
+        optimize_model(str(graph), "bert", *sizes, opt_level=0).save_model_to_file(str(made))
+
+    def runner(network: peers.Network) -> Callable[[], list[Any]]:
+        return partial(peers.each_batch, lambda given: network(*given)[0], inputs, threads, threads)
+
+    def onnx_runtime(precision: str) -> Callable[[], list[Any]]:
+        return runner(peers.onnx_runtime(common.cached(f"{name}-fused.onnx", fuse), precision, 1))
+
+    def open_vino(precision: str) -> Callable[[], list[Any]]:
+        path = peers.calibrated(graph, lambda: inputs) if precision == "int8" else graph
+        return runner(peers.open_vino(path, precision, threads, threads))
+
+    def eager(precision: str) -> Callable[[], list[Any]]:
+        return runner(pytorch(folder, precision))
+
+    rows = [row for batch in batches for row in batch]
+    everyone = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager}
+    return peers.Work(
+        name=f"{name}, SST-2",
+        model=folder,
+        rows=rows,
+        command="embed",
+        key="embedding",
+        settings={},
+        runs=3,
+        flops=lambda _: sum(flops(model.config, len(row)) for row in rows),
+        agreement=least_cosine,
+        least_agreement=0.9999,
+        peers={
+            "exact": everyone,
+            "bf16": {"OpenVINO": open_vino, "PyTorch": eager},
+            "int8": everyone,
+        },
+    )
+
+
+def long_text(threads: int) -> peers.Work:
+    folder = common.pulled("answerdotai/ModernBERT-base")
+    text = common.test_data("text", "wikitext2-test.txt").read_text()[: 8 * LONG]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    row = tokenizer(text, truncation=True, max_length=LONG).input_ids
+
+    def eager(precision: str) -> Callable[[], list[Any]]:
+        network = pytorch(folder, precision)
+        inputs = [peers.padded([row])]
+        return partial(peers.each_batch, lambda given: network(*given)[0], inputs, 1, threads)
+
+    return peers.Work(
+        name="ModernBERT-base, 8,192 tokens",
+        model=folder,
+        rows=[row],
+        command="embed",
+        key="embedding",
+        settings={},
+        runs=1,
+        flops=lambda _: flops(transformers.AutoConfig.from_pretrained(folder), LONG),
+        agreement=least_cosine,
+        least_agreement=0.9999,
+        peers={"exact": {"PyTorch": eager}},
+    )
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("--every", type=int, default=4, help="take one batch in this many")
+    options = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    works = [sentences(name, options.threads, options.every) for name in SENTENCE_MODELS]
+    peers.publish("embedders", [*works, long_text(options.threads)], options)
+
+
+if __name__ == "__main__":
+    main()
