@@ -565,7 +565,7 @@ typedef struct lq_request {
     int64_t beams;
     float length_penalty;
     lq_early_stopping early_stopping;
-    const char *source_language; /* choose T5's prefix; NULL: English to German */
+    const char *source_language; /* the model's own codes; NULL: the checkpoint's default */
     const char *target_language;
 
     /* Generating without beams, and scoring: how many of the likeliest tokens to list at each

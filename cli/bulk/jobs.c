@@ -8,6 +8,7 @@
 #include "options/structure.h"
 
 #include "base/machine.h"
+#include "base/names.h"
 #include "base/request_json.h"
 #include "base/size.h"
 
@@ -31,7 +32,7 @@ typedef struct row_cost {
 } row_cost;
 
 static bool generates(const model_run *run) {
-    return run->task == LQ_TASK_GENERATE || run->task == LQ_TASK_TRANSLATE;
+    return task_generates(run->task);
 }
 
 static lq_status attach_chat(model_run *run, const row_item *item, arena *memory,

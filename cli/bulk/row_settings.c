@@ -3,6 +3,7 @@
 #include "options/request.h"
 #include "options/structure.h"
 
+#include "base/names.h"
 #include "base/request_fields.h"
 
 #define NAME_OF(entry) (int)strcspn((entry)->names, "|"), (entry)->names
@@ -55,7 +56,7 @@ static void notify_passed_over(const row_item *item, span key, lq_task task, boo
 
 void row_settings_notify(const row_item *item, lq_task task, given_options given) {
     const json *object = item->object;
-    bool generates = task == LQ_TASK_GENERATE || task == LQ_TASK_TRANSLATE;
+    bool generates = task_generates(task);
     for (size_t i = 0; object && i < object->count; i++) {
         span key = object->items[i].key;
         if (object->items[i].type == JSON_NULL) continue;

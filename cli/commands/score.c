@@ -1,4 +1,4 @@
-#include "bulk/jobs.h"
+#include "bulk/translations.h"
 #include "io/report.h"
 #include "io/stats.h"
 
@@ -75,6 +75,6 @@ const command score_command = {
     .summary = "Give each token's log-probability, and the perplexity",
     .example = "openai-community/gpt2 --input texts.txt",
     .takes_text = true,
-    .groups = {JOB_OPTIONS, &score_options, &alternative_options},
+    .groups = {JOB_OPTIONS, &score_options, &language_options, &alternative_options},
     .run = score,
 };

@@ -1,21 +1,9 @@
-#include "bulk/jobs.h"
+#include "bulk/translations.h"
 #include "io/metrics.h"
 #include "io/reference.h"
 
 static reference_file references;
 static lq_meter *meter;
-
-static const option_group language_options = {
-    .title = "Languages",
-    .options =
-        (const option[]){
-            {"from", "LANG", "such as English or en (default: English)",
-             .field = "source_language"},
-            {"to", "LANG", "one that the model's config offers (default: German)",
-             .field = "target_language"},
-            {0},
-        },
-};
 
 static lq_status attach_reference(void *context, const lq_row *row, buffer *out, lq_error *error) {
     (void)context, (void)row;
@@ -24,19 +12,12 @@ static lq_status attach_reference(void *context, const lq_row *row, buffer *out,
 
 static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
                            buffer *out, lq_error *error) {
-    (void)run, (void)streamed, (void)error;
     if (reference_path) {
         buffer_append(item->note, BYTES_OF(result->text.size));
         buffer_append(item->note, result->text);
         buffer_append(item->note, item->attachment);
     }
-    if (output_settings.json)
-        jobs_write_tokens(result, out);
-    else if (result->text.data)
-        append_one_line(out, result->text);
-    else
-        json_write_ids(out, result->ids, result->id_count);
-    return LQ_OK;
+    return print_translation(run, item, result, streamed, out, error);
 }
 
 static lq_status tally(span note, lq_error *error) {
@@ -75,7 +56,7 @@ static lq_status translate(invocation *call, lq_error *error) {
 
 const command translate_command = {
     .usage = "MODEL [TEXT...]",
-    .summary = "Translate with T5 or GNMT",
+    .summary = "Translate with an encoder-decoder, such as Marian, NLLB or T5",
     .example = "google-t5/t5-small \"Two dogs play in the snow.\" --to French",
     .takes_text = true,
     .groups = {&language_options, &generation_options, JOB_OPTIONS, &reference_options,

@@ -5,7 +5,8 @@
 
 /* The two enums follow the file's own numbers. */
 typedef enum piece_type {
-    PIECE_NORMAL = 1,
+    PIECE_ABSENT, /* no file has it: a token that is none of the pieces */
+    PIECE_NORMAL,
     PIECE_UNKNOWN,
     PIECE_CONTROL,
     PIECE_USER_DEFINED,

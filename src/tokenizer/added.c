@@ -57,11 +57,24 @@ static bool stays_text(const plain_places *plain, const passage *text, size_t be
     return low < plain->count && plain->guards[low] < text->origins[end - 1].end;
 }
 
+/* False if memory ran out. */
+static bool find_code(const token_finder *finder, span text, size_t begin, size_t end,
+                      match_list *matches) {
+    if (!finder->codes || begin >= end) return true;
+    span code = span_slice(text, begin, end);
+    size_t close = span_starts_with(code, SPAN(">>")) ? span_find(code, SPAN("<<")) : NOT_FOUND;
+    if (close == NOT_FOUND) return true;
+    code.size = close + SPAN("<<").size;
+    int32_t id = vocabulary_find(finder->codes, code);
+    return array_push(matches, (token_match){(uint32_t)begin, (uint32_t)(begin + code.size),
+                                             id == NO_TOKEN ? finder->unknown_code : id});
+}
+
 lq_status finder_run(const token_finder *finder, const scanner *scan, const passage *within,
                      const plain_places *plain, match_list *matches, lq_error *error) {
     span text = passage_span(within);
     matches->count = 0;
-    if (finder->is_empty) return LQ_OK;
+    if (finder->is_empty && !finder->codes) return LQ_OK;
     const trie_node *nodes = finder->keys.nodes.items;
     size_t taken = 0;
     for (size_t at = 0; (at = scan->find_pair(text, at, &finder->start)) < text.size;) {
@@ -81,10 +94,11 @@ lq_status finder_run(const token_finder *finder, const scanner *scan, const pass
         while (token->is.rstrip && end < text.size && is_stripped(finder, code_at(text, end)))
             end += character_at(text.data + end).size;
         if (token->is.lstrip) begin = max_size(begin, taken);
+        if (!find_code(finder, text, taken, begin, matches)) return fail_memory(error);
         if (begin < end &&
             !array_push(matches, (token_match){(uint32_t)begin, (uint32_t)end, token->id}))
             return fail_memory(error);
         taken = end;
     }
-    return LQ_OK;
+    return find_code(finder, text, taken, text.size, matches) ? LQ_OK : fail_memory(error);
 }

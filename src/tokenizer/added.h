@@ -40,6 +40,9 @@ typedef struct token_finder {
     bool python_spaces; /* lstrip and rstrip take what Python's do */
     trie keys;          /* their values index `tokens` */
     byte_pair start;
+    /* If not NULL, a stretch between tokens that begins ">>" has one more token, up to "<<". */
+    const vocabulary *codes;
+    int32_t unknown_code; /* the id of one that is not there */
 } token_finder;
 
 typedef struct token_match {

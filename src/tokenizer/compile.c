@@ -189,6 +189,8 @@ static lq_status build_finder(lq_tokenizer *tokenizer, bool normalized, arena *m
     compiled_pipeline *compiled = &tokenizer->compiled;
     token_finder *finder = normalized ? &compiled->normalized_tokens : &compiled->raw_tokens;
     finder->python_spaces = tokenizer->python_spaces;
+    finder->codes = tokenizer->finds_codes && !normalized ? &tokenizer->model.tokens : NULL;
+    finder->unknown_code = tokenizer->model.unknown_id;
     return finder_build(finder, tokens, keys, count, error);
 }
 
@@ -240,7 +242,8 @@ lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
     compiled->has_offsets =
         keeps_offsets(&tokenizer->preparers) && keeps_offsets(&tokenizer->normalizers);
 
-    tokenizer->info.algorithm = model_name(tokenizer->model.kind);
+    const model *cutter = tokenizer->model.cutter;
+    tokenizer->info.algorithm = model_name(cutter ? cutter->kind : tokenizer->model.kind);
     tokenizer->info.vocabulary =
         max_size(tokenizer->model.tokens.by_id.count, tokenizer->added.ids.by_id.count);
     TRY(list_special_ids(tokenizer, error));

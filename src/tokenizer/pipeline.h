@@ -3,6 +3,7 @@
 
 #include "tokenizer/added.h"
 #include "tokenizer/decode/stage.h"
+#include "tokenizer/languages.h"
 #include "tokenizer/model/model.h"
 #include "tokenizer/normalize/normalizer.h"
 #include "tokenizer/split/splitter.h"
@@ -68,6 +69,9 @@ struct lq_tokenizer {
     model model;
     const expansion *expansions; /* by id, or NULL */
     row_layout layout;
+    language_set languages;
+    bool finds_codes; /* Marian's: a stretch of text may begin with a code, such as >>fra<< */
+    lq_tokenizer *of_targets; /* NULL if a translator's targets are encoded as its sources are */
 
     decoder_list decoders;
     bool cleans_up_spaces;

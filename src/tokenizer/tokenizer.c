@@ -62,6 +62,7 @@ void lq_tokenizer_close(lq_tokenizer *tokenizer) {
     if (!tokenizer) return;
     if (tokenizer->wrapper && tokenizer->wrapper->close)
         tokenizer->wrapper->close(tokenizer->wrapper_state);
+    lq_tokenizer_close(tokenizer->of_targets);
     free_normalizers(&tokenizer->preparers);
     free_normalizers(&tokenizer->normalizers);
     for (size_t i = 0; i < tokenizer->splitters.count; i++)

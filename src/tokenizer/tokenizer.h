@@ -128,7 +128,8 @@ lq_status tokenizer_use_sentencepiece(lq_tokenizer *tokenizer, const char *path,
  * otherwise takes the next. `id` may be NULL. */
 lq_status tokenizer_add_special(lq_tokenizer *tokenizer, span token, int32_t *id, lq_error *error);
 
-/* Makes the template: `first`, the text and `last`, and then any second text and `last` again. */
+/* Makes the template: `first`, the text and `last`, and then any second text and `last` again.
+ * `first` may be -1 for none. */
 lq_status tokenizer_frame(lq_tokenizer *tokenizer, int32_t first, int32_t last, lq_error *error);
 
 /* Truncates pairs as transformers' slow classes do, where on a tie the second text loses. */

@@ -17,7 +17,7 @@ from tiny import MODELS
 # Between them, these have every op and every kind of graph.
 CASES = exports.cases(
     "albert-fork beams-llama beams-t5 glm4 gpt2 mistral phi3-longrope roberta rope-dynamic "
-    "sentences umt5 deepseek_v3 gemma2 gemma4 gemma4_text gpt_oss "
+    "sentences umt5 deepseek_v3 gemma2 gemma4 gemma4_text gpt_oss marian "
     "bert-tagger bert-filler distilbert-answerer deberta-v2 modernbert-mean clip_text_model "
     "llama-classifier sentences-gemma sentences-judge sentences-modular sentences-qwen3"
 )

@@ -4,8 +4,6 @@
 #include "tasks/generation/generation.h"
 #include "tasks/generation/languages.h"
 
-enum { TRANSLATION_LIMIT = 1024 }; /* tokens, for a model that has no limit of its own */
-
 history history_at(const lq_job *job, size_t lane_index, size_t token) {
     const generation *self = job->progress;
     history past = self->bounds;
@@ -86,26 +84,25 @@ static lq_status read_prompt(lq_job *job, const lq_request *request, lq_encoder 
 
 static lq_status read_source(lq_job *job, const lq_request *request, lq_encoder *encoder,
                              size_t *limit, lq_error *error) {
-    const generation_settings *settings = &((generation *)job->progress)->settings;
+    generation_settings *settings = &((generation *)job->progress)->settings;
     size_t context = job->model->info.context;
-    input_rules rules = {.limit = context ? context : TRANSLATION_LIMIT,
-                         .soft_limit = context == 0,
-                         .overflow = LQ_OVERFLOW_ERROR};
+    input_rules rules = translation_rules(job->model);
     TRY(input_limit(request, rules, limit, error));
     // The limit is the source's. It bounds the translation only if nothing else does.
-    if (!context)
-        *limit = settings->max_new_tokens == LQ_UNSET && settings->max_length == LQ_UNSET
-                     ? max_size(*limit, TRANSLATION_LIMIT)
-                     : INT32_MAX / 2;
+    if (settings->max_new_tokens != LQ_UNSET || settings->max_length != LQ_UNSET)
+        *limit = context ? context : INT32_MAX / 2;
+    else if (!context)
+        *limit = max_size(*limit, TRANSLATION_LIMIT);
     if (request->echo)
         return fail(error, LQ_ERROR_ARGUMENT, "echo does not apply to a model with an encoder");
-    bool translates = request->task == LQ_TASK_TRANSLATE;
-    if (translates)
-        TRY(translation_prefix(job->model, request->source_language, request->target_language,
-                               &rules.prefix, error));
+    direction chosen;
+    TRY(direction_choose(job, request, &chosen, error));
+    direction_steer(job->model, chosen, settings);
+    rules.prefix = chosen.prefix;
     job->source.head = HEAD_CROSS_CACHE;
-    if (!translates || request->ids || span_trim(request->text).size)
+    if (request->task == LQ_TASK_GENERATE || request->ids || span_trim(request->text).size)
         TRY(job_read_input(job, request, encoder, rules, &job->source.ids, NULL, error));
+    direction_mark(job->model, chosen.source_id, &job->source.ids);
     if (!job_finished(job) && !job->source.ids.count) job_finish(job, LQ_FINISH_STOP);
     int64_t start = settings->start_id != LQ_UNSET ? settings->start_id : settings->bos_id;
     return push_first_token(job, start, "the model has no decoder_start_token_id", error);

@@ -1,6 +1,7 @@
 #include "tasks/generation/settings.h"
 
 #include "base/map.h"
+#include "tasks/generation/languages.h"
 
 static lq_status read_float(const json *file, const char *key, float *setting, lq_error *error) {
     double number = *setting;
@@ -131,8 +132,7 @@ static lq_status read_early_stopping(const json *file, lq_early_stopping *settin
     return LQ_OK;
 }
 
-static lq_status read_file(lq_job *job, generation_settings *s, lq_error *error) {
-    const json *file = job->model->generation;
+static lq_status read_file(lq_job *job, const json *file, generation_settings *s, lq_error *error) {
     const struct {
         const char *key;
         int64_t *setting;
@@ -372,7 +372,10 @@ lq_status settings_resolve(lq_job *job, const lq_request *request, generation_se
                                       .top_h = NAN,
                                       .typical_p = 1,
                                       .max_time = INFINITY};
-    TRY(in_context(error, read_file(job, settings, error), "%s", model->generation_origin));
+    TRY(in_context(error, read_file(job, model->generation, settings, error), "%s",
+                   model->generation_origin));
+    const json *own = request->task == LQ_TASK_SUMMARIZE ? summary_settings(model) : NULL;
+    if (own) TRY(in_context(error, read_file(job, own, settings, error), "task_specific_params"));
     if (model->engine->chooses) settings->beams = 1;
     const char *before = broken_rule(settings, model->info.vocabulary);
     TRY(apply_request(&job->memory, request, settings, error));
@@ -389,6 +392,7 @@ lq_status settings_resolve(lq_job *job, const lq_request *request, generation_se
                     "this export holds an unrolled greedy search, which can't honour %s: use the "
                     "checkpoint",
                     needs_logits(request, settings));
+    TRY(in_context(error, refuse_unsupported(own, settings, error), "task_specific_params"));
     return in_context(error, refuse_unsupported(model->generation, settings, error), "%s",
                       model->generation_origin);
 }

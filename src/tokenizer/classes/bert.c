@@ -1,4 +1,4 @@
-/* BERT, and the classes that only rename it. */
+/* BERT, MPNet, and the classes that only rename BERT. */
 #include "tokenizer/classes/classes.h"
 
 #include "tokenizer/characters.h"
@@ -47,9 +47,19 @@ lq_status bert_load(folder *source, lq_error *error) {
     return use_slow_decoding(source, (slow_decoding){.join = JOIN_WORD_PIECES}, error);
 }
 
-lq_status bert_amend(folder *source, const json **file, lq_error *error) {
+lq_status mpnet_load(folder *source, lq_error *error) {
+    TRY(bert_load(source, error));
+    source->pair = source->is_slow ? "cls $A sep sep $B sep" : "cls $A sep sep $B:1 sep:1";
+    return LQ_OK;
+}
+
+lq_status mpnet_amend(folder *source, const json **file, lq_error *error) {
     TRY(copy_setting(source, file, "normalizer", "lowercase", "do_lower_case", error));
-    TRY(copy_setting(source, file, "normalizer", "strip_accents", "strip_accents", error));
+    return copy_setting(source, file, "normalizer", "strip_accents", "strip_accents", error);
+}
+
+lq_status bert_amend(folder *source, const json **file, lq_error *error) {
+    TRY(mpnet_amend(source, file, error));
     return copy_setting(source, file, "normalizer", "handle_chinese_chars",
                         "tokenize_chinese_chars", error);
 }

@@ -12,10 +12,10 @@
 #define MASKED_ROLES PIECE_ROLES ROLE(pad, "<pad>") ROLE(mask, "<mask>")
 #define FAIRSEQ_ROLES MASKED_ROLES ROLE(sep, "</s>") ROLE(cls, "<s>")
 #define BERT_MARKS ROLE(sep, "[SEP]") ROLE(cls, "[CLS]") ROLE(mask, "[MASK]")
-#define BERT_DEFAULTS                                                               \
-    BERT_MARKS ROLE(unk, "[UNK]")                                                   \
-        ROLE(pad, "[PAD]") "\"do_lower_case\": true, \"do_basic_tokenize\": true, " \
-                           "\"tokenize_chinese_chars\": true"
+#define BERT_SWITCHES \
+    "\"do_lower_case\": true, \"do_basic_tokenize\": true, \"tokenize_chinese_chars\": true"
+#define BERT_DEFAULTS BERT_MARKS ROLE(unk, "[UNK]") ROLE(pad, "[PAD]") BERT_SWITCHES
+#define FROM(code) "\"src_lang\": \"" code "\", " NO_TYPE_IDS
 #define ROBERTA_DEFAULTS \
     FAIRSEQ_ROLES "\"add_prefix_space\": false, \"trim_offsets\": true, " NO_TYPE_IDS
 #define LEFT_WITH_BOS "\"add_bos_token\": true, \"padding_side\": \"left\", " NO_TYPE_IDS
@@ -28,7 +28,7 @@ static lq_status lower_early(folder *source, lq_error *error) {
 }
 
 static const tokenizer_class classes[] = {
-    {.name = "PreTrainedTokenizer", .model_types = "", .defaults = ""},
+    {.name = "PreTrainedTokenizer", .model_types = " modernbert ", .defaults = ""},
     {.name = "AlbertTokenizer",
      .model_types = " albert ",
      .defaults = BERT_MARKS ROLE(bos, "[CLS]") ROLE(eos, "[SEP]") ROLE(unk, "<unk>")
@@ -47,7 +47,7 @@ static const tokenizer_class classes[] = {
      .role_flags.normalized = true,
      .mask_strips = true},
     {.name = "BertTokenizer",
-     .model_types = " bert ",
+     .model_types = " bert nomic_bert ",
      .defaults = BERT_DEFAULTS,
      .file = "vocab.txt",
      .load = bert_load,
@@ -60,6 +60,13 @@ static const tokenizer_class classes[] = {
      .load = byt5_load,
      .role_flags = {.normalized = true, .lstrip = true, .rstrip = true},
      .is_always_slow = true},
+    {.name = "CamembertTokenizer",
+     .model_types = " camembert ",
+     .defaults = FAIRSEQ_ROLES "\"additional_special_tokens\": [\"<s>NOTUSED\", \"</s>NOTUSED\", "
+                               "\"<unk>NOTUSED\"], " NO_TYPE_IDS,
+     .file = "sentencepiece.bpe.model",
+     .load = camembert_load,
+     .mask_strips = true},
     {.name = "CLIPTokenizer",
      .model_types = " clip clip_text_model ",
      .defaults = ROLE(bos, "<|startoftext|>") ROLE(eos, "<|endoftext|>") ROLE(unk, "<|endoftext|>")
@@ -73,6 +80,13 @@ static const tokenizer_class classes[] = {
      .model_types = "",
      .defaults = PIECE_ROLES LEFT_WITH_BOS,
      .amend = llama_amend},
+    {.name = "DebertaV2Tokenizer",
+     .model_types = " deberta-v2 ",
+     .defaults = BERT_MARKS ROLE(bos, "[CLS]") ROLE(eos, "[SEP]") ROLE(unk, "[UNK]")
+         ROLE(pad, "[PAD]") "\"do_lower_case\": false",
+     .file = "spm.model",
+     .load = deberta_v2_load,
+     .normalized_role = "unk_token"},
     {.name = "DistilBertTokenizer",
      .model_types = " distilbert ",
      .defaults = BERT_DEFAULTS ", " NO_TYPE_IDS,
@@ -113,6 +127,46 @@ static const tokenizer_class classes[] = {
      .amend = llama_amend,
      .role_flags.special = true,
      .converts_for_prefix = true},
+    {.name = "M2M100Tokenizer",
+     .model_types = " m2m_100 ",
+     .defaults = PIECE_ROLES ROLE(pad, "<pad>") ROLE(sep, "</s>") FROM("en"),
+     .file = "sentencepiece.bpe.model",
+     .load = m2m_100_load,
+     .complete = m2m_100_complete,
+     .is_always_slow = true},
+    {.name = "MarianTokenizer",
+     .model_types = " marian ",
+     .defaults = T5_ROLES "\"model_max_length\": 512, " NO_TYPE_IDS,
+     .file = "source.spm",
+     .load = marian_load,
+     .complete = marian_complete,
+     .is_always_slow = true,
+     .has_target_side = true},
+    {.name = "MBart50Tokenizer",
+     .model_types = "",
+     .defaults = T5_ROLES ROLE(sep, "</s>") ROLE(cls, "<s>") ROLE(mask, "<mask>") FROM("en_XX"),
+     .file = "sentencepiece.bpe.model",
+     .load = mbart50_load,
+     .amend = mbart50_amend,
+     .complete = mbart50_complete,
+     .mask_strips = true,
+     .normalized_role = "mask_token"},
+    {.name = "MBartTokenizer",
+     .model_types = " mbart ",
+     .defaults = FAIRSEQ_ROLES FROM("en_XX"),
+     .file = "sentencepiece.bpe.model",
+     .load = mbart_load,
+     .amend = mbart_amend,
+     .complete = mbart_complete,
+     .mask_strips = true},
+    {.name = "MPNetTokenizer",
+     .model_types = " mpnet ",
+     .defaults = FAIRSEQ_ROLES ROLE(unk, "[UNK]") BERT_SWITCHES ", " NO_TYPE_IDS,
+     .file = "vocab.txt",
+     .load = mpnet_load,
+     .amend = mpnet_amend,
+     .complete = lower_early,
+     .mask_strips = true},
     {.name = "MT5Tokenizer",
      .model_types = " mt5 ",
      .defaults = T5_DEFAULTS,
@@ -121,6 +175,14 @@ static const tokenizer_class classes[] = {
      .amend = t5_amend,
      .role_flags.special = true,
      .converts_for_prefix = true},
+    {.name = "NllbTokenizer",
+     .model_types = "",
+     .defaults = FAIRSEQ_ROLES FROM("eng_Latn"),
+     .file = "sentencepiece.bpe.model",
+     .load = nllb_load,
+     .complete = nllb_complete,
+     .mask_strips = true,
+     .normalized_role = "mask_token"},
     {.name = "Qwen2Tokenizer",
      .model_types = " qwen2 qwen2_moe qwen2_vl qwen2_5_vl qwen3 qwen3_moe qwen3_next qwen3_vl"
                     " qwen3_vl_moe ",

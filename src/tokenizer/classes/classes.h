@@ -13,6 +13,8 @@ lq_status byt5_load(folder *source, lq_error *error);
 
 lq_status bert_load(folder *source, lq_error *error);
 lq_status bert_amend(folder *source, const json **file, lq_error *error);
+lq_status mpnet_load(folder *source, lq_error *error);
+lq_status mpnet_amend(folder *source, const json **file, lq_error *error);
 
 lq_status llama_load(folder *source, lq_error *error);
 /* Makes the template from add_bos_token and add_eos_token. */
@@ -23,7 +25,37 @@ lq_status t5_amend(folder *source, const json **file, lq_error *error);
 lq_status albert_load(folder *source, lq_error *error);
 lq_status xlnet_load(folder *source, lq_error *error);
 lq_status xlnet_amend(folder *source, const json **file, lq_error *error);
+lq_status deberta_v2_load(folder *source, lq_error *error);
+
 lq_status xlm_roberta_load(folder *source, lq_error *error);
+lq_status camembert_load(folder *source, lq_error *error);
+lq_status mbart_load(folder *source, lq_error *error);
+lq_status mbart_amend(folder *source, const json **file, lq_error *error);
+lq_status mbart_complete(folder *source, lq_error *error);
+lq_status mbart50_load(folder *source, lq_error *error);
+lq_status mbart50_amend(folder *source, const json **file, lq_error *error);
+lq_status mbart50_complete(folder *source, lq_error *error);
+lq_status nllb_load(folder *source, lq_error *error);
+lq_status nllb_complete(folder *source, lq_error *error);
+
+lq_status marian_load(folder *source, lq_error *error);
+lq_status marian_complete(folder *source, lq_error *error);
+lq_status m2m_100_load(folder *source, lq_error *error);
+lq_status m2m_100_complete(folder *source, lq_error *error);
+
+/* Takes src_lang and tgt_lang, and puts the first one's token in the template. `all` must be in the
+ * tokenizer's memory. */
+lq_status use_languages(folder *source, const language *all, size_t count, language_place place,
+                        lq_error *error);
+
+/* Reads the class's file into a list that can be changed, with room for `extra` more pieces. */
+lq_status read_pieces(folder *source, size_t extra, piece_file *file, scored_piece **pieces,
+                      lq_error *error);
+/* Makes them the model, as the slow or the fast class does. */
+lq_status use_pieces(folder *source, const piece_file *file, lq_error *error);
+/* The normalizers, pre-tokenizer and decoder that most fast classes have. */
+lq_status add_usual_stages(folder *source, const piece_file *file, const char *scheme,
+                           lq_error *error);
 
 /* Names <extra_id_0> and those after it as special, unless the settings list them. */
 lq_status name_extra_ids(folder *source, size_t *count, lq_error *error);
@@ -54,7 +86,9 @@ typedef enum slow_join {
     JOIN_WORD_PIECES,
     JOIN_MARKERS,
     JOIN_PIECES,
-    JOIN_LLAMA
+    JOIN_LLAMA,
+    JOIN_M2M_100,
+    JOIN_MARIAN
 } slow_join;
 
 typedef struct slow_decoding {

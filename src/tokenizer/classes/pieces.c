@@ -1,4 +1,4 @@
-/* The classes that wrap a SentencePiece model: Llama, Gemma, T5, ALBERT, XLNet and XLM-RoBERTa. */
+/* The classes that wrap a SentencePiece model: Llama, Gemma, T5, ALBERT, XLNet and DeBERTa. */
 #include "tokenizer/classes/classes.h"
 
 #include "base/size.h"
@@ -17,9 +17,8 @@ enum { MAX_EXTRA_IDS = 1 << 16, FIRST_PIECES = 3, XLNET_PAD_TYPE = 3, DIGIT_COMM
 #define METASPACE \
     "{\"type\": \"Metaspace\", \"replacement\": \"" SPACE_MARKER "\", \"prepend_scheme\": \"%s\""
 
-/* Reads the class's file into a list that can be changed, with room for `extra` more pieces. */
-static lq_status read_pieces(folder *source, size_t extra, piece_file *file, scored_piece **pieces,
-                             lq_error *error) {
+lq_status read_pieces(folder *source, size_t extra, piece_file *file, scored_piece **pieces,
+                      lq_error *error) {
     const char *path = NULL;
     TRY(folder_file(source, source->class->file, &path, error));
     TRY(piece_file_load(&source->memory, path, file, error));
@@ -30,7 +29,7 @@ static lq_status read_pieces(folder *source, size_t extra, piece_file *file, sco
     return LQ_OK;
 }
 
-static lq_status use_pieces(folder *source, const piece_file *file, lq_error *error) {
+lq_status use_pieces(folder *source, const piece_file *file, lq_error *error) {
     lq_status status = source->is_slow
                            ? run_as_sentencepiece(source->tokenizer, file, &source->memory, error)
                            : convert_pieces(source, file, error);
@@ -64,8 +63,8 @@ static lq_status add_metaspace(folder *source, const char *scheme, lq_error *err
                                 scheme, scheme);
 }
 
-static lq_status add_usual_stages(folder *source, const piece_file *file, const char *scheme,
-                                  lq_error *error) {
+lq_status add_usual_stages(folder *source, const piece_file *file, const char *scheme,
+                           lq_error *error) {
     TRY(add_charsmap(source, file, error));
     TRY(tokenizer_add_stages(source->tokenizer, error,
                              NORMALIZERS("{\"type\": \"Strip\", \"strip_left\": false}, " REPLACE(
@@ -304,23 +303,27 @@ lq_status xlnet_load(folder *source, lq_error *error) {
     return load_like_albert(source, decoding, error);
 }
 
-/* fairseq's four tokens replace SentencePiece's three, which moves every other piece up by one. */
-lq_status xlm_roberta_load(folder *source, lq_error *error) {
-    const scored_piece firsts[] = {{SPAN("<s>"), 0, PIECE_CONTROL},
-                                   {SPAN("<pad>"), 0, PIECE_UNUSED},
-                                   {SPAN("</s>"), 0, PIECE_CONTROL},
-                                   {SPAN("<unk>"), 0, PIECE_UNKNOWN}};
+lq_status deberta_v2_load(folder *source, lq_error *error) {
+    lq_tokenizer *tokenizer = source->tokenizer;
+    bool lowers = setting_is_on(source, "do_lower_case");
+    bool splits = setting_is_on(source, "split_by_punct");
+    if (source->is_slow && (lowers || splits))
+        return fail(error, LQ_ERROR_UNSUPPORTED, "%s is supported only with use_fast",
+                    lowers ? "do_lower_case" : "split_by_punct");
     piece_file file;
     scored_piece *pieces = NULL;
-    TRY(read_pieces(source, 2, &file, &pieces, error));
-    memmove(pieces + 1, pieces, file.count++ * sizeof *pieces);
-    memcpy(pieces, firsts, sizeof firsts);
-    pieces[file.count++] = (scored_piece){SPAN("<mask>"), 0, PIECE_UNUSED};
-    file.unknown_id = COUNT_OF(firsts) - 1;
+    TRY(read_pieces(source, 0, &file, &pieces, error));
     source->single = "cls $A sep";
-    source->pair = "cls $A sep sep $B sep";
+    source->pair = "cls $A sep $B:1 sep:1";
     TRY(use_pieces(source, &file, error));
     if (source->is_slow)
-        return use_slow_decoding(source, (slow_decoding){.join = JOIN_MARKERS}, error);
-    return add_usual_stages(source, &file, "always", error);
+        return use_slow_decoding(source, (slow_decoding){.join = JOIN_PIECES}, error);
+    TRY(tokenizer_add_stages(tokenizer, error, NORMALIZERS("%s{\"type\": \"Strip\"}"),
+                             lowers ? "{\"type\": \"Lowercase\"}, " : ""));
+    TRY(add_charsmap(source, &file, error));
+    TRY(tokenizer_add_stages(tokenizer, error, NORMALIZERS(REPLACE("Regex", " {2,}", " "))));
+    if (splits)
+        TRY(tokenizer_add_stages(tokenizer, error,
+                                 "{\"pre_tokenizer\": {\"type\": \"Punctuation\"}}"));
+    return add_metaspace(source, "always", error);
 }

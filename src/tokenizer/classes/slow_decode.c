@@ -80,6 +80,7 @@ static void keep_text(stage_run *stage, span text) {
 static void join_pieces(const token_run *run, buffer *out) {
     const slow_decoding *rules = &run->decoder->rules;
     bool is_llama = rules->join == JOIN_LLAMA;
+    bool spaces_runs = is_llama || rules->join == JOIN_PIECES;
     bool after_special = false;
     for (size_t begin = 0, end = 0; begin <= run->count; begin = ++end) {
         while (end < run->count && !(added_at(run, end) && added_at(run, end)->skippable)) end++;
@@ -87,7 +88,8 @@ static void join_pieces(const token_run *run, buffer *out) {
             !span_starts_with(token_at(run, 1), SPAN(SPACE_MARKER)))
             buffer_append_byte(out, ' ');
         after_special = begin > 0 && begin == end;
-        if (end < run->count && !after_special && (!is_llama || (end > 0 && rules->is_legacy)))
+        if (spaces_runs && end < run->count && !after_special &&
+            (!is_llama || (end > 0 && rules->is_legacy)))
             buffer_append_byte(out, ' ');
         stage_run stage = {.tokenizer = run->tokenizer,
                            .stage = &run->decoder->pieces,
@@ -104,13 +106,16 @@ static void join_pieces(const token_run *run, buffer *out) {
         buffer_free(&stage.held);
         buffer_free(&stage.made);
         if (end < run->count) buffer_append(out, token_at(run, end));
+        if (end < run->count && rules->join == JOIN_MARIAN) buffer_append_byte(out, ' ');
     }
 }
 
 static void join_run(const token_run *run, buffer *out) {
     slow_join join = run->decoder->rules.join;
     buffer joined = {0};
-    if (join == JOIN_PIECES || join == JOIN_LLAMA) {
+    bool strips_pieces = join == JOIN_PIECES || join == JOIN_M2M_100;
+    bool unmarks = join == JOIN_MARKERS || join == JOIN_MARIAN;
+    if (strips_pieces || join == JOIN_LLAMA || join == JOIN_MARIAN) {
         join_pieces(run, &joined);
     } else if (join == JOIN_WORD_PIECES || join == JOIN_MARKERS) {
         for (size_t i = 0; i < run->count; i++) {
@@ -125,10 +130,10 @@ static void join_run(const token_run *run, buffer *out) {
     span text = buffer_span(&joined);
     if (join == JOIN_CLIP) append_replaced(&replaced, text, SPAN("</w>"), SPAN(" "));
     if (join == JOIN_WORD_PIECES) append_replaced(&replaced, text, SPAN(" ##"), SPAN(""));
-    if (join == JOIN_MARKERS) append_replaced(&replaced, text, SPAN(SPACE_MARKER), SPAN(" "));
-    if (join == JOIN_CLIP || join == JOIN_WORD_PIECES || join == JOIN_MARKERS)
+    if (unmarks) append_replaced(&replaced, text, SPAN(SPACE_MARKER), SPAN(" "));
+    if (join == JOIN_CLIP || join == JOIN_WORD_PIECES || unmarks)
         text = unicode_strip(buffer_span(&replaced));
-    buffer_append(out, join == JOIN_PIECES ? unicode_strip(text) : text);
+    buffer_append(out, strips_pieces ? unicode_strip(text) : text);
     out->failed |= joined.failed || replaced.failed;
     buffer_free(&joined);
     buffer_free(&replaced);

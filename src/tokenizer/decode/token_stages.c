@@ -103,8 +103,8 @@ static void take_piece(stage_run *run, span piece) {
     }
     release_bytes(run, 0);
     if (type == PIECE_CONTROL) return;
-    if (type == PIECE_UNKNOWN) {
-        buffer_append(&run->made, stage->content);
+    if (type == PIECE_UNKNOWN || type == PIECE_ABSENT) {
+        buffer_append(&run->made, type == PIECE_UNKNOWN ? stage->content : piece);
     } else {
         if (!run->started && stage->drops_first_space &&
             span_starts_with(piece, stage->sought.text)) {

@@ -89,13 +89,16 @@ static lq_status read_role(folder *source, span role, const json *value, bool co
     TRY(in_context(error, read_token(value, true, &token, error), "%.*s", SPAN_ARGS(role)));
     const tokenizer_class *class = source->class;
     size_t place = map_get(&source->by_text, token.text);
+    bool is_bare = !token.has_flags;
+    if (is_bare && converts && class->normalized_role && span_is(role, class->normalized_role))
+        token.is.normalized = true;
     if (place != NOT_FOUND && source->numbered.items[place].has_flags &&
         json_member(source->written, role)) {
         token.is = source->numbered.items[place].is;
         token.has_flags = true;
-    } else if (!token.has_flags && class->mask_strips && span_is(role, "mask_token")) {
+    } else if (is_bare && class->mask_strips && span_is(role, "mask_token")) {
         token.is.lstrip = token.has_flags = true;
-    } else if (!token.has_flags && converts && any_flag(class->role_flags)) {
+    } else if (is_bare && converts && any_flag(class->role_flags)) {
         token.is = class->role_flags;
         token.has_flags = true;
     }

@@ -75,7 +75,11 @@ static lq_status choose_class(folder *source, const char *requested, lq_error *e
     TRY(find_class_name(source, &name, error));
     source->class_name = name;
     source->class = class_named(name);
-    if (!source->class && !requested && folder_has(path, "tokenizer.json"))
+    // A class that has no fast form can't run from a tokenizer.json that stands in for its files.
+    const tokenizer_class *named = source->class;
+    bool lacks_files =
+        named && named->is_always_slow && named->file && !folder_has(path, named->file);
+    if ((!named || lacks_files) && !requested && folder_has(path, "tokenizer.json"))
         source->class = class_named(SPAN("PreTrainedTokenizer"));
     if (!name.data && !source->class && folder_has(path, "merges.txt"))
         source->class = class_named(SPAN("GPT2Tokenizer"));
@@ -97,7 +101,9 @@ static lq_status check_settings(const json *settings, lq_error *error) {
                                            "keep_accents",         "legacy",
                                            "remove_space",         "strip_accents",
                                            "split_special_tokens", "trim_offsets",
-                                           "fix_mistral_regex",    "tokenize_chinese_chars"};
+                                           "fix_mistral_regex",    "tokenize_chinese_chars",
+                                           "legacy_behaviour",     "separate_vocabs",
+                                           "split_by_punct"};
     bool unused = false;
     for (size_t i = 0; i < COUNT_OF(switches); i++)
         TRY(json_read_bool(settings, switches[i], &unused, error));
@@ -147,7 +153,9 @@ static lq_status read_template(folder *source, const char *words, template *item
         span name = {word, strcspn(word, ": ")};
         template_item item = {span_is(name, "$A") ? FIRST_TEXT : SECOND_TEXT,
                               word[name.size] == ':' ? word[name.size + 1] - '0' : 0};
-        if (*word != '$') {
+        if (span_is(name, "lang")) {
+            item.id = language_named(source->tokenizer, source->tokenizer->languages.source)->id;
+        } else if (*word != '$') {
             const char *role = arena_printf(&source->memory, "%.*s_token", SPAN_ARGS(name));
             if (!role) return fail_memory(error);
             item.id = lq_token_to_id(source->tokenizer, role_text(source, role));
@@ -158,6 +166,11 @@ static lq_status read_template(folder *source, const char *words, template *item
         word += strcspn(word, " ");
     }
     return LQ_OK;
+}
+
+lq_status frame_rows(folder *source, const char *single, const char *pair, lq_error *error) {
+    TRY(read_template(source, single, &source->tokenizer->layout.single, error));
+    return read_template(source, pair, &source->tokenizer->layout.pair, error);
 }
 
 /* Version 4 sets a ByteLevel's add_prefix_space even where nothing asks for it. In version 5 only a
@@ -192,21 +205,18 @@ static bool converts_older_files(folder *source, const json *file) {
 }
 
 static lq_status add_tokens_and_template(folder *source, lq_error *error) {
-    row_layout *layout = &source->tokenizer->layout;
     TRY(add_declared_tokens(source, error));
-    if (source->single) TRY(read_template(source, source->single, &layout->single, error));
-    if (source->pair) TRY(read_template(source, source->pair, &layout->pair, error));
+    if (source->single) TRY(frame_rows(source, source->single, source->pair, error));
     TRY(apply_settings(source, error));
     return source->class->complete ? source->class->complete(source, error) : LQ_OK;
 }
 
 static lq_status run_class(folder *source, lq_error *error) {
     const char *path = source->tokenizer->folder;
-    const json *defaults = NULL;
     const char *text = arena_printf(&source->memory, "{%s}", source->class->defaults);
     if (!text) return fail_memory(error);
-    TRY(json_parse(&source->memory, span_from(text), &defaults, error));
-    source->settings = overlay(&source->memory, defaults, source->written);
+    TRY(json_parse(&source->memory, span_from(text), &source->defaults, error));
+    source->settings = overlay(&source->memory, source->defaults, source->written);
     if (!source->settings) return fail_memory(error);
     TRY(in_context(error, check_settings(source->settings, error), "%s/tokenizer_config.json",
                    path));
@@ -223,8 +233,7 @@ static lq_status run_class(folder *source, lq_error *error) {
     return in_context(error, add_tokens_and_template(source, error), "%s", path);
 }
 
-static lq_status read_folder(folder *source, const lq_tokenizer_options *options, bool *has_class,
-                             lq_error *error) {
+static lq_status read_folder(folder *source, const lq_tokenizer_options *options, lq_error *error) {
     lq_tokenizer *tokenizer = source->tokenizer;
     arena *kept = &tokenizer->memory;
     const json *config = NULL;
@@ -241,17 +250,27 @@ static lq_status read_folder(folder *source, const lq_tokenizer_options *options
     source->saved_by_5 = json_is(backend, JSON_STRING) && span_is(backend->string, "tokenizers") &&
                          folder_has(tokenizer->folder, "tokenizer.json");
     TRY(choose_class(source, options->class_name, error));
-    *has_class = source->class;
     return source->class ? run_class(source, error) : LQ_OK;
+}
+
+static lq_status read_and_free(folder *source, const lq_tokenizer_options *options,
+                               lq_error *error) {
+    lq_status status = read_folder(source, options, error);
+    array_free(&source->numbered);
+    array_free(&source->named);
+    map_free(&source->by_text);
+    arena_free(&source->memory);
+    return status;
 }
 
 lq_status load_folder(lq_tokenizer *tokenizer, const lq_tokenizer_options *options, bool *has_class,
                       lq_error *error) {
     folder source = {.tokenizer = tokenizer};
-    lq_status status = read_folder(&source, options, has_class, error);
-    array_free(&source.numbered);
-    array_free(&source.named);
-    map_free(&source.by_text);
-    arena_free(&source.memory);
-    return status;
+    TRY(read_and_free(&source, options, error));
+    *has_class = source.class;
+    if (!source.class || !source.class->has_target_side) return LQ_OK;
+    folder target = {.of_targets = true};
+    TRY(tokenizer_create_for_targets(tokenizer, &target.tokenizer, error));
+    TRY(read_and_free(&target, options, error));
+    return tokenizer_finish(target.tokenizer, error);
 }

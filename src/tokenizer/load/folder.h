@@ -21,10 +21,12 @@ typedef struct folder {
     const struct tokenizer_class *class;
     span class_name; /* as it was named, which may be one that runs as the generic class */
     bool is_slow;
+    bool of_targets; /* this is the second reading, for a class that `has_target_side` */
     bool saved_by_5; /* its tokenizer.json is by transformers 5, whose rules then apply */
     const json *overrides;
     const json *written;    /* the files' settings under the overrides */
-    const json *settings;   /* and those over the class's defaults */
+    const json *defaults;   /* the class's */
+    const json *settings;   /* the written ones over those */
     declared_list numbered; /* the added tokens, by id */
     map by_text;            /* their places */
     declared_list named;    /* the special tokens, those with a role first */
@@ -50,8 +52,10 @@ typedef struct tokenizer_class {
     lq_status (*complete)(folder *source, lq_error *error);
     added_flags role_flags; /* if any is set, `load` gives them to roles that are bare strings */
     bool mask_strips;
-    bool converts_for_prefix; /* add_prefix_space makes it prefer the older files */
+    const char *normalized_role; /* as a bare string, `load` seeks it in normalized text */
+    bool converts_for_prefix;    /* add_prefix_space makes it prefer the older files */
     bool is_always_slow;
+    bool has_target_side; /* it encodes a translator's targets in another way */
 } tokenizer_class;
 
 /* ---- For classes ----------------------------------------------------------------------------- */
@@ -70,6 +74,10 @@ lq_status copy_setting(folder *source, const json **file, const char *stage, con
 span role_text(const folder *source, const char *role);
 /* Adds an additional special token, as a bare string. */
 lq_status name_special(folder *source, span text, lq_error *error);
+
+/* Replaces the template. Each is a list as `single` is, in which "lang" is the token of the
+ * source's language. */
+lq_status frame_rows(folder *source, const char *single, const char *pair, lq_error *error);
 
 /* ---- The steps of reading -------------------------------------------------------------------- */
 

@@ -108,8 +108,9 @@ lq_status tokenizer_frame(lq_tokenizer *tokenizer, int32_t first, int32_t last, 
     const template_item items[] = {
         {first, 0}, {FIRST_TEXT, 0}, {last, 0}, {SECOND_TEXT, 0}, {last, 0}};
     layout->single.count = layout->pair.count = 0;
-    TRY(add_items(&layout->single, items, 3, error));
-    return add_items(&layout->pair, items, COUNT_OF(items), error);
+    size_t skipped = first == NO_TOKEN;
+    TRY(add_items(&layout->single, items + skipped, 3 - skipped, error));
+    return add_items(&layout->pair, items + skipped, COUNT_OF(items) - skipped, error);
 }
 
 static const component post_processors[] = {

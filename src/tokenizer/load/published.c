@@ -81,7 +81,7 @@ static lq_status load(lq_tokenizer *tokenizer, const char *path,
 static lq_status holds(const char *path, bool *found, lq_error *error) {
     (void)error;
     static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "merges.txt",
-                                        "vocab.txt"};
+                                        "vocab.txt", "source.spm"};
     *found =
         path_is_folder(path) ? find_lone_file(path, (char[PATH_MAX]){0}) : is_whole_tokenizer(path);
     for (size_t i = 0; i < COUNT_OF(names); i++) *found |= folder_has(path, names[i]);

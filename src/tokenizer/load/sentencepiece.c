@@ -108,7 +108,10 @@ static lq_status add_stages(lq_tokenizer *tokenizer, const piece_file *file, lq_
     normalizer escape = {.kind = NORMALIZE_REPLACE, .content = SPAN(SPACE_MARKER)};
     pattern_from_string(&escape.sought, SPAN(" "));
     TRY(push_normalizer(stages, escape, error));
+    return add_piece_decoder(tokenizer, file, error);
+}
 
+lq_status add_piece_decoder(lq_tokenizer *tokenizer, const piece_file *file, lq_error *error) {
     span surface = file->unknown_surface;
     decoder_stage pieces = {.kind = DECODE_PIECES,
                             .content = {arena_string(&tokenizer->memory, surface), surface.size},

@@ -80,6 +80,7 @@ lq_status model_prepare(model *words, alphabet letters, span marker, lq_error *e
         words->fallback_ids[byte] =
             words->byte_fallback ? vocabulary_find(&words->tokens, span_from(name)) : NO_TOKEN;
     }
+    if (words->cutter) TRY(model_prepare(words->cutter, letters, marker, error));
     if (words->kind == MODEL_BPE)
         TRY(bpe_prepare(words, error));
     else if (words->kind != MODEL_WORD_LEVEL)
@@ -90,6 +91,7 @@ lq_status model_prepare(model *words, alphabet letters, span marker, lq_error *e
 }
 
 void model_free(model *words) {
+    if (words->cutter) model_free(words->cutter);
     vocabulary_free(&words->tokens);
     vocabulary_free(&words->symbols);
     array_free(&words->scores);
@@ -134,7 +136,24 @@ static bool split_into_pieces(const model *words, span word, model_scratch *scra
     return true;
 }
 
+/* Text that the cutter does not know may yet be a token. */
+static lq_status look_up_parts(const model *words, span word, model_scratch *scratch,
+                               lq_error *error) {
+    const model *cutter = words->cutter;
+    TRY(model_encode(cutter, word, scratch, error));
+    for (size_t i = 0; i < scratch->count; i++) {
+        int32_t *id = &scratch->ids.items[i];
+        const uint32_t *ends = scratch->ends.items;
+        span part = *id == cutter->unknown_id ? span_slice(word, i ? ends[i - 1] : 0, ends[i])
+                                              : vocabulary_token(&cutter->tokens, *id);
+        *id = vocabulary_find(&words->tokens, part);
+        if (*id == NO_TOKEN) *id = words->unknown_id;
+    }
+    return LQ_OK;
+}
+
 lq_status model_encode(const model *words, span word, model_scratch *scratch, lq_error *error) {
+    if (words->cutter) return look_up_parts(words, word, scratch, error);
     // Byte fallback may spell out the affixes too, and each byte takes two in GPT-2's alphabet.
     size_t per_byte = words->byte_fallback ? 2 + words->prefix.size : 1;
     size_t room = word.size * per_byte + words->suffix.size + 1;

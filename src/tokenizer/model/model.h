@@ -50,6 +50,8 @@ typedef struct model {
     span whole_ending;         /* if it ends with this */
     vocabulary symbols;        /* subword-nmt merges these rather than tokens, */
     span separator;            /* and then looks up each piece but the last with this after it */
+    /* WordLevel's, or NULL: a model of its own that cuts each word into the parts to look up. */
+    struct model *cutter;
 
     /* What model_prepare derives. */
     bool prepared;

@@ -76,7 +76,7 @@ typedef struct seeder {
 static bool is_own_encoding(seeder *self, int32_t id, span word) {
     const model *words = self->words;
     if (words->kind == MODEL_BPE) return self->made && self->made[id].order;
-    if (words->kind == MODEL_WORD_LEVEL) return true;
+    if (words->kind == MODEL_WORD_LEVEL) return !words->cutter;
     if (words->kind == MODEL_WORD_PIECE)
         return word.size <= words->longest_word && !span_starts_with(word, words->prefix);
     if (word.data[0] != ' ' || words->sums_in_float || self->tried++ >= MOST_TRIED) return false;

@@ -5,7 +5,9 @@
 #include "base/number.h"
 #include "base/output.h"
 #include "base/size.h"
+#include "tokenizer/languages.h"
 #include "tokenizer/moses/moses.h"
+#include "tokenizer/vocabulary.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -21,7 +23,7 @@ typedef struct gnmt_text {
 } gnmt_text;
 
 static lq_status split_text(const void *state, span text, buffer *out, lq_error *error) {
-    return moses_tokenize(((const gnmt_text *)state)->source, text, out, error);
+    return moses_tokenize(*(const moses_language *)state, text, out, error);
 }
 
 static lq_status join_text(const void *state, span tokens, buffer *out, lq_error *error) {
@@ -37,12 +39,12 @@ static lq_status join_text(const void *state, span tokens, buffer *out, lq_error
     return status;
 }
 
-static lq_status read_language(const json *saved, const char *key, moses_language *language,
+static lq_status read_language(const json *saved, const char *key, moses_language *rules,
                                const char **name, lq_error *error) {
     const json *code = json_get(json_get(saved, "lang"), key);
     TRY(in_context(error, json_expect(code, JSON_STRING, key, error), "lang"));
-    TRY(moses_language_of(code->string, language, error));
-    *name = *language == MOSES_ENGLISH ? "en" : "de";
+    TRY(moses_language_of(code->string, rules, error));
+    *name = *rules == MOSES_ENGLISH ? "en" : "de";
     return LQ_OK;
 }
 
@@ -123,15 +125,31 @@ static lq_status use_bpe(lq_tokenizer *tokenizer, arena *memory, const json *bpe
     return tokenizer_use_subword_nmt(tokenizer, merges, codes->count, separator, UNKNOWN, error);
 }
 
+static lq_status add_encoding(lq_tokenizer *tokenizer, arena *memory, const json *saved,
+                              const moses_language *rules, span separator, lq_error *error) {
+    TRY(define_vocabulary(tokenizer, json_get(saved, "idx2tok"), error));
+    TRY(tokenizer_add_normalizer(tokenizer, split_text, rules, error));
+    TRY(tokenizer_add_stages(tokenizer, error,
+                             "{\"pre_tokenizer\": {\"type\": \"WhitespaceSplit\"}}"));
+    return use_bpe(tokenizer, memory, json_get(saved, "bpe"), separator, error);
+}
+
+/* A target has no <s>, which is the decoder's start token. */
+static lq_status build_for_targets(lq_tokenizer *tokenizer, arena *memory, const json *saved,
+                                   const gnmt_text *self, lq_error *error) {
+    lq_tokenizer *of_targets = NULL;
+    TRY(tokenizer_create_for_targets(tokenizer, &of_targets, error));
+    TRY(add_encoding(of_targets, memory, saved, &self->target, self->separator, error));
+    TRY(tokenizer_frame(of_targets, NO_TOKEN, EOS, error));
+    return tokenizer_finish(of_targets, error);
+}
+
 static lq_status build(lq_tokenizer *tokenizer, arena *memory, const json *saved, lq_error *error) {
     gnmt_text *self = arena_new(tokenizer_memory(tokenizer), gnmt_text, 1);
     if (!self) return fail_memory(error);
     TRY(read_text_settings(tokenizer, saved, self, error));
-    TRY(define_vocabulary(tokenizer, json_get(saved, "idx2tok"), error));
-    TRY(tokenizer_add_normalizer(tokenizer, split_text, self, error));
-    TRY(tokenizer_add_stages(tokenizer, error,
-                             "{\"pre_tokenizer\": {\"type\": \"WhitespaceSplit\"}}"));
-    TRY(use_bpe(tokenizer, memory, json_get(saved, "bpe"), self->separator, error));
+    TRY(add_encoding(tokenizer, memory, saved, &self->source, self->separator, error));
+    TRY(build_for_targets(tokenizer, memory, saved, self, error));
     TRY(tokenizer_frame(tokenizer, BOS, EOS, error));
     lq_tokenizer_info *info = tokenizer_edit_info(tokenizer);
     info->pad_id = PAD;

@@ -28,7 +28,7 @@ LOADERS = {case.name: case.load for case in all_cases() if isinstance(case, chec
 QUICK = (
     "albert albert-fork bert bert-pretrained distilbert glm glm4 gpt2 gpt_bigcode "
     "gpt_bigcode-multi-head llama mistral mt5 phi3 phi3-longrope qwen2 qwen3 roberta rope-dynamic "
-    "rope-yarn t5 umt5 xlm-roberta"
+    "rope-yarn t5 umt5 xlm-roberta bart mbart marian m2m_100"
 )
 STEPS = 3
 

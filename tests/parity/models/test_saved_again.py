@@ -58,11 +58,9 @@ def by_torch(model, folder):
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
 
 
-ARCHITECTURES = [
-    case
-    for case in tiny.CASES
-    if not case.startswith(("sentences", "beams", "albert-fork", "nomic_bert-older"))
-]
+# Saving leaves out Marian's positions, which in one checkpoint are no sinusoids.
+LEFT_OUT = ("sentences", "beams", "albert-fork", "nomic_bert-older", "marian-positions")
+ARCHITECTURES = [case for case in tiny.CASES if not case.startswith(LEFT_OUT)]
 IN_CI = ["llama-sharded", "gpt2", "t5", "t5-gated", "phi3-longrope", "bert"]
 
 
@@ -76,7 +74,8 @@ def test_models(case, save, tmp_path):
     before, after = tiny.checkpoint(case, tmp_path), tmp_path / "after"
     save(checkpoints.load(before), after)
     tokenizer = ["--tokenizer-path", before] * any(
-        (before / name).exists() for name in ["tokenizer.json", "vocab.json"]
+        (before / name).exists()
+        for name in ["tokenizer.json", "vocab.json", "tokenizer_config.json"]
     )
     for run in tiny.expected(case)["runs"]:
         results = rows(run["command"], after, *tokenizer, *run["options"], stdin=run["rows"])
