@@ -61,6 +61,8 @@ static lq_status read_target(lq_job *job, const lq_request *request, const int32
     target.input = NULL;
     lq_status status =
         job_read_input(job, &target, NULL, translation_rules(job->model), &job->ids, NULL, error);
+    input_free(&job->input); // the source is read next, and is what the input stands for
+    job->input = (lq_input){.model = job->model};
     return in_context(error, status, "the target");
 }
 

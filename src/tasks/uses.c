@@ -23,8 +23,7 @@ unsigned tasks_of(unsigned heads, const recipe *classifying) {
     unsigned tasks = 0;
     for (size_t task = 0; task < TASK_COUNT; task++)
         if (heads & heads_of_task((lq_task)task, classifying)) tasks |= 1U << task;
-    if (heads >> HEAD_CROSS_CACHE & 1)
-        return tasks & ~(1U << LQ_TASK_SCORE | 1U << LQ_TASK_SUMMARIZE);
+    if (heads >> HEAD_CROSS_CACHE & 1) return tasks;
     return tasks & ~(1U << LQ_TASK_TRANSLATE | 1U << LQ_TASK_SUMMARIZE);
 }
 
