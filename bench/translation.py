@@ -1,7 +1,7 @@
-"""T5-small and a full-size GNMT on sentences of newstest2014, with beam search.
+"""T5-small, the shape of opus-mt and a full-size GNMT on newstest2014, with beam search.
 
-T5 runs beside CTranslate2 and PyTorch. CTranslate2 has no LSTM, so GNMT runs beside ONNX Runtime,
-OpenVINO and PyTorch, under one search.
+T5 runs beside CTranslate2 and PyTorch, and opus-mt beside CTranslate2. That has no LSTM, so GNMT
+runs beside ONNX Runtime, OpenVINO and PyTorch, under one search.
 """
 
 import difflib
@@ -16,6 +16,7 @@ from tests.generate import gnmt_model
 
 # isort: split
 import ctranslate2
+import tokenizers
 import torch
 import transformers
 
@@ -26,6 +27,19 @@ BATCH = 32
 T5 = "google-t5/t5-small"
 T5_PREFIX = "translate English to German: "
 T5_BEAMS, T5_LENGTH, T5_END = 4, 200, 1
+OPUS_WORDS, OPUS_BEAMS, OPUS_LENGTH = 58101, 4, 30
+OPUS_END, OPUS_PAD = 0, OPUS_WORDS - 1
+OPUS_SHAPE: dict[str, Any] = {
+    "vocab_size": OPUS_WORDS,
+    "d_model": 512,
+    "activation_function": "swish",
+    "scale_embedding": True,
+    "max_position_embeddings": 512,
+    "forced_eos_token_id": None,
+    **{f"{side}_layers": 6 for side in ("encoder", "decoder")},
+    **{f"{side}_attention_heads": 8 for side in ("encoder", "decoder")},
+    **{f"{side}_ffn_dim": 2048 for side in ("encoder", "decoder")},
+}
 GNMT_WORDS, GNMT_WIDTH, GNMT_LAYERS = 32320, 1024, 4
 GNMT_BEAMS, GNMT_LENGTH = 5, 30
 GNMT_AXES = {"gnmt-encoder": [[0, 1], [0]], "gnmt-step": [[0, 1], [1], [0, 1], [0, 1], [0, 1]]}
@@ -58,34 +72,46 @@ def matrix_sizes(model: Any, *source_names: str) -> tuple[int, int]:
     return sizes[0], sizes[1]
 
 
+def ctranslate2_runner(
+    name: str,
+    folder: Path,
+    rows: Sequence[peers.Ids],
+    beams: int,
+    length: int,
+    threads: int,
+    precision: str,
+) -> Answers:
+    """`length` counts the start token."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    converter = ctranslate2.converters.TransformersConverter(str(folder))
+    translator = ctranslate2.Translator(
+        str(common.cached(f"{name}-ctranslate2", lambda made: converter.convert(str(made)))),
+        compute_type="int8" if precision == "int8" else "float32",
+        inter_threads=threads,
+        intra_threads=1,
+    )
+    sources = [tokenizer.convert_ids_to_tokens(row) for row in rows]
+
+    def answers() -> list[Any]:
+        results = translator.translate_batch(
+            sources,
+            max_batch_size=BATCH,
+            beam_size=beams,
+            max_decoding_length=length - 1,
+            return_end_token=True,
+        )
+        return [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in results]
+
+    return answers
+
+
 def t5(threads: int, every: int) -> peers.Work:
     folder = common.pulled(T5)
     model = transformers.T5ForConditionalGeneration.from_pretrained(folder)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     batches = peers.sorted_batches(newstest(T5_PREFIX), BATCH, every)
     rows = [row for batch in batches for row in batch]
 
-    def with_ctranslate2(precision: str) -> Answers:
-        converter = ctranslate2.converters.TransformersConverter(str(folder))
-        translator = ctranslate2.Translator(
-            str(common.cached("t5-ctranslate2", lambda made: converter.convert(str(made)))),
-            compute_type="int8" if precision == "int8" else "float32",
-            inter_threads=threads,
-            intra_threads=1,
-        )
-        sources = [tokenizer.convert_ids_to_tokens(row) for row in rows]
-
-        def answers() -> list[Any]:
-            results = translator.translate_batch(
-                sources,
-                max_batch_size=BATCH,
-                beam_size=T5_BEAMS,
-                max_decoding_length=T5_LENGTH - 1,
-                return_end_token=True,
-            )
-            return [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in results]
-
-        return answers
+    with_ctranslate2 = partial(ctranslate2_runner, "t5", folder, rows, T5_BEAMS, T5_LENGTH, threads)
 
     def with_pytorch(precision: str) -> Answers:
         chosen = peers.quantized(model) if precision == "int8" else model
@@ -99,7 +125,10 @@ def t5(threads: int, every: int) -> peers.Work:
         return partial(peers.each_batch, translate, batches, 1, threads)
 
     sizes = matrix_sizes(model, "encoder.", "EncDecAttention.k", "EncDecAttention.v")
-    both = {"CTranslate2": with_ctranslate2, "PyTorch": with_pytorch}
+    both: dict[str, Callable[[str], Answers]] = {
+        "CTranslate2": with_ctranslate2,
+        "PyTorch": with_pytorch,
+    }
     return peers.Work(
         name=f"T5-small, {T5_BEAMS} beams",
         model=folder,
@@ -112,6 +141,47 @@ def t5(threads: int, every: int) -> peers.Work:
         agreement=similarity,
         least_agreement=0.97,
         peers={"exact": both, "int8": both},
+    )
+
+
+def write_random_opus(folder: Path) -> None:
+    """As in the published models, the start token is a banned <pad> whose embedding is 0. It never
+    ends a translation. The tokenizer is there for CTranslate2's converter."""
+    torch.manual_seed(0)
+    model = transformers.MarianMTModel(transformers.MarianConfig(**OPUS_SHAPE))
+    for name, matrix in model.named_parameters():
+        if matrix.dim() == 2 and "positions" not in name:
+            matrix.normal_(0, 1 / matrix.shape[1] ** 0.5)
+    model.get_input_embeddings().weight[OPUS_PAD] = 0
+    model.final_logits_bias[0, [OPUS_END, OPUS_PAD]] = -100
+    model.generation_config.bad_words_ids = [[OPUS_PAD]]
+    model.save_pretrained(folder)
+    words = ["</s>", "<unk>", *(f"w{number}" for number in range(2, OPUS_PAD)), "<pad>"]
+    vocabulary = tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>")
+    transformers.TokenizersBackend(
+        tokenizer_object=tokenizers.Tokenizer(vocabulary), eos_token="</s>", unk_token="<unk>"
+    ).save_pretrained(folder)
+
+
+def opus(threads: int, every: int) -> peers.Work:
+    folder = common.cached("opus-mt", write_random_opus)
+    model = transformers.MarianMTModel.from_pretrained(folder)
+    sizes = matrix_sizes(model, "encoder.", "encoder_attn.k", "encoder_attn.v")
+    sources = [[*ids[:-1], OPUS_END] for ids in newstest("")]
+    rows = [row for batch in peers.sorted_batches(sources, BATCH, every) for row in batch]
+    runner = partial(ctranslate2_runner, "opus-mt", folder, rows, OPUS_BEAMS, OPUS_LENGTH, threads)
+    return peers.Work(
+        name=f"opus-mt's shape, {OPUS_BEAMS} beams",
+        model=folder,
+        rows=rows,
+        command="translate",
+        key="ids",
+        settings={"beams": OPUS_BEAMS, "max_length": OPUS_LENGTH},
+        runs=1,
+        flops=partial(search_flops, rows, OPUS_BEAMS, sizes),
+        agreement=similarity,
+        least_agreement=0.97,
+        peers={precision: {"CTranslate2": runner} for precision in ("exact", "int8")},
     )
 
 
@@ -238,11 +308,11 @@ def main() -> None:
         "--every",
         type=int,
         default=24,
-        help="take one batch in this many for T5, and half as many for GNMT",
+        help="take one batch in this many for T5 and opus-mt, and half as many for GNMT",
     )
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
-    works = (make(options.threads, options.every) for make in (t5, gnmt))
+    works = (make(options.threads, options.every) for make in (t5, opus, gnmt))
     peers.publish("translation", works, options)
 
 
