@@ -193,6 +193,20 @@ static weight shared_embeddings(builder *b, size_t width) {
     return input_embeddings(b, name, width, true);
 }
 
+/* The decoder reads the same text, shifted right, and is read at the text's last end token. */
+static void classify(builder *b, const bart *model, value_id x) {
+    model_traits *traits = &b->spec->traits;
+    traits->start_id =
+        model->family.norms_first ? NO_MARK : config_mark(b, "decoder_start_token_id", 2);
+    tensors_top(b);
+    x = op_activate(b, dense(b, x, "classification_head.dense", model->width, true),
+                    ACTIVATION_TANH);
+    x = dense(b, x, "classification_head.out_proj",
+              classifier_labels(b, "classification_head.out_proj"), true);
+    set_marked_head(b, HEAD_TARGET_CLASSES, x, ROWS_LAST_MARKED, config_mark(b, "eos_token_id", 2));
+    drop_caches(b);
+}
+
 static void build(builder *b, bart_family family) {
     model_traits *traits = &b->spec->traits;
     config_only_flag(b, "is_encoder_decoder", true);
@@ -207,6 +221,10 @@ static void build(builder *b, bart_family family) {
     value_id states = encode(b, &model);
     set_head(b, HEAD_HIDDEN, states, ROWS_ALL);
     value_id x = decode(b, &model, states);
+    if (family.positions == learned_positions && class_ends_with(b, "ForSequenceClassification")) {
+        classify(b, &model, x);
+        return;
+    }
     weight head = output_embeddings(b, model.embeddings, true);
     weight bias = family.biases_logits && tensor_peek(b, "final_logits_bias")
                       ? tensor_matrix(b, "final_logits_bias", NULL, 1, traits->vocabulary)
@@ -256,8 +274,9 @@ static void build_m2m_100(builder *b) {
 
 enum { BART_TASKS = TRANSLATOR_TASKS | 1 << LQ_TASK_EMBED };
 
-const architecture bart_architectures[] = {ARCHITECTURE("bart", BART_TASKS, build_bart),
-                                           ARCHITECTURE("mbart", BART_TASKS, build_mbart),
-                                           ARCHITECTURE("marian", BART_TASKS, build_marian),
-                                           ARCHITECTURE("m2m_100", BART_TASKS, build_m2m_100),
-                                           {0}};
+const architecture bart_architectures[] = {
+    ARCHITECTURE("bart", BART_TASKS | READER_TASKS, build_bart),
+    ARCHITECTURE("mbart", BART_TASKS | READER_TASKS, build_mbart),
+    ARCHITECTURE("marian", BART_TASKS, build_marian),
+    ARCHITECTURE("m2m_100", BART_TASKS, build_m2m_100),
+    {0}};

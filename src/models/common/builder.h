@@ -32,7 +32,8 @@ enum {
     READER_TASKS = 1 << LQ_TASK_EMBED | 1 << LQ_TASK_CLASSIFY | 1 << LQ_TASK_RERANK,
     DECODER_TASKS = READER_TASKS | 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_SCORE,
     ENCODER_TASKS = READER_TASKS | 1 << LQ_TASK_TAG | 1 << LQ_TASK_ANSWER | 1 << LQ_TASK_FILL,
-    TRANSLATOR_TASKS = 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_TRANSLATE,
+    TRANSLATOR_TASKS = 1 << LQ_TASK_GENERATE | 1 << LQ_TASK_SCORE | 1 << LQ_TASK_TRANSLATE |
+                       1 << LQ_TASK_SUMMARIZE,
 };
 
 /* A file NAME.c in models/ defines `const architecture NAME_architectures[]`, ending in {0}. */

@@ -168,10 +168,11 @@ static lq_task plain_task(const lq_model *exported) {
         head_kind head;
         lq_task task;
         bool needs_text;
-    } uses[] = {
-        {HEAD_CROSS_CACHE, LQ_TASK_TRANSLATE, false}, {HEAD_LOGITS, LQ_TASK_GENERATE, false},
-        {HEAD_CLASSES, LQ_TASK_CLASSIFY, false},      {HEAD_TOKEN_CLASSES, LQ_TASK_TAG, false},
-        {HEAD_SPANS, LQ_TASK_ANSWER, false},          {HEAD_WORDS, LQ_TASK_FILL, true}};
+    } uses[] = {{HEAD_LOGITS, LQ_TASK_GENERATE, false},
+                {HEAD_CLASSES, LQ_TASK_CLASSIFY, false},
+                {HEAD_TOKEN_CLASSES, LQ_TASK_TAG, false},
+                {HEAD_SPANS, LQ_TASK_ANSWER, false},
+                {HEAD_WORDS, LQ_TASK_FILL, true}};
     for (size_t i = 0; i < COUNT_OF(uses); i++)
         if (model_has(exported, uses[i].head) && (exported->tokenizer || !uses[i].needs_text))
             return uses[i].task;

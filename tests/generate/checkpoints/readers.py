@@ -168,9 +168,28 @@ nomic = Case(
     named("nomic_bert", "NomicBertForSequenceClassification") | NOMIC,
     [classify(TYPED), embed(TYPED)],
 )
+BART = {
+    "vocab_size": vocabularies.BERT_SIZE,
+    "d_model": 24,
+    "max_position_embeddings": CONTEXT,
+    **{
+        f"{side}_{key}": size
+        for side in ["encoder", "decoder"]
+        for key, size in {"layers": 2, "ffn_dim": 29, "attention_heads": 3}.items()
+    },
+}
+PAIRS = [{"input_ids": ids} for ids in [[2], [0, 7, 8, 2, 2, 9, 2], [0, *range(9, 75), 2, 5]]]
 PREMISES = text_rows("Two dogs play in the snow.", ODD, f"{LONG} {LONG}")
 
 CASES = [
+    *[
+        Case(
+            f"{kind}-classifier",
+            named(kind, f"{name}ForSequenceClassification") | BART,
+            [classify(PAIRS)],
+        )
+        for kind, name in [("bart", "Bart"), ("mbart", "MBart")]
+    ],
     Case(
         "bert-tagger",
         named("bert", "BertForTokenClassification") | SHAPE | TAGS,
