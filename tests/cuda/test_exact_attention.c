@@ -33,7 +33,7 @@ typedef struct trial {
 
 typedef struct partial {
     float peak, total;
-    float sums[EXACT_HEAD_LIMIT];
+    float sums[LARGEST_VALUE];
 } partial;
 
 static float score_scale(const trial *run) {
@@ -251,8 +251,8 @@ TEST(wide_and_ragged_heads) {
                            .softcap = 4});
     check((attention_case){.key_heads = 1,
                            .group = 6,
-                           .head_size = EXACT_HEAD_LIMIT,
-                           .value_size = EXACT_HEAD_LIMIT,
+                           .head_size = LARGEST_KEY,
+                           .value_size = LARGEST_VALUE,
                            .keys = {70, 3},
                            .rows = {3, 1},
                            .before = UNBOUNDED});

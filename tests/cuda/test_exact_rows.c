@@ -96,8 +96,9 @@ TEST(rows_side_by_side) {
     concat_arguments job = {.left = card_rows(left),
                             .output = card_room(expected),
                             .rows = 3,
-                            .left_width = (int)left.width,
-                            .right_width = (int)right.width};
+                            .heads = 1,
+                            .left_size = (int)left.width,
+                            .right_size = (int)right.width};
     job.right = just_written(right);
     launch_concat(stream, &job);
     for (size_t i = 0; i < expected.rows; i++) {

@@ -26,7 +26,7 @@ static void attend_query(const trial *run, size_t row, size_t head, float *outpu
     int own = (int)(shape.keys - shape.rows + row);
     const float *query = row_at(run->queries, row) + head * shape.head_size;
     double total = 0;
-    double sums[FLASH_LARGEST_HEAD] = {0};
+    double sums[LARGEST_VALUE] = {0};
     for (int key = 0; key < (int)shape.keys; key++) {
         if (key < own - shape.before || key > own + shape.after) continue;
         const float *channels =
@@ -160,7 +160,28 @@ TEST(a_window_on_both_sides) {
 TEST(wide_heads_with_a_cap) {
     check((flash_case){.key_heads = 1,
                        .group = 5,
-                       .head_size = FLASH_LARGEST_HEAD,
+                       .head_size = FLASH_NARROW_HEAD,
+                       .value_size = 133,
+                       .keys = 260,
+                       .rows = 5,
+                       .before = UNBOUNDED,
+                       .softcap = 2});
+}
+
+TEST(the_widest_heads_in_several_shares) {
+    check((flash_case){.key_heads = 1,
+                       .group = 13,
+                       .head_size = LARGEST_KEY,
+                       .value_size = LARGEST_VALUE,
+                       .keys = 258,
+                       .rows = 4,
+                       .before = 70});
+}
+
+TEST(ragged_wide_heads_with_a_cap) {
+    check((flash_case){.key_heads = 2,
+                       .group = 1,
+                       .head_size = 261,
                        .value_size = 133,
                        .keys = 260,
                        .rows = 5,
@@ -170,9 +191,9 @@ TEST(wide_heads_with_a_cap) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TWIN_TEST(a_prompt_that_crosses_a_span),
-        TWIN_TEST(a_window_on_both_sides),
-        TWIN_TEST(wide_heads_with_a_cap),
+        TWIN_TEST(a_prompt_that_crosses_a_span), TWIN_TEST(a_window_on_both_sides),
+        TWIN_TEST(wide_heads_with_a_cap),        TWIN_TEST(the_widest_heads_in_several_shares),
+        TWIN_TEST(ragged_wide_heads_with_a_cap),
     };
     return cmocka_run_group_tests(tests, open_card, close_card);
 }

@@ -2,16 +2,11 @@
 #include "backends/cuda/cuda.h"
 
 #include "backends/cuda/cards.h"
-#include "backends/cuda/exact_attention.h"
-#include "backends/cuda/flash.h"
 
 enum {
-    LARGEST_HEAD = FLASH_LARGEST_HEAD,
     WIDEST_NORM = 16384,    /* it is held in shared memory */
     MOST_OUTPUTS = 1000000, /* a grid has at most 65,535 tiles of columns */
 };
-
-_Static_assert((int)LARGEST_HEAD == (int)EXACT_HEAD_LIMIT, "both precisions take the same models");
 
 static lq_status index_of(const char *device, size_t *index, lq_error *error) {
     const char *number = strchr(device, ':');
@@ -44,14 +39,17 @@ static lq_status supports(const graph *network, value_id x, lq_error *error) {
     const weight *first = &network->weights.items[subject->weights[0]];
     if (first->encoding.kind != ENCODING_PLAIN)
         return fail(error, LQ_ERROR_UNSUPPORTED, "a GPU can't read quantized weights");
-    if (subject->kind >= OP_ROUTE || subject->kind == OP_CLAMP || subject->kind == OP_SLICE)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "a GPU lacks this op");
-    if (subject->kind == OP_ATTEND)
-        return fail_size(error, "the size of a head",
-                         max_size(subject->attend.head_size, subject->attend.value_size),
-                         LARGEST_HEAD);
+    if (subject->kind == OP_ATTEND) {
+        TRY(fail_size(error, "the size of a key head", subject->attend.head_size, LARGEST_KEY));
+        TRY(fail_size(error, "the size of a value head", subject->attend.value_size,
+                      LARGEST_VALUE));
+    }
+    if (subject->kind == OP_ATTEND_LINEAR)
+        TRY(fail_size(error, "the size of a key head", subject->attend_linear.key_size,
+                      SCAN_LARGEST_KEY));
     if (subject->kind == OP_NORM)
-        return fail_size(error, "the width of a norm", first->rows * first->columns, WIDEST_NORM);
+        TRY(fail_size(error, "the width of a norm", graph_norm_size(network, subject),
+                      WIDEST_NORM));
     return fail_size(error, "the width of a value", subject->width, MOST_OUTPUTS);
 }
 

@@ -15,7 +15,7 @@ typedef struct loader {
 
 static int choose_bits(const weight *view, lq_precision precision, matrix_role role) {
     // A matrix narrower than a tile, such as a classifier's last, would gain nothing.
-    if (role == MATRIX_NONE || view->rows < TILE_COLUMNS) return 0;
+    if (role == MATRIX_NONE || role == MATRIX_EXACT || view->rows < TILE_COLUMNS) return 0;
     switch (precision) {
     case LQ_PRECISION_EXACT: break;
     case LQ_PRECISION_BF16: return 16;
@@ -93,6 +93,7 @@ static lq_status describe(const loader *self, lq_model_info *info, lq_error *err
         int groups = (int)divide_up(view->columns, TILE_DEPTH);
         bytes[id] = self->bits[id] ? matmul_packed_bytes(self->bits[id], tiles, groups)
                                    : view->rows * view->columns * dtype_size(view->type);
+        bytes[id] *= weight_matrices(view);
     }
     TRY(matrix_costs(network, bytes, info, error));
     info->weight_bytes = model->weights.bytes;

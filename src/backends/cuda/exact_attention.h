@@ -6,8 +6,6 @@
 #include "backends/cuda/gpu.h"
 #include "backends/cuda/kernels/layouts.h"
 
-enum { EXACT_HEAD_LIMIT = 256 }; /* of the channels of a key or a value */
-
 /* The most queries that a query_block may hold, in a step whose longest segment has that many
  * rows. The functions below take it as `block_queries`. A block may be empty. */
 size_t exact_attention_block_queries(size_t group, size_t longest_segment);

@@ -14,21 +14,24 @@ typedef struct exact_tiling {
 } exact_tiling;
 
 #define NAME_OF(rows, columns, down, across) #rows "x" #columns "_" #down "x" #across
-#define KERNELS_OF(name)                                                    \
-    {                                                                       \
-        [FORMAT_F32] = "exact_f32_" name, [FORMAT_F16] = "exact_f16_" name, \
-        [FORMAT_BF16] = "exact_bf16_" name                                  \
+#define KERNELS_OF(family, name)                                                \
+    {                                                                           \
+        [FORMAT_F32] = family "_f32_" name, [FORMAT_F16] = family "_f16_" name, \
+        [FORMAT_BF16] = family "_bf16_" name                                    \
     }
-#define LIST_TILING(rows, columns, down, across, ...)  \
-    {NAME_OF(rows, columns, down, across),             \
-     KERNELS_OF(NAME_OF(rows, columns, down, across)), \
-     rows,                                             \
-     columns,                                          \
-     down,                                             \
-     across,                                           \
+#define LIST_IN(family, rows, columns, down, across, ...)      \
+    {NAME_OF(rows, columns, down, across),                     \
+     KERNELS_OF(family, NAME_OF(rows, columns, down, across)), \
+     rows,                                                     \
+     columns,                                                  \
+     down,                                                     \
+     across,                                                   \
      __VA_ARGS__},
+#define LIST_TILING(...) LIST_IN("exact", __VA_ARGS__)
+#define LIST_GROUPED(...) LIST_IN("exact_grouped", __VA_ARGS__)
 
 static const exact_tiling tilings[] = {EXACT_TILINGS(LIST_TILING)};
+static const exact_tiling grouped_tilings[] = {EXACT_GROUPED_TILINGS(LIST_GROUPED)};
 
 size_t exact_packed_bytes(const weight_view *view, float_format format) {
     size_t steps = divide_up((size_t)view->columns, (size_t)exact_step(format));
@@ -145,4 +148,27 @@ void exact_linear(gpu_stream *stream, const exact_linear_job *job, size_t tiling
         gpu_launch(stream, tilings[tiling].kernels[format], grid_of(job, format, &tilings[tiling]),
                    &some);
     }
+}
+
+/* The lowest that the products fit, or else the highest. */
+static const exact_tiling *grouped_tiling(const product_list *list, size_t rows) {
+    const exact_tiling *tile = grouped_tilings;
+    while (tile + 1 < grouped_tilings + COUNT_OF(grouped_tilings) &&
+           !products_fit(list, rows, tile->rows * tile->down))
+        tile++;
+    return tile;
+}
+
+size_t exact_grouped_height(const product_list *list, size_t rows) {
+    const exact_tiling *tile = grouped_tiling(list, rows);
+    return tile->rows * tile->down;
+}
+
+void exact_grouped(gpu_stream *stream, const exact_linear_job *job) {
+    size_t rows = (size_t)job->rows;
+    const exact_tiling *tile = grouped_tiling(&job->products, rows);
+    gpu_grid grid = grid_of(job, job->parts->format, tile);
+    grid.x = product_block_count(&job->products, rows, tile->rows * tile->down);
+    grid.y = (size_t)exact_tiles_across(job->parts, (int)(tile->columns * tile->across));
+    gpu_launch(stream, tile->kernels[job->parts->format], grid, job);
 }

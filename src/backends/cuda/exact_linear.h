@@ -23,3 +23,7 @@ size_t exact_default_tiling(const gpu *card, const exact_linear_job *job);
 
 /* One launch for each format among the parts. */
 void exact_linear(gpu_stream *stream, const exact_linear_job *job, size_t tiling);
+
+/* The products in a block of a grouped layer, whose tiling follows from these sizes. */
+size_t exact_grouped_height(const product_list *list, size_t rows);
+void exact_grouped(gpu_stream *stream, const exact_linear_job *job);

@@ -11,11 +11,17 @@ size_t flash_block_queries(size_t group, size_t longest_segment) {
 }
 
 static size_t kernel_head_size(const attention_arguments *job) {
-    return job->keys.stride <= 64 ? 64 : job->keys.stride <= 128 ? 128 : FLASH_LARGEST_HEAD;
+    return job->keys.stride <= 64 ? 64 : job->keys.stride <= 128 ? 128 : FLASH_NARROW_HEAD;
 }
 
-/* The blocks that each block of queries has: one for each key head and each part of its values. */
-static size_t variants_of(const attention_arguments *job) {
+static bool is_wide(const attention_arguments *job) {
+    return job->keys.stride > FLASH_NARROW_HEAD;
+}
+
+/* The blocks that each block of queries has: one for each key head and each part of its values, or
+ * with wide keys, each share of its queries. */
+static size_t variants_of(const attention_arguments *job, size_t block_queries) {
+    if (is_wide(job)) return (size_t)job->keys.heads * divide_up(block_queries, WIDE_QUERIES);
     size_t part = FLASH_VALUE_PART(kernel_head_size(job));
     return (size_t)job->keys.heads * divide_up((size_t)job->values.stride, part);
 }
@@ -28,7 +34,7 @@ static size_t span_bytes(const attention_arguments *job) {
 /* Spans get blocks of their own only where the queries are too few to fill the card. */
 static size_t spans_of(const gpu *card, const attention_arguments *job, size_t block_queries) {
     enum { BLOCKS_TO_FILL = 4, MOST_SCRATCH = 64 << 20 };
-    size_t blocks = (size_t)job->block_count * variants_of(job);
+    size_t blocks = (size_t)job->block_count * variants_of(job, block_queries);
     size_t seen = (size_t)job->before + block_queries + (size_t)job->after;
     size_t spans =
         min_size(divide_up((size_t)job->most_keys, FLASH_SPAN), divide_up(seen, FLASH_SPAN) + 1);
@@ -47,16 +53,20 @@ void launch_flash(gpu_stream *stream, const attention_arguments *job, size_t blo
                   uint16_t *operand) {
     size_t spans = spans_of(gpu_of(stream), job, block_queries);
     flash_arguments all = {.attention = *job, .operand = operand, .spans = (int)spans};
-    size_t size = kernel_head_size(job);
-    bool adjusted = job->biases || job->softcap != 0;
-    size_t queries = adjusted ? MANY_QUERIES : block_queries; // one warp alone would spill
-    char kernel[64];
-    snprintf(kernel, sizeof kernel, "flash_%zu_%zu_%d", size, queries, adjusted);
+    char kernel[64] = "flash_wide";
     gpu_grid grid = {.x = (size_t)job->block_count,
-                     .y = variants_of(job),
+                     .y = variants_of(job, block_queries),
                      .z = spans,
-                     .threads = divide_up(queries, 16) * WARP,
-                     .shared = 2 * FLASH_STAGE_BYTES(size) + FLASH_QUERY_BYTES(size, queries)};
+                     .threads = WIDE_THREADS,
+                     .shared = WIDE_BYTES};
+    if (!is_wide(job)) {
+        size_t size = kernel_head_size(job);
+        bool adjusted = job->biases || job->softcap != 0;
+        size_t queries = adjusted ? MANY_QUERIES : block_queries; // one warp alone would spill
+        snprintf(kernel, sizeof kernel, "flash_%zu_%zu_%d", size, queries, adjusted);
+        grid.threads = divide_up(queries, 16) * WARP;
+        grid.shared = 2 * FLASH_STAGE_BYTES(size) + FLASH_QUERY_BYTES(size, queries);
+    }
     gpu_launch(stream, kernel, grid, &all);
     if (spans == 1) return;
     size_t pairs = (size_t)job->heads * (size_t)job->values.stride / 2;

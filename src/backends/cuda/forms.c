@@ -3,6 +3,7 @@
 
 instruction *emit(lowering *self, instruction added) {
     added.narrowed = self->narrowed;
+    self->last_elementwise = 0;
     if (array_push(&self->made->instructions, added))
         return &self->made->instructions.items[self->made->instructions.count - 1];
     self->out_of_memory = true;
@@ -126,6 +127,29 @@ rows_ref floats_of(lowering *self, value_id x) {
     if (!is_plain(self, x)) emit_finish(self, x);
     settle(self, x);
     return self->forms[x].floats;
+}
+
+rows_ref padded_heads(lowering *self, value_id x, size_t head_size, size_t alignment) {
+    rows_ref floats = floats_of(self, x);
+    size_t heads = self->nodes[x].width / head_size, stride = round_up(head_size, alignment);
+    if (stride == head_size) return floats;
+    rows_ref padded = new_floats(self, heads * stride, 1);
+    emit(self, (instruction){.kind = RUN_CONCAT,
+                             .reads = {floats},
+                             .writes = {padded},
+                             .concat = {.heads = (int)heads,
+                                        .left_size = (int)head_size,
+                                        .right_size = (int)(stride - head_size),
+                                        .left_stride = (int)head_size}});
+    return padded;
+}
+
+void emit_plainly(lowering *self, value_id x, instruction added) {
+    const value_id *inputs = self->nodes[x].inputs;
+    for (size_t i = 0; i < NODE_INPUTS && inputs[i]; i++)
+        if (!added.reads[i].id) added.reads[i] = floats_of(self, inputs[i]);
+    added.writes[WRITES_FLOATS] = define_floats(self, x);
+    emit(self, added);
 }
 
 head_tensor *add_heads(lowering *self, instruction *heads, value_id x, size_t head_size) {

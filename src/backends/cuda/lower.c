@@ -1,6 +1,8 @@
 /* Goes through the shared planner's steps, and lowers those that work on each row alone. */
 #include "backends/cuda/lowering.h"
 
+_Static_assert((int)INSTRUCTION_OPERANDS <= (int)MOST_STEP_OPERANDS, "each gets a buffer");
+
 static void lower_embedding(lowering *self, value_id x) {
     const graph_node *subject = &self->nodes[x];
     embed_arguments job = {.table = weights_table(self->weights, subject->weights[0])};
@@ -26,9 +28,9 @@ static void define_heads(lowering *self, value_id x, size_t head_size) {
 
 static void lower_norm(lowering *self, value_id x) {
     const graph_node *subject = &self->nodes[x];
-    const weight *view = &self->rules->network->weights.items[subject->weights[0]];
-    size_t size = view->rows * view->columns;
-    if (size < subject->width && !subject->norm.centered && !subject->weights[1]) {
+    size_t size = graph_norm_size(self->rules->network, subject);
+    if (size < subject->width && !subject->norm.centered && !subject->norm.group &&
+        !subject->weights[1]) {
         define_heads(self, x, size);
         return;
     }
@@ -52,6 +54,7 @@ static void lower_norm(lowering *self, value_id x) {
                                       .size = (int)size,
                                       .gain = gain,
                                       .bias = bias,
+                                      .gain_stride = (int)subject->norm.group,
                                       .epsilon = subject->norm.epsilon,
                                       .centered = subject->norm.centered}});
 }
@@ -62,53 +65,109 @@ static void lower_addition(lowering *self, value_id x) {
     self->forms[x] = (value_forms){.narrowed = self->narrowed, .floats = left, .addend = right};
 }
 
-/* For an instruction that reads x's inputs as floats, and writes x's. */
-static void lower_plainly(lowering *self, value_id x, instruction added) {
-    const value_id *inputs = self->nodes[x].inputs;
-    added.reads[READS_INPUT] = floats_of(self, inputs[0]);
-    if (inputs[1]) added.reads[READS_FACTOR] = floats_of(self, inputs[1]);
-    added.writes[WRITES_FLOATS] = define_floats(self, x);
-    emit(self, added);
+/* Where rows may begin, a slice is its input from that column on. The result is downloaded in whole
+ * strides, so it needs rows of its own. */
+static void lower_slice(lowering *self, value_id x) {
+    const graph_node *subject = &self->nodes[x];
+    bool copies = subject->first_channel % ROW_ALIGNMENT != 0 || x == self->order.result;
+    rows_ref part = (copies ? floats_of : slices_of)(self, subject->inputs[0]);
+    part.column += (int)subject->first_channel;
+    if (copies)
+        emit_plainly(self, x,
+                     (instruction){.kind = RUN_CONCAT,
+                                   .reads = {part},
+                                   .concat = {.heads = 1, .left_size = (int)subject->width}});
+    else
+        self->forms[x] = (value_forms){.narrowed = self->narrowed, .floats = part};
+}
+
+static void lower_concat(lowering *self, value_id x) {
+    const graph_node *subject = &self->nodes[x];
+    size_t heads = max_size(subject->heads, 1);
+    int left_size = (int)(self->nodes[subject->inputs[0]].width / heads);
+    concat_arguments job = {.heads = (int)heads,
+                            .left_size = left_size,
+                            .right_size = (int)(subject->width / heads) - left_size,
+                            .left_stride = left_size};
+    emit_plainly(self, x, (instruction){.kind = RUN_CONCAT, .concat = job});
+}
+
+/* Which of the element-wise kernel's steps an op is, in their order; or 0. */
+static int elementwise_step(op_kind kind) {
+    static const int steps[OPS] = {
+        [OP_CLAMP] = 1, [OP_AFFINE] = 2, [OP_ACTIVATE] = 3, [OP_MULTIPLY] = 4};
+    return steps[kind];
+}
+
+/* The last instruction, if it made x's input for x alone, and can go on to do x as well. */
+static instruction *open_elementwise(lowering *self, value_id x) {
+    value_id input = self->nodes[x].inputs[0];
+    size_t count = self->made->instructions.count;
+    if (!count || self->last_elementwise != input || self->order.uses[input].count != 1 ||
+        elementwise_step(self->nodes[input].kind) >= elementwise_step(self->nodes[x].kind))
+        return NULL;
+    instruction *last = &self->made->instructions.items[count - 1];
+    return last->narrowed == self->narrowed ? last : NULL;
+}
+
+static void lower_elementwise(lowering *self, value_id x) {
+    const graph_node *subject = &self->nodes[x];
+    rows_ref factor = subject->inputs[1] ? floats_of(self, subject->inputs[1]) : (rows_ref){0};
+    instruction *joined = open_elementwise(self, x);
+    if (joined) {
+        self->forms[x] = self->forms[subject->inputs[0]];
+    } else {
+        rows_ref input = floats_of(self, subject->inputs[0]);
+        joined = emit(self, (instruction){.kind = RUN_ELEMENTWISE,
+                                          .reads = {input},
+                                          .writes = {define_floats(self, x)},
+                                          .elementwise = {.width = (int)subject->width}});
+    }
+    self->last_elementwise = x;
+    elementwise_arguments *job = &joined->elementwise;
+    if (subject->kind == OP_CLAMP) {
+        job->clamps = true;
+        job->lowest = subject->clamp.lowest;
+        job->highest = subject->clamp.highest;
+    } else if (subject->kind == OP_AFFINE) {
+        job->affine = true;
+        job->scale = subject->affine.scale;
+        job->offset = subject->affine.offset;
+    } else if (subject->kind == OP_ACTIVATE) {
+        job->activate = subject->activate;
+    } else {
+        joined->reads[READS_SECOND] = factor;
+        job->one_factor = self->nodes[subject->inputs[1]].width < subject->width;
+    }
 }
 
 static void lower_node(lowering *self, const step *planned) {
     value_id x = planned->subject;
     const graph_node *subject = &self->nodes[x];
-    instruction plain = {.kind = RUN_ELEMENTWISE, .elementwise = {.width = (int)subject->width}};
     switch (subject->kind) {
-    case OP_EMBED: lower_embedding(self, x); return;
-    case OP_NORM: lower_norm(self, x); return;
-    case OP_ADD: lower_addition(self, x); return;
-    case OP_ROTATE: define_heads(self, x, subject->rotate.head_size); return;
-    case OP_CACHE: emit_store(self, x); return;
-    case OP_ATTEND: emit_attention(self, x, planned->stores); return;
-    case OP_ATTEND_ADDITIVE: emit_additive_attention(self, x); return;
-    case OP_LSTM: emit_lstm(self, x); return;
-    case OP_MULTIPLY: break;
-    case OP_ACTIVATE: plain.elementwise.activate = subject->activate; break;
-    case OP_AFFINE:
-        plain.elementwise.affine = true;
-        plain.elementwise.scale = subject->affine.scale;
-        plain.elementwise.offset = subject->affine.offset;
-        break;
-    case OP_CONCAT:
-        plain =
-            (instruction){.kind = RUN_CONCAT,
-                          .concat = {.left_width = (int)self->nodes[subject->inputs[0]].width,
-                                     .right_width = (int)self->nodes[subject->inputs[1]].width}};
-        break;
+    case OP_EMBED: lower_embedding(self, x); break;
+    case OP_NORM: lower_norm(self, x); break;
+    case OP_ADD: lower_addition(self, x); break;
     case OP_CLAMP:
-    case OP_SLICE:
-    case OP_ROUTE:
-    case OP_GROUPED_LINEAR:
-    case OP_WEIGHTED_SUM:
-    case OP_CONVOLVE:
-    case OP_ATTEND_LINEAR:
+    case OP_AFFINE:
+    case OP_ACTIVATE:
+    case OP_MULTIPLY: lower_elementwise(self, x); break;
+    case OP_SLICE: lower_slice(self, x); break;
+    case OP_CONCAT: lower_concat(self, x); break;
+    case OP_ROTATE: define_heads(self, x, subject->rotate.head_size); break;
+    case OP_CACHE: emit_store(self, x); break;
+    case OP_ATTEND: emit_attention(self, x, planned->stores); break;
+    case OP_ATTEND_ADDITIVE: emit_additive_attention(self, x); break;
+    case OP_LSTM: emit_lstm(self, x); break;
+    case OP_ROUTE: emit_route(self, x); break;
+    case OP_WEIGHTED_SUM: emit_weighted_sum(self, x); break;
+    case OP_CONVOLVE: emit_convolution(self, x); break;
+    case OP_ATTEND_LINEAR: emit_linear_attention(self, x); break;
     case OP_NONE:
-    case OP_LINEAR: // the planner gives it a step of its own kind
-    case OPS: return;
+    case OP_LINEAR: // the planner gives these two steps of their own kinds
+    case OP_GROUPED_LINEAR:
+    case OPS: break;
     }
-    lower_plainly(self, x, plain);
 }
 
 /* Values are gathered when they are next read. Heads can't wait for that: they need the angles. */
@@ -126,11 +185,11 @@ static void lower_step(lowering *self, const step *planned) {
     case STEP_STORE:
     case STEP_MIX: lower_node(self, planned); break;
     case STEP_LINEAR: emit_linear(self, planned); break;
+    case STEP_GROUPED: emit_grouped(self, planned->parts); break;
     case STEP_NARROW: narrow(self); break;
     case STEP_ANGLES:
         self->out_of_memory |= !array_push(&self->made->rotaries, planned->rotary);
         break;
-    case STEP_GROUPED:
     case STEP_PREPARE: break; // never asked for: a matmul's operand is one of its input's forms
     }
 }

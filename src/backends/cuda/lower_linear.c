@@ -26,9 +26,16 @@ static size_t find_shape(lowering *self, linear_shape wanted) {
     return made->shapes.count - 1;
 }
 
-static exact_layer exact_layer_of(lowering *self, value_id x, float_format format) {
-    return (exact_layer){.weights = weights_exact(self->weights, self->nodes[x].weights[0], format),
-                         .bias = weights_vector(self->weights, self->nodes[x].weights[1])};
+exact_part exact_part_of(lowering *self, const fusion *fused) {
+    float_format format = format_of(matrix_of(self, fused->main));
+    if (fused->factor && format_of(matrix_of(self, fused->factor)) != format) format = FORMAT_F32;
+    exact_part part = {.format = format,
+                       .columns = (int)self->nodes[fused->main].width,
+                       .activate = fused->activate};
+    part.main.weights = weights_exact(self->weights, self->nodes[fused->main].weights[0], format);
+    part.factor.weights =
+        weights_exact(self->weights, self->nodes[fused->factor].weights[0], format);
+    return part;
 }
 
 static void lower_exactly(lowering *self, const step *planned) {
@@ -40,19 +47,15 @@ static void lower_exactly(lowering *self, const step *planned) {
     size_t bytes = 0;
     for (size_t i = 0; i < planned->part_count; i++) {
         const fusion *fused = &planned->parts[i];
-        float_format format = format_of(matrix_of(self, fused->main));
-        if (fused->factor && format_of(matrix_of(self, fused->factor)) != format)
-            format = FORMAT_F32;
+        exact_part *part = &added.exact.parts[i];
+        *part = exact_part_of(self, fused);
+        part->main.bias = weights_vector(self->weights, self->nodes[fused->main].weights[1]);
+        part->factor.bias = weights_vector(self->weights, self->nodes[fused->factor].weights[1]);
         size_t width = self->nodes[fused->main].width;
-        added.exact.parts[i] = (exact_part){.main = exact_layer_of(self, fused->main, format),
-                                            .factor = exact_layer_of(self, fused->factor, format),
-                                            .format = format,
-                                            .columns = (int)width,
-                                            .activate = fused->activate};
         if (fused->addend) added.reads[READS_ADDEND + i] = floats_of(self, fused->addend);
         added.writes[i] = define_floats(self, fused->result);
         columns += width;
-        bytes += width * depth * (fused->factor ? 2 : 1) * (format == FORMAT_F32 ? 4 : 2);
+        bytes += width * depth * (fused->factor ? 2 : 1) * format_size(part->format);
     }
     linear_shape shape = {.weight_bytes = bytes};
     snprintf(shape.name, sizeof shape.name, "exact %zux%zu %zu", columns, depth, bytes);
@@ -60,15 +63,7 @@ static void lower_exactly(lowering *self, const step *planned) {
     emit(self, added);
 }
 
-/* The linear layers of one matmul. */
-typedef struct tiled_layers {
-    value_id linears[TILED_MOST_PARTS];
-    size_t count;
-    bool gated;
-    activation_curve curve;
-} tiled_layers;
-
-static instruction *emit_matmul(lowering *self, const tiled_layers *layers) {
+instruction matmul_of(lowering *self, const tiled_layers *layers, bool may_slice) {
     const graph_node *first = &self->nodes[layers->linears[0]];
     tiled_matrix packed = {.gated = layers->gated,
                            .bits = self->rules->bits[first->weights[0]],
@@ -78,28 +73,36 @@ static instruction *emit_matmul(lowering *self, const tiled_layers *layers) {
         packed.biases[i] = self->nodes[layers->linears[i]].weights[1];
     }
     size_t columns = tiled_columns(self->rules->network, &packed);
-    size_t depth = self->nodes[first->inputs[0]].width;
+    size_t depth = matrix_of(self, layers->linears[0])->columns;
     matmul_arguments job = {.weights = weights_tiled(self->weights, &packed),
                             .bias = weights_tiled_bias(self->weights, &packed),
                             .tiles = (int)(columns / TILE_COLUMNS),
                             .groups = (int)divide_up(depth, TILE_DEPTH),
                             .curve = layers->curve,
                             .gated = layers->gated};
-    matmul_choose_slices(packed.bits, !job.gated && job.curve.a == 0 && !job.curve.rectifies, &job);
-    make_operand(self, first->inputs[0], packed.smoothed, layers->count);
+    matmul_choose_slices(packed.bits, may_slice, &job);
+    return (instruction){.kind = RUN_MATMUL, .matmul = {.job = job, .bits = packed.bits}};
+}
 
-    linear_shape shape = {.weight_bytes = matmul_packed_bytes(packed.bits, job.tiles, job.groups)};
-    snprintf(shape.name, sizeof shape.name, "%d bits %zux%zu%s", packed.bits, columns, depth,
-             job.gated          ? " gated"
-             : job.curve.a != 0 ? " curved"
-                                : "");
-    const value_forms *input = &self->forms[first->inputs[0]];
-    return emit(
-        self,
-        (instruction){.kind = RUN_MATMUL,
-                      .reads = {[READS_INPUT] = input->operand, [READS_OFFSETS] = input->offsets},
-                      .shape = find_shape(self, shape),
-                      .matmul = {.job = job, .bits = packed.bits}});
+static instruction *emit_matmul(lowering *self, const tiled_layers *layers) {
+    const graph_node *first = &self->nodes[layers->linears[0]];
+    bool curved = layers->curve.a != 0;
+    instruction added =
+        matmul_of(self, layers, !layers->gated && !curved && !layers->curve.rectifies);
+    make_operand(self, first->inputs[0], self->rules->smoothed[first->weights[0]], layers->count);
+    added.reads[READS_INPUT] = self->forms[first->inputs[0]].operand;
+    added.reads[READS_OFFSETS] = self->forms[first->inputs[0]].offsets;
+
+    int bits = added.matmul.bits, tiles = added.matmul.job.tiles;
+    linear_shape shape = {.weight_bytes =
+                              matmul_packed_bytes(bits, tiles, added.matmul.job.groups)};
+    snprintf(shape.name, sizeof shape.name, "%d bits %dx%zu%s", bits, tiles * TILE_COLUMNS,
+             self->nodes[first->inputs[0]].width,
+             layers->gated ? " gated"
+             : curved      ? " curved"
+                           : "");
+    added.shape = find_shape(self, shape);
+    return emit(self, added);
 }
 
 /* Layers with nothing fused to them lie side by side in one temporary. */
@@ -115,6 +118,16 @@ static void lower_plain(lowering *self, const tiled_layers *layers) {
     }
 }
 
+void emit_activation(lowering *self, const fusion *fused) {
+    instruction added = {
+        .kind = RUN_ELEMENTWISE,
+        .reads = {floats_of(self, fused->main)},
+        .elementwise = {.width = (int)self->nodes[fused->main].width, .activate = fused->activate}};
+    if (fused->factor) added.reads[READS_SECOND] = floats_of(self, fused->factor);
+    added.writes[WRITES_FLOATS] = define_floats(self, fused->result);
+    emit(self, added);
+}
+
 /* Everything but the addend. */
 static void lower_activated(lowering *self, const fusion *fused) {
     tiled_layers layers = {.linears = {fused->main, fused->factor}, .count = fused->factor ? 2 : 1};
@@ -125,13 +138,7 @@ static void lower_activated(lowering *self, const fusion *fused) {
         return;
     }
     lower_plain(self, &layers);
-    instruction added = {
-        .kind = RUN_ELEMENTWISE,
-        .reads = {floats_of(self, fused->main)},
-        .elementwise = {.width = (int)self->nodes[fused->main].width, .activate = fused->activate}};
-    if (fused->factor) added.reads[READS_FACTOR] = floats_of(self, fused->factor);
-    added.writes[WRITES_FLOATS] = define_floats(self, fused->result);
-    emit(self, added);
+    emit_activation(self, fused);
 }
 
 static bool is_plain(const fusion *fused) {

@@ -120,3 +120,42 @@ void emit_lstm(lowering *self, value_id x) {
                                       .index = self->made->recurrences.count}});
     self->out_of_memory |= !array_push(&self->made->recurrences, subject->state);
 }
+
+/* Where x's state lies in its page. All recurrent states share one. */
+static size_t scanned_offset(lowering *self, value_id x) {
+    self->made->scanned = state_of(self, x)->pages;
+    return state_of(self, x)->heads.offset;
+}
+
+void emit_convolution(lowering *self, value_id x) {
+    _Static_assert((int)MOST_TAPS <= (int)CONVOLVE_TAPS, "the kernel takes any convolution");
+    const graph_node *subject = &self->nodes[x];
+    convolve_arguments job = {
+        .offset = scanned_offset(self, x),
+        .weights = weights_vector(self->weights, subject->weights[0]),
+        .bias = weights_vector(self->weights, subject->weights[1]),
+        .width = (int)subject->width,
+        .taps = (int)self->rules->network->weights.items[subject->weights[0]].rows,
+        .activate = subject->activate};
+    emit_plainly(self, x, (instruction){.kind = RUN_CONVOLVE, .convolve = job});
+}
+
+void emit_linear_attention(lowering *self, value_id x) {
+    enum { COPIED_FLOATS = 4 }; // by one cp.async
+    const graph_node *subject = &self->nodes[x];
+    const linear_attention *options = &subject->attend_linear;
+    linear_attention_arguments job = {
+        .offset = scanned_offset(self, x),
+        .log_decays = weights_vector(self->weights, subject->weights[0]),
+        .skips = weights_vector(self->weights, subject->weights[1]),
+        .heads = (int)(subject->width / options->value_size),
+        .key_heads = (int)(self->nodes[subject->inputs[1]].width / options->key_size),
+        .key_size = (int)options->key_size,
+        .value_size = (int)options->value_size,
+        .key_stride = (int)round_up(options->key_size, COPIED_FLOATS),
+        .delta_rule = options->delta_rule};
+    instruction added = {.kind = RUN_LINEAR_ATTENTION, .linear_attention = job};
+    for (size_t i = 0; i < 2; i++)
+        added.reads[i] = padded_heads(self, subject->inputs[i], options->key_size, COPIED_FLOATS);
+    emit_plainly(self, x, added);
+}

@@ -18,6 +18,7 @@ typedef struct value_forms {
 
     rows_ref operand, offsets;
     smoothing smoothed; /* as the operand is */
+    rows_ref sorted[2]; /* a route's products: for the tensor cores, and for exact layers */
 
     size_t maker;       /* the instruction that computes it, counted from 1; or 0 */
     size_t maker_place; /* which of its `writes` would take the floats */
@@ -30,7 +31,8 @@ typedef struct lowering {
     device_weights *weights;
     plan order;
     program *made;
-    value_forms *forms; /* for each value */
+    value_forms *forms;        /* for each value */
+    value_id last_elementwise; /* what the last instruction makes, if later ops may join it */
     bool narrowed;
     bool out_of_memory;
     instruction spare; /* stands in for one that found no room */
@@ -51,17 +53,45 @@ void define_lazily(lowering *self, value_id x, size_t place, bool takes_operand)
 rows_ref floats_of(lowering *self, value_id x);
 /* The same, but perhaps in slices. */
 rows_ref slices_of(lowering *self, value_id x);
+/* x's floats, with zeros after each head up to a multiple of `alignment`. */
+rows_ref padded_heads(lowering *self, value_id x, size_t head_size, size_t alignment);
 /* Sets x's `operand` and `offsets`, for this many of its uses. */
 void make_operand(lowering *self, value_id x, smoothing smoothed, size_t uses);
+/* Emits an instruction that writes x's floats, and reads those of the inputs that it yet lacks. */
+void emit_plainly(lowering *self, value_id x, instruction added);
 /* Emits a RUN_FINISH that adds up x. */
 instruction *emit_finish(lowering *self, value_id x);
 /* Adds x to a RUN_HEADS that is yet to be emitted. The caller says where the tensor goes. */
 head_tensor *add_heads(lowering *self, instruction *heads, value_id x, size_t head_size);
 
-/* ---- lower_linear.c and lower_mixing.c ---- */
+/* ---- lower_linear.c ---- */
 
+/* The linear layers of one matmul. */
+typedef struct tiled_layers {
+    value_id linears[TILED_MOST_PARTS];
+    size_t count;
+    bool gated;
+    activation_curve curve;
+} tiled_layers;
+
+/* These two ask for the weights. The instruction has no operands yet, and the part no biases. */
+instruction matmul_of(lowering *self, const tiled_layers *layers, bool may_slice);
+exact_part exact_part_of(lowering *self, const fusion *fused);
+/* Makes the result, but for its addend, from layers that are already there. */
+void emit_activation(lowering *self, const fusion *fused);
 void emit_linear(lowering *self, const step *planned);
+
+/* ---- lower_experts.c ---- */
+
+void emit_route(lowering *self, value_id x);
+void emit_grouped(lowering *self, const fusion *fused);
+void emit_weighted_sum(lowering *self, value_id x);
+
+/* ---- lower_mixing.c ---- */
+
 void emit_store(lowering *self, value_id x);
 void emit_attention(lowering *self, value_id x, bool stores);
 void emit_additive_attention(lowering *self, value_id x);
 void emit_lstm(lowering *self, value_id x);
+void emit_convolution(lowering *self, value_id x);
+void emit_linear_attention(lowering *self, value_id x);

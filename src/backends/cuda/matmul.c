@@ -30,6 +30,7 @@ bool matmul_curve(activation activate, activation_curve *curve) {
     switch (activate) {
     case ACTIVATION_NONE: return true;
     case ACTIVATION_RELU: curve->rectifies = true; return true;
+    case ACTIVATION_RELU_SQUARED: curve->rectifies = curve->squares = true; return true;
     case ACTIVATION_SILU: curve->a = 1; return true;
     case ACTIVATION_GELU_TANH:
         *curve = (activation_curve){.a = 1.59576912F, .b = 0.0713548163F};
@@ -41,7 +42,6 @@ bool matmul_curve(activation activate, activation_curve *curve) {
     case ACTIVATION_TANH:
     case ACTIVATION_SIGMOID:
     case ACTIVATION_SOFTPLUS:
-    case ACTIVATION_RELU_SQUARED:
     case ACTIVATIONS: break;
     }
     return false;
@@ -56,21 +56,29 @@ typedef struct matmul_tiling {
     size_t threads, shared;
 } matmul_tiling;
 
-#define MMA_ENTRY(b, warp_tiles, octets, across, down, groups, stages, spare)                      \
-    {.kernel = "mma_" #b "_" #warp_tiles "_" #octets "_" #across "_" #down "_" #groups "_" #stages \
-               "_" #spare,                                                                         \
-     .bits = (b),                                                                                  \
-     .tiles = (size_t)(warp_tiles) * (across),                                                     \
-     .rows = (size_t)(octets) * (down)*OCTET,                                                      \
-     .threads = (size_t)((spare) + (across) * (down)) * WARP,                                      \
-     .shared =                                                                                     \
+#define ENTRY(family, b, warp_tiles, octets, across, down, groups, stages, spare)          \
+    {.kernel = family "_" #b "_" #warp_tiles "_" #octets "_" #across "_" #down "_" #groups \
+                      "_" #stages "_" #spare,                                              \
+     .bits = (b),                                                                          \
+     .tiles = (size_t)(warp_tiles) * (across),                                             \
+     .rows = (size_t)(octets) * (down)*OCTET,                                              \
+     .threads = (size_t)((spare) + (across) * (down)) * WARP,                              \
+     .shared =                                                                             \
          (size_t)(stages)*STAGE_BYTES(b, (warp_tiles) * (across), (octets) * (down), groups)},
+#define MMA_ENTRY(...) ENTRY("mma", __VA_ARGS__)
+#define GROUPED_ENTRY(...) ENTRY("grouped", __VA_ARGS__)
 
 // clang-format off
 static const matmul_tiling tilings[] = {
     MMA_TILINGS_16(MMA_ENTRY)
     MMA_TILINGS_8(MMA_ENTRY)
     MMA_TILINGS_4(MMA_ENTRY)
+};
+
+static const matmul_tiling grouped_tilings[] = {
+    GROUPED_TILINGS(GROUPED_ENTRY, 16)
+    GROUPED_TILINGS(GROUPED_ENTRY, 8)
+    GROUPED_TILINGS(GROUPED_ENTRY, 4)
 };
 // clang-format on
 
@@ -120,12 +128,38 @@ size_t matmul_default_tiling(const matmul_site *site) {
     return best;
 }
 
-void launch_matmul(gpu_stream *stream, const matmul_arguments *job, size_t tiling) {
-    const matmul_tiling *shape = &tilings[tiling];
-    gpu_grid grid = {.x = divide_up((size_t)job->rows, shape->rows),
+static void launch_tiling(gpu_stream *stream, const matmul_arguments *job,
+                          const matmul_tiling *shape, size_t blocks_down) {
+    gpu_grid grid = {.x = blocks_down,
                      .y = divide_up((size_t)job->tiles, shape->tiles),
                      .z = (size_t)job->slices,
                      .threads = shape->threads,
                      .shared = shape->shared};
     gpu_launch(stream, shape->kernel, grid, job);
+}
+
+void launch_matmul(gpu_stream *stream, const matmul_arguments *job, size_t tiling) {
+    const matmul_tiling *shape = &tilings[tiling];
+    launch_tiling(stream, job, shape, divide_up((size_t)job->rows, shape->rows));
+}
+
+/* The lowest that the products fit, or else the highest. */
+static const matmul_tiling *grouped_tiling(const product_list *list, size_t rows, int bits) {
+    const matmul_tiling *found = grouped_tilings;
+    for (size_t i = 0; i < COUNT_OF(grouped_tilings); i++) {
+        if (grouped_tilings[i].bits != bits) continue;
+        found = &grouped_tilings[i];
+        if (products_fit(list, rows, found->rows)) break;
+    }
+    return found;
+}
+
+size_t grouped_height(const product_list *list, size_t rows) {
+    return grouped_tiling(list, rows, 16)->rows;
+}
+
+void launch_grouped(gpu_stream *stream, const matmul_arguments *job, int bits) {
+    size_t rows = (size_t)job->rows;
+    const matmul_tiling *shape = grouped_tiling(&job->products, rows, bits);
+    launch_tiling(stream, job, shape, product_block_count(&job->products, rows, shape->rows));
 }

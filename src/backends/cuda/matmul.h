@@ -34,3 +34,7 @@ bool matmul_tiling_suits(const matmul_site *site, size_t tiling);
 size_t matmul_default_tiling(const matmul_site *site);
 
 void launch_matmul(gpu_stream *stream, const matmul_arguments *job, size_t tiling);
+
+/* The products in a block of a grouped matmul, of any bits. Its tiling follows from these sizes. */
+size_t grouped_height(const product_list *list, size_t rows);
+void launch_grouped(gpu_stream *stream, const matmul_arguments *job, int bits);

@@ -42,7 +42,7 @@ static void run_norm(const cuda_pass *run, const instruction *subject, int rows)
 static void run_elementwise(const cuda_pass *run, const instruction *subject, int rows) {
     elementwise_arguments job = subject->elementwise;
     job.input = pass_floats(run, subject->reads[READS_INPUT]);
-    job.factor = pass_floats(run, subject->reads[READS_FACTOR]);
+    job.factor = pass_floats(run, subject->reads[READS_SECOND]);
     job.output = pass_floats(run, subject->writes[WRITES_FLOATS]);
     job.rows = rows;
     launch_elementwise(run->stream, &job);
@@ -51,7 +51,7 @@ static void run_elementwise(const cuda_pass *run, const instruction *subject, in
 static void run_concat(const cuda_pass *run, const instruction *subject, int rows) {
     concat_arguments job = subject->concat;
     job.left = pass_floats(run, subject->reads[READS_INPUT]);
-    job.right = pass_floats(run, subject->reads[READS_FACTOR]);
+    job.right = pass_floats(run, subject->reads[READS_SECOND]);
     job.output = pass_floats(run, subject->writes[WRITES_FLOATS]);
     job.rows = rows;
     launch_concat(run->stream, &job);
@@ -95,7 +95,11 @@ static void run_matmul(const cuda_pass *run, const instruction *subject, int row
     job.operand = address_of(run, subject->writes[WRITES_OPERAND]);
     job.floats = pass_floats(run, subject->writes[WRITES_FLOATS]);
     job.slice_stride = (size_t)rows * (size_t)job.floats.stride;
-    launch_matmul(run->stream, &job, run->tilings[subject->shape]);
+    products_place(&job.products, address_of(run, subject->reads[READS_PRODUCTS]), (size_t)rows);
+    if (subject->kind == RUN_GROUPED)
+        launch_grouped(run->stream, &job, subject->matmul.bits);
+    else
+        launch_matmul(run->stream, &job, run->tilings[subject->shape]);
 }
 
 static void run_exact_linear(const cuda_pass *run, const instruction *subject, int rows) {
@@ -107,6 +111,39 @@ static void run_exact_linear(const cuda_pass *run, const instruction *subject, i
         job.parts[i].output = pass_floats(run, subject->writes[i]);
     }
     exact_linear(run->stream, &job, run->tilings[subject->shape]);
+}
+
+static void run_route(const cuda_pass *run, const instruction *subject, int rows) {
+    route_arguments job = subject->route;
+    job.logits = pass_floats(run, subject->reads[READS_INPUT]);
+    job.route = pass_floats(run, subject->writes[WRITES_FLOATS]);
+    job.rows = rows;
+    launch_route(run->stream, &job);
+}
+
+static void run_sort(const cuda_pass *run, const instruction *subject, size_t rows) {
+    product_list list = subject->sort.products;
+    products_place(&list, address_of(run, subject->writes[0]), rows);
+    launch_sort(run->stream, pass_floats(run, subject->reads[READS_INPUT]), list, rows,
+                (subject->sort.exact ? exact_grouped_height : grouped_height)(&list, rows));
+}
+
+static void run_exact_grouped(const cuda_pass *run, const instruction *subject, int rows) {
+    exact_linear_job job = subject->exact;
+    job.input = pass_floats(run, subject->reads[READS_INPUT]);
+    job.rows = rows;
+    job.parts[0].output = pass_floats(run, subject->writes[WRITES_FLOATS]);
+    products_place(&job.products, address_of(run, subject->reads[READS_PRODUCTS]), (size_t)rows);
+    exact_grouped(run->stream, &job);
+}
+
+static void run_weighted_sum(const cuda_pass *run, const instruction *subject, int rows) {
+    weighted_arguments job = subject->weighted;
+    job.parts = pass_floats(run, subject->reads[READS_INPUT]);
+    job.route = pass_floats(run, subject->reads[READS_SECOND]);
+    job.output = pass_floats(run, subject->writes[WRITES_FLOATS]);
+    job.rows = rows;
+    launch_weighted_sum(run->stream, &job);
 }
 
 static attention_arguments sized_attention(const cuda_pass *run, const instruction *subject) {
@@ -159,6 +196,23 @@ static void run_lstm(const cuda_pass *run, const instruction *subject) {
                              .scratch = run->scratch});
 }
 
+static void run_convolution(const cuda_pass *run, const instruction *subject) {
+    convolve_arguments job = subject->convolve;
+    job.runs = run->runs;
+    job.input = pass_floats(run, subject->reads[READS_INPUT]);
+    job.output = pass_floats(run, subject->writes[WRITES_FLOATS]);
+    launch_convolution(run->stream, &job);
+}
+
+static void run_linear_attention(const cuda_pass *run, const instruction *subject) {
+    linear_attention_arguments job = subject->linear_attention;
+    float_rows *inputs[] = {&job.queries, &job.keys, &job.values, &job.steps, &job.rates};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++) *inputs[i] = pass_floats(run, subject->reads[i]);
+    job.runs = run->runs;
+    job.output = pass_floats(run, subject->writes[WRITES_FLOATS]);
+    launch_linear_attention(run->stream, &job);
+}
+
 void pass_launch(const cuda_pass *run, const instruction *subject) {
     int rows = (int)rows_of(run, subject);
     if (!rows) return;
@@ -169,11 +223,18 @@ void pass_launch(const cuda_pass *run, const instruction *subject) {
     case RUN_CONCAT: run_concat(run, subject, rows); break;
     case RUN_FINISH: run_finish(run, subject, rows); break;
     case RUN_HEADS: run_heads(run, subject, rows); break;
+    case RUN_GROUPED:
     case RUN_MATMUL: run_matmul(run, subject, rows); break;
     case RUN_EXACT_LINEAR: run_exact_linear(run, subject, rows); break;
     case RUN_ATTENTION: run_attention(run, subject); break;
     case RUN_ADDITIVE: run_additive(run, subject, rows); break;
     case RUN_LSTM: run_lstm(run, subject); break;
+    case RUN_ROUTE: run_route(run, subject, rows); break;
+    case RUN_SORT: run_sort(run, subject, (size_t)rows); break;
+    case RUN_EXACT_GROUPED: run_exact_grouped(run, subject, rows); break;
+    case RUN_WEIGHTED_SUM: run_weighted_sum(run, subject, rows); break;
+    case RUN_CONVOLVE: run_convolution(run, subject); break;
+    case RUN_LINEAR_ATTENTION: run_linear_attention(run, subject); break;
     case INSTRUCTION_KINDS: break;
     }
 }

@@ -24,6 +24,7 @@ typedef struct cuda_pass {
     query_blocks *blocks;   /* for each of the program's sharings */
     lstm_segment *segments; /* longest first; NULL if the program has no LSTM */
     size_t segment_count;
+    token_runs runs;            /* none if the program has no scan */
     logits_arguments reduction; /* with no rows if whole rows are wanted */
 
     /* In the step's upload. */

@@ -5,10 +5,12 @@
 #include "backends/common/buffers.h"
 #include "backends/cuda/cache_layout.h"
 #include "backends/cuda/exact_linear.h"
+#include "backends/cuda/experts.h"
 #include "backends/cuda/fused_rows.h"
 #include "backends/cuda/matmul.h"
 #include "backends/cuda/recurrent.h"
 #include "backends/cuda/rows.h"
+#include "backends/cuda/scans.h"
 #include "backends/cuda/weights.h"
 
 /* Rows that one instruction leaves for others: floats, perhaps in slices, or an operand. */
@@ -25,14 +27,15 @@ typedef struct rows_ref {
     int column;
 } rows_ref;
 
-enum { INSTRUCTION_OPERANDS = 4 };
+enum { INSTRUCTION_OPERANDS = NODE_INPUTS };
 
 /* What each kind has in `reads` and `writes`. Any that is not named here comes first. */
 enum {
     READS_INPUT = 0,
-    READS_ADDEND = 1,  /* and an exact linear layer's other parts' after it */
-    READS_FACTOR = 2,  /* of an element-wise op, or the right side of a concatenation */
-    READS_OFFSETS = 3, /* of a matmul: see matmul_arguments */
+    READS_ADDEND = 1,   /* and an exact linear layer's other parts' after it */
+    READS_SECOND = 1,   /* of a node's inputs, as a factor or a route is */
+    READS_PRODUCTS = 2, /* of a grouped layer, from a RUN_SORT */
+    READS_OFFSETS = 3,  /* of a matmul: see matmul_arguments */
     WRITES_FLOATS = 0,
     WRITES_NORMALIZED = 1,
     WRITES_OPERAND = 2,
@@ -51,6 +54,13 @@ typedef enum instruction_kind {
     RUN_ATTENTION,
     RUN_ADDITIVE,
     RUN_LSTM,
+    RUN_ROUTE,
+    RUN_SORT,
+    RUN_GROUPED,       /* has a `matmul` */
+    RUN_EXACT_GROUPED, /* has an `exact` */
+    RUN_WEIGHTED_SUM,
+    RUN_CONVOLVE,
+    RUN_LINEAR_ATTENTION, /* reads its node's inputs, in their order */
     INSTRUCTION_KINDS
 } instruction_kind;
 
@@ -59,7 +69,8 @@ typedef struct instruction {
     bool narrowed; /* it runs on the outputs' rows */
     rows_ref reads[INSTRUCTION_OPERANDS];
     rows_ref writes[INSTRUCTION_OPERANDS];
-    size_t shape; /* of either linear kind: its index in `shapes` */
+    size_t shape;     /* of either linear kind: its index in `shapes` */
+    value_id follows; /* the route that it makes, or whose ids it takes for indices; or none */
     union {
         struct {
             embed_arguments job;
@@ -99,6 +110,14 @@ typedef struct instruction {
             bool reverse;
             size_t index; /* in `recurrences` */
         } lstm;
+        route_arguments route;
+        struct {
+            product_list products;
+            bool exact;
+        } sort;
+        weighted_arguments weighted;
+        convolve_arguments convolve;
+        linear_attention_arguments linear_attention;
     };
 } instruction;
 
@@ -124,6 +143,7 @@ typedef struct program {
     ARRAY(state_id) recurrences; /* for each LSTM; none on the source side */
     ARRAY(rotary_id) rotaries;
     size_t scratch_page_bytes; /* of an encoder's keys and values */
+    page_set scanned;          /* the pages of the states that scans keep; 0 if there are none */
     bool aligns;
 } program;
 

@@ -13,6 +13,8 @@ static void list_sizes(const cuda_pass *run, buffer *sizes) {
     add_size(sizes, (size_t)(run->code - run->model->programs));
     add_size(sizes, run->most_keys);
     add_size(sizes, (size_t)run->reduction.capacity);
+    add_size(sizes, (size_t)run->runs.count);
+    add_size(sizes, (size_t)run->runs.segments);
     for (size_t i = 0; i < run->code->sharings.count; i++) {
         add_size(sizes, run->blocks[i].queries);
         add_size(sizes, run->blocks[i].count);

@@ -26,5 +26,6 @@ void launch_elementwise(gpu_stream *stream, const elementwise_arguments *job) {
 }
 
 void launch_concat(gpu_stream *stream, const concat_arguments *job) {
-    gpu_launch(stream, "concat_rows", grid_of(job->rows, job->left_width + job->right_width), job);
+    int width = job->heads * (job->left_size + job->right_size);
+    gpu_launch(stream, "concat_rows", grid_of(job->rows, width), job);
 }

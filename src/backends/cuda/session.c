@@ -82,18 +82,26 @@ static lq_status run_batch(session *base, const batch *work, batch_result *resul
 }
 
 static void report(session *base, lq_scheduler_state *state) {
-    static const char *const names[INSTRUCTION_KINDS + 1] = {[RUN_EMBED] = "embed",
-                                                             [RUN_NORM] = "norm",
-                                                             [RUN_ELEMENTWISE] = "elementwise",
-                                                             [RUN_CONCAT] = "concat",
-                                                             [RUN_FINISH] = "add and norm",
-                                                             [RUN_HEADS] = "rotate and cache",
-                                                             [RUN_MATMUL] = "linear",
-                                                             [RUN_EXACT_LINEAR] = "exact linear",
-                                                             [RUN_ATTENTION] = "attend",
-                                                             [RUN_ADDITIVE] = "attend additive",
-                                                             [RUN_LSTM] = "lstm",
-                                                             [INSTRUCTION_KINDS] = "reduce logits"};
+    static const char *const names[INSTRUCTION_KINDS + 1] = {
+        [RUN_EMBED] = "embed",
+        [RUN_NORM] = "norm",
+        [RUN_ELEMENTWISE] = "elementwise",
+        [RUN_CONCAT] = "concat",
+        [RUN_FINISH] = "add and norm",
+        [RUN_HEADS] = "rotate and cache",
+        [RUN_MATMUL] = "linear",
+        [RUN_EXACT_LINEAR] = "exact linear",
+        [RUN_ATTENTION] = "attend",
+        [RUN_ADDITIVE] = "attend additive",
+        [RUN_LSTM] = "lstm",
+        [RUN_ROUTE] = "route",
+        [RUN_SORT] = "sort products",
+        [RUN_GROUPED] = "grouped linear",
+        [RUN_EXACT_GROUPED] = "exact grouped linear",
+        [RUN_WEIGHTED_SUM] = "weighted sum",
+        [RUN_CONVOLVE] = "convolution",
+        [RUN_LINEAR_ATTENTION] = "linear attention",
+        [INSTRUCTION_KINDS] = "reduce logits"};
     cuda_session *self = (cuda_session *)base;
     state->cache_peak = self->paged.pool.peak;
     state->profile = self->profile;

@@ -88,6 +88,14 @@ static void size_blocks(stager *self) {
     }
 }
 
+static void size_runs(stager *self) {
+    token_runs *runs = &self->run->runs;
+    for (size_t i = 0; self->code->scanned && i < self->work->segment_count; i++) {
+        runs->segments++;
+        runs->count += (int)divide_up(self->work->segments[i].count, RUN_TOKENS);
+    }
+}
+
 static int longest_first(const void *a, const void *b) {
     const segment *left = *(const segment *const *)a;
     const segment *right = *(const segment *const *)b;
@@ -168,6 +176,7 @@ static void place_upload(stager *self, bump *from) {
         run->blocks[i].items = take(from, run->blocks[i].count, sizeof(query_block));
     for (size_t i = 0; i < code->recurrences.count; i++)
         run->recurrents[i] = take(from, run->segment_count, sizeof(lstm_segment));
+    run->runs.items = take(from, (size_t)run->runs.count, sizeof(token_run));
     run->reduction.requests = take(from, (size_t)run->reduction.rows, sizeof(logits_request));
     run->pages = take(from, self->table_entries, sizeof(char *));
     self->masks = take(from, self->mask_count * mask_words(self), sizeof(uint32_t));
@@ -269,6 +278,20 @@ static void fill_recurrence(const stager *self, state_id id, lstm_segment *segme
     }
 }
 
+/* The last segment comes first, as in fill_blocks. */
+static void fill_runs(const stager *self) {
+    token_run *first = staged(self, self->run->runs.items);
+    token_run *later = first + self->run->runs.segments;
+    for (int i = self->run->runs.segments; i--;) {
+        const segment *part = &self->work->segments[i];
+        token_run next = {.page = page_address(self, self->code->scanned, part->state, 0),
+                          .first = (int)part->first,
+                          .count = (int)part->count};
+        *first++ = next;
+        while ((next.skipped += RUN_TOKENS) < next.count) *later++ = next;
+    }
+}
+
 static void fill_requests(const stager *self) {
     logits_request *requests = staged(self, self->run->reduction.requests);
     const uint32_t *mask = self->masks;
@@ -289,6 +312,7 @@ static bool fill(const stager *self) {
         fill_blocks(self, code->sharings.items[i], &self->run->blocks[i]);
     for (size_t i = 0; i < code->recurrences.count; i++)
         fill_recurrence(self, code->recurrences.items[i], staged(self, self->run->recurrents[i]));
+    fill_runs(self);
     fill_requests(self);
     return fill_tokens(self);
 }
@@ -324,6 +348,7 @@ lq_status stage_step(cuda_session *self, const batch *work, cuda_pass *run, lq_e
     if (!start_pass(&job)) return fail_memory(error);
     size_tables(&job);
     size_blocks(&job);
+    size_runs(&job);
     size_reduction(&job);
 
     size_t scratch_bytes = pass_scratch_bytes(run);

@@ -60,6 +60,17 @@ typedef struct instruction_range {
     size_t begin, end;
 } instruction_range;
 
+/* Outside a whole pass, a buffer may hold another temporary's rows. That does no harm unless they
+ * are taken for indices, so a range begins early enough to make each route that it follows. */
+static instruction_range with_its_routes(const program *code, instruction_range range) {
+    for (size_t i = range.end; i-- > range.begin;) {
+        value_id route = code->instructions.items[i].follows;
+        for (size_t k = 0; route && k < range.begin; k++)
+            if (code->instructions.items[k].follows == route) range.begin = k;
+    }
+    return range;
+}
+
 /* From before a shape's first use to after a later one, with more weights than the L2 cache holds.
  */
 static instruction_range range_around(const cuda_pass *run, size_t shape, size_t rows) {
@@ -84,15 +95,19 @@ static instruction_range range_around(const cuda_pass *run, size_t shape, size_t
         if (subject->kind == RUN_MATMUL || subject->kind == RUN_EXACT_LINEAR)
             bytes += code->shapes.items[subject->shape].weight_bytes;
     }
-    return (instruction_range){.begin = first ? first - 1 : 0,
-                               .end = min_size(last + 3, code->instructions.count)};
+    return with_its_routes(
+        code, (instruction_range){.begin = first ? first - 1 : 0,
+                                  .end = min_size(last + 3, code->instructions.count)});
 }
 
-/* An LSTM is left out, since it updates its state in place. */
+/* Whatever updates a state in place is left out. */
 static void rehearse(const cuda_pass *run, instruction_range range) {
-    for (size_t i = range.begin; i < range.end; i++)
-        if (run->code->instructions.items[i].kind != RUN_LSTM)
-            pass_launch(run, &run->code->instructions.items[i]);
+    for (size_t i = range.begin; i < range.end; i++) {
+        const instruction *subject = &run->code->instructions.items[i];
+        instruction_kind kind = subject->kind;
+        if (kind != RUN_LSTM && kind != RUN_CONVOLVE && kind != RUN_LINEAR_ATTENTION)
+            pass_launch(run, subject);
+    }
 }
 
 static double time_once(const cuda_pass *run, instruction_range range, const gpu_graph *recorded,

@@ -77,6 +77,10 @@ size_t tiled_columns(const graph *network, const tiled_matrix *packed) {
     return columns;
 }
 
+static size_t members_of(const device_weights *self, weight_id id) {
+    return weight_matrices(view_of(self, id));
+}
+
 /* ---- Requests ---- */
 
 static bool same_request(const weight_request *a, const weight_request *b) {
@@ -99,7 +103,10 @@ static void *request(device_weights *self, weight_request wanted) {
 }
 
 static void will_stage(device_weights *self, weight_id id) {
-    if (id) self->staging_bytes = max_size(self->staging_bytes, extent_of(view_of(self, id)));
+    for (size_t i = 0; id && i < members_of(self, id); i++) {
+        weight member = weight_from_stack(*view_of(self, id), i);
+        self->staging_bytes = max_size(self->staging_bytes, extent_of(&member));
+    }
 }
 
 const float *weights_vector(device_weights *self, weight_id id) {
@@ -128,10 +135,9 @@ const void *weights_exact(device_weights *self, weight_id id, float_format forma
     if (!id) return NULL;
     weight_view view = on_card(view_of(self, id), NULL);
     will_stage(self, id);
-    return request(self, (weight_request){.form = FORM_EXACT,
-                                          .id = id,
-                                          .format = format,
-                                          .bytes = exact_packed_bytes(&view, format)});
+    size_t bytes = checked_multiply(members_of(self, id), exact_packed_bytes(&view, format));
+    return request(
+        self, (weight_request){.form = FORM_EXACT, .id = id, .format = format, .bytes = bytes});
 }
 
 static pack_arguments packing_of(device_weights *self, const tiled_matrix *packed) {
@@ -148,17 +154,17 @@ const char *weights_tiled(device_weights *self, const tiled_matrix *packed) {
     int groups = packing_of(self, packed).groups; // which puts its vectors before it
     int tiles = (int)(tiled_columns(self->network, packed) / TILE_COLUMNS);
     for (size_t i = 0; i < TILED_MOST_PARTS; i++) will_stage(self, packed->matrices[i]);
-    return request(self,
-                   (weight_request){.form = FORM_TILED,
-                                    .tiled = *packed,
-                                    .bytes = matmul_packed_bytes(packed->bits, tiles, groups)});
+    size_t bytes = checked_multiply(members_of(self, packed->matrices[0]),
+                                    matmul_packed_bytes(packed->bits, tiles, groups));
+    return request(self, (weight_request){.form = FORM_TILED, .tiled = *packed, .bytes = bytes});
 }
 
 const float *weights_tiled_bias(device_weights *self, const tiled_matrix *packed) {
     bool any = false;
     for (size_t i = 0; i < TILED_MOST_PARTS; i++) any |= packed->biases[i] != 0;
     if (!any) return NULL;
-    size_t bytes = tiled_columns(self->network, packed) * sizeof(float);
+    size_t bytes = members_of(self, packed->matrices[0]) * tiled_columns(self->network, packed) *
+                   sizeof(float);
     return request(self,
                    (weight_request){.form = FORM_TILED_BIAS, .tiled = *packed, .bytes = bytes});
 }
@@ -171,8 +177,9 @@ typedef struct uploader {
     void *staging;
 } uploader;
 
-static weight_view send(const uploader *self, weight_id id, void *to) {
-    const weight *view = view_of(self->weights, id);
+static weight_view send(const uploader *self, weight_id id, size_t member, void *to) {
+    weight matrix = weight_from_stack(*view_of(self->weights, id), member);
+    const weight *view = &matrix;
     if (is_converted(view)) {
         float *floats = malloc(extent_of(view));
         self->weights->out_of_memory |= !floats;
@@ -186,11 +193,11 @@ static weight_view send(const uploader *self, weight_id id, void *to) {
     return on_card(view, to);
 }
 
-static void pack_tiled(const uploader *self, const tiled_matrix *packed, char *to) {
+static void pack_tiled(const uploader *self, const tiled_matrix *packed, size_t member, char *to) {
     pack_arguments job = packing_of(self->weights, packed);
     job.packed = to;
     for (size_t i = 0; i < TILED_MOST_PARTS && packed->matrices[i]; i++) {
-        job.source = send(self, packed->matrices[i], self->staging);
+        job.source = send(self, packed->matrices[i], member, self->staging);
         job.count = (int)part_columns(self->weights->network, packed->matrices[i]);
         matmul_pack(self->stream, &job);
         job.first += packed->gated ? 1 : job.count;
@@ -200,12 +207,13 @@ static void pack_tiled(const uploader *self, const tiled_matrix *packed, char *t
 /* `spare` is as long as `biases`. */
 static void arrange_biases(const device_weights *self, const tiled_matrix *packed, float *biases,
                            float *spare) {
-    size_t step = packed->gated ? 2 : 1;
+    size_t step = packed->gated ? 2 : 1, columns = tiled_columns(self->network, packed);
     for (size_t i = 0; i < TILED_MOST_PARTS && packed->matrices[i]; i++) {
         if (packed->biases[i]) {
+            size_t rows = view_of(self, packed->matrices[i])->rows;
             weight_read(view_of(self, packed->biases[i]), spare);
-            for (size_t k = 0; k < view_of(self, packed->matrices[i])->rows; k++)
-                biases[k * step] = spare[k];
+            for (size_t k = 0; k < members_of(self, packed->matrices[i]) * rows; k++)
+                biases[k / rows * columns + k % rows * step] = spare[k];
         }
         biases += packed->gated ? 1 : part_columns(self->network, packed->matrices[i]);
     }
@@ -224,6 +232,19 @@ static void upload_floats(const uploader *self, const weight_request *wanted, ch
     free(floats);
 }
 
+static void upload_matrices(const uploader *self, const weight_request *wanted, char *to) {
+    bool tiled = wanted->form == FORM_TILED;
+    size_t members = members_of(self->weights, tiled ? wanted->tiled.matrices[0] : wanted->id);
+    for (size_t i = 0; i < members; i++, to += wanted->bytes / members) {
+        if (tiled) {
+            pack_tiled(self, &wanted->tiled, i, to);
+            continue;
+        }
+        weight_view staged = send(self, wanted->id, i, self->staging);
+        exact_pack(self->stream, &staged, wanted->format, to);
+    }
+}
+
 static void upload(const uploader *self, const weight_request *wanted) {
     char *to = self->weights->memory + wanted->offset;
     switch (wanted->form) {
@@ -233,13 +254,9 @@ static void upload(const uploader *self, const weight_request *wanted) {
         gpu_fill(self->stream, to, 0, wanted->bytes);
         gpu_upload(self->stream, to, wanted->array, wanted->array_bytes);
         break;
-    case FORM_TABLE: send(self, wanted->id, to); break;
-    case FORM_EXACT: {
-        weight_view staged = send(self, wanted->id, self->staging);
-        exact_pack(self->stream, &staged, wanted->format, to);
-        break;
-    }
-    case FORM_TILED: pack_tiled(self, &wanted->tiled, to); break;
+    case FORM_TABLE: send(self, wanted->id, 0, to); break;
+    case FORM_EXACT:
+    case FORM_TILED: upload_matrices(self, wanted, to); break;
     }
 }
 

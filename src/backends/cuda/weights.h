@@ -10,7 +10,8 @@
 enum { TILED_MOST_PARTS = 3 };
 
 /* Linear layers that read one value, packed as one matrix for the tensor cores. They lie side by
- * side, each padded to MATMUL_COLUMNS, or if `gated` there are two, whose columns alternate. */
+ * side, each padded to MATMUL_COLUMNS, or if `gated` there are two, whose columns alternate. The
+ * members of stacks are packed one after another, each like that, and so are their biases. */
 typedef struct tiled_matrix {
     weight_id matrices[TILED_MOST_PARTS]; /* none after the last */
     weight_id biases[TILED_MOST_PARTS];
@@ -29,7 +30,7 @@ typedef struct device_weights {
 } device_weights;
 
 float_format format_of(const weight *view);
-/* Of the packed matrix, with its padding. */
+/* Of the packed matrix or of one member, with its padding. */
 size_t tiled_columns(const graph *network, const tiled_matrix *packed);
 
 /* As floats, with zeros up to a whole group. NULL for no weight. */
@@ -38,13 +39,13 @@ const float *weights_vector(device_weights *self, weight_id id);
 const void *weights_array(device_weights *self, const void *items, size_t bytes);
 /* As it lies in the checkpoint. */
 weight_view weights_table(device_weights *self, weight_id id);
-/* Packed for exact_linear. NULL for no weight. */
+/* Packed for exact_linear, member after member. NULL for no weight. */
 const void *weights_exact(device_weights *self, weight_id id, float_format format);
 const char *weights_tiled(device_weights *self, const tiled_matrix *packed);
 /* NULL if no part has a bias. */
 const float *weights_tiled_bias(device_weights *self, const tiled_matrix *packed);
 
-/* Sends and packs one tensor at a time, and gives its pages of the checkpoint back. */
+/* Sends and packs one matrix at a time, and gives its pages of the checkpoint back. */
 lq_status weights_upload(device_weights *self, const gpu *card, lq_error *error);
 /* `card` may be NULL if nothing was uploaded. */
 void weights_free(device_weights *self, const gpu *card);

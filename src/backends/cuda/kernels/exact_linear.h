@@ -1,7 +1,7 @@
 /* The arguments of the linear layers that have the CPU's bits. */
 #pragma once
 
-#include "backends/cuda/kernels/layouts.h"
+#include "backends/cuda/kernels/products.h"
 #include "base/activation.h"
 
 enum { EXACT_PARTS = 3 };
@@ -25,4 +25,7 @@ typedef struct exact_linear_job {
     int rows, depth;
     int part_count;
     exact_part parts[EXACT_PARTS];
+    /* Only in a grouped layer, which has one part and no addend. The members of a stack lie one
+     * after another, and `columns` are those of one. */
+    product_list products;
 } exact_linear_job;

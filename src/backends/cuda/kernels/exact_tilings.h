@@ -36,6 +36,12 @@ typedef struct exact_pack_arguments {
     X(8, 8, 8, 16, 32, 32, 3, 0)     \
     X(16, 8, 8, 16, 32, 32, 3, 0)
 
+/* Those of a grouped layer, lowest first. Each fits any card. */
+#define EXACT_GROUPED_TILINGS(X)   \
+    X(1, 1, 1, 64, 128, 64, 4, 64) \
+    X(4, 2, 2, 32, 128, 64, 3, 64) \
+    X(8, 4, 4, 32, 64, 32, 3, 128)
+
 /* A block's shared memory holds rows of inputs with this much room between them, and later rows of
  * sums, so that neighbouring rows begin in different banks. */
 enum { INPUT_PADDING = 4, SUMS_PADDING = 16 };

@@ -6,8 +6,21 @@
 enum {
     FLASH_SPAN_PAGES = 4, /* changing this changes the bits of results */
     FLASH_SPAN = FLASH_SPAN_PAGES * GPU_PAGE_TOKENS,
-    FLASH_LARGEST_HEAD = 256,
-    FLASH_SPAN_EXTRA = 4, /* floats after a span's sums: its top, its total and padding */
+    FLASH_NARROW_HEAD = 256, /* larger keys go to flash_wide */
+    FLASH_SPAN_EXTRA = 4,    /* floats after a span's sums: its top, its total and padding */
+};
+
+/* The shape of flash_wide. It fits a card with 99 KB of shared memory. */
+enum {
+    WIDE_QUERIES = 32,
+    WIDE_ACROSS = 4, /* warps that share 16 queries */
+    WIDE_THREADS = WIDE_QUERIES / 16 * WIDE_ACROSS * WARP,
+    WIDE_TILE = 128, /* channels of one page's keys or values */
+    WIDE_STAGES = 3,
+    WIDE_TILE_BYTES = GPU_PAGE_TOKENS * (WIDE_TILE + 8) * 2,
+    WIDE_QUERY_BYTES = WIDE_QUERIES * (LARGEST_KEY + 8) * 2,
+    WIDE_BYTES =
+        WIDE_STAGES * WIDE_TILE_BYTES + WIDE_QUERY_BYTES + WIDE_QUERIES * GPU_PAGE_TOKENS * 4,
 };
 
 typedef struct flash_arguments {

@@ -8,6 +8,7 @@
 
 #include "backends/cuda/kernels/approximate.cuh"
 #include "backends/cuda/kernels/matmul.h"
+#include "backends/cuda/kernels/products.cuh"
 
 constexpr int GROUP_STEPS = TILE_DEPTH / 16;
 constexpr int OPERAND_ROW_BYTES = TILE_DEPTH * 2;
@@ -78,7 +79,7 @@ DEVICE void activate_sums(const activation_curve &curve, float (*sums)[4]) {
     } else if (curve.rectifies) {
         UNROLLED for (int i = 0; i < 2 * OCTETS; i++) {
             float &x = sums[i / 2][2 * COLUMN + i % 2];
-            x = x < 0 ? 0 : x;
+            x = x < 0 ? 0 : curve.squares ? x * x : x;
         }
     }
 }
@@ -130,4 +131,37 @@ DEVICE void end_sums(const matmul_arguments &p, float (*sums)[4], int tile, int 
         for_each_row([&](int below, int odd, float x, float y) {
             *(float2 *)&to[(below + odd) * stride] = {x, y};
         });
+}
+
+/* The same for a block's products from `first` on, each of which goes to its part of its row. */
+template <int OCTETS>
+DEVICE void scatter_sums(const matmul_arguments &p, float (*sums)[4], int tile,
+                         const product_block &block, int first) {
+    int lane = threadIdx.x % WARP, pair = tile * TILE_COLUMNS / 2 + lane / 4;
+    activate_sums<OCTETS, 0>(p.curve, sums);
+    if (!p.gated) activate_sums<OCTETS, 1>(p.curve, sums);
+    product_place places[2 * OCTETS]; // all loads go out before the first store
+    auto index_of = [&](int i) { return first + i / 2 * OCTET + lane % 4 * 2 + i % 2; };
+    UNROLLED for (int i = 0; i < 2 * OCTETS; i++) {
+        places[i] = product_at(p.products, block, min(index_of(i), block.count - 1));
+    }
+    UNROLLED for (int i = 0; i < 2 * OCTETS; i++) {
+        if (index_of(i) >= block.count) continue;
+        float x = sums[i / 2][i % 2], y = sums[i / 2][2 + i % 2];
+        int row = places[i].row;
+        int column = places[i].part * p.products.output_part + (p.gated ? pair : 2 * pair);
+        if (p.operand) {
+            uint16_t *to = p.operand + operand_at(p.rows, row, column);
+            if (p.gated)
+                *to = (uint16_t)pack_bf16(x * y, 0);
+            else
+                *(uint32_t *)to = pack_bf16(x, y);
+        } else {
+            float *to = p.floats.data + (size_t)row * p.floats.stride + column;
+            if (p.gated)
+                *to = x * y;
+            else
+                *(float2 *)to = {x, y};
+        }
+    }
 }

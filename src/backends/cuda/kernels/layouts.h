@@ -17,6 +17,8 @@ enum {
     GPU_PAGE_TOKENS = 64,
     ROW_ALIGNMENT = 16, /* in floats, of every row and of every bias or gain, with room to match */
     HEAD_ALIGNMENT = 8, /* in channels */
+    LARGEST_KEY = 576,  /* of a head's channels, as latent attention has them */
+    LARGEST_VALUE = 512,
     UNBOUNDED = 1 << 30,
 };
 

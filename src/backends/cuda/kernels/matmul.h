@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/operands.h"
+#include "backends/cuda/kernels/products.h"
 
 enum {
     TILE_COLUMNS = 16,
@@ -25,8 +26,8 @@ typedef struct pack_arguments {
 
 /* SiLU and both GELUs are x · sigmoid(x · (a + b·x² + c·x⁴)), so they share one path. */
 typedef struct activation_curve {
-    float a, b, c; /* `a` is 0 for the others */
-    bool rectifies;
+    float a, b, c;           /* `a` is 0 for the others */
+    bool rectifies, squares; /* the second only with the first */
 } activation_curve;
 
 typedef struct matmul_arguments {
@@ -41,6 +42,9 @@ typedef struct matmul_arguments {
     uint16_t *operand;
     float_rows floats;
     size_t slice_stride;
+    /* Only in a grouped matmul, which has one slice and no offsets. The members of its stack lie
+     * one after another, as do their biases, and `tiles` are those of one. */
+    product_list products;
 } matmul_arguments;
 
 /* X(bits, a warp's tiles and octets, warps across columns and down rows, groups in a stage, stages,
@@ -74,6 +78,12 @@ typedef struct matmul_arguments {
     X(4, 1, 2, 2, 2, 2, 6, 4) \
     X(4, 1, 4, 4, 1, 2, 4, 4) \
     X(4, 4, 8, 4, 2, 1, 3, 0)
+
+/* Those of a grouped matmul, lowest first. */
+#define GROUPED_TILINGS(X, bits) \
+    X(bits, 1, 1, 2, 1, 4, 3, 4) \
+    X(bits, 1, 4, 4, 1, 2, 3, 4) \
+    X(bits, 2, 8, 4, 1, 1, 3, 0)
 
 #define STAGE_BYTES(bits, tiles, octets, groups) \
     ((groups) * ((tiles)*GROUP_BYTES(bits) + (octets)*OCTET * TILE_DEPTH * 2))

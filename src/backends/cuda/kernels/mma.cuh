@@ -1,23 +1,33 @@
 /* The matmul for every card: a ring of stages in shared memory, filled by cp.async and read by
- * mma.sync. The grid is blocks of rows × blocks of columns × slices. */
+ * mma.sync. The grid is blocks of rows × blocks of columns × slices. If it is GROUPED, a block's
+ * rows are products of one member of a stack, which it gathers as it copies them. */
 #pragma once
 
 #include "backends/cuda/kernels/fragments.cuh"
 
 template <int BITS, int WARP_TILES, int WARP_OCTETS, int ACROSS, int DOWN, int GROUPS, int STAGES,
-          int SPARE>
-DEVICE void multiply(const matmul_arguments &p) {
+          int SPARE, bool GROUPED = false>
+DEVICE void multiply(matmul_arguments p) {
     constexpr int COPIERS = (SPARE ? SPARE : ACROSS * DOWN) * WARP;
     constexpr int TILES = WARP_TILES * ACROSS, ROWS = WARP_OCTETS * DOWN * OCTET;
     constexpr int TILE_BYTES = GROUPS * GROUP_BYTES(BITS), ROWS_AT = TILES * TILE_BYTES;
     constexpr int ROWS_BYTES = ROWS * OPERAND_ROW_BYTES;
     constexpr int STAGE = STAGE_BYTES(BITS, TILES, ROWS / OCTET, GROUPS);
     release_next();
+    product_block block = {};
+    if (GROUPED) {
+        wait_for_previous();
+        block = own_products(p.products, p.rows, ROWS);
+        if (!block.count) return;
+        p.weights += (size_t)block.member * p.tiles * p.groups * GROUP_BYTES(BITS);
+        if (p.bias) p.bias += (size_t)block.member * p.tiles * TILE_COLUMNS;
+    }
     char *ring = shared_memory();
     int lane = threadIdx.x % WARP, warp = (int)threadIdx.x / WARP - SPARE;
     bool computes = !SPARE || warp >= 0, copies = !SPARE || warp < 0;
     int own_tile = warp % ACROSS * WARP_TILES, own_row = warp / ACROSS * WARP_OCTETS * OCTET;
-    int first_row = blockIdx.x * ROWS, first_tile = blockIdx.y * TILES, slice = blockIdx.z;
+    int first_row = GROUPED ? 0 : blockIdx.x * ROWS, first_tile = blockIdx.y * TILES,
+        slice = blockIdx.z;
     int first_group = slice * p.slice_groups;
     int groups = min(p.slice_groups, p.groups - first_group);
     int stages = (groups + GROUPS - 1) / GROUPS;
@@ -37,14 +47,26 @@ DEVICE void multiply(const matmul_arguments &p) {
     size_t group_stride = operand_group_stride(p.rows) * 2;
     const char *rows =
         (const char *)p.input + first_group * group_stride + (size_t)first_row * OPERAND_ROW_BYTES;
-    int live_bytes = min(p.rows - first_row, ROWS) * OPERAND_ROW_BYTES;
+    int live_bytes = (GROUPED ? block.count : min(p.rows - first_row, ROWS)) * OPERAND_ROW_BYTES;
+    // A thread copies the same chunk of the same few rows in each group.
+    constexpr int OWN_ROWS = (ROWS_BYTES + COPIERS * 16 - 1) / (COPIERS * 16);
+    const char *gathered[OWN_ROWS] = {};
+    auto find_rows = [&] {
+        UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
+            int row = (i * COPIERS + threadIdx.x % COPIERS) / OCTET % ROWS;
+            product_place from = product_at(p.products, block, min(row, block.count - 1));
+            int channel = from.part * p.products.input_part + (threadIdx.x ^ row) % OCTET * 8;
+            gathered[i] = (const char *)(p.input + operand_at(p.rows, from.row, channel));
+        }
+    };
     auto copy_rows = [&](char *stage, int s) {
         static_assert(GROUPS * ROWS_BYTES % (COPIERS * 16) == 0);
         UNROLLED for (int i = 0; i < GROUPS * ROWS_BYTES; i += COPIERS * 16) {
             unsigned at = i + threadIdx.x % COPIERS * 16;
             int group = s * GROUPS + at / ROWS_BYTES, within = at % ROWS_BYTES;
+            const char *from = GROUPED ? gathered[i / (COPIERS * 16) % OWN_ROWS] : rows + within;
             if (within < live_bytes && (GROUPS == 1 || group < groups))
-                copy_async(stage + ROWS_AT + at, rows + group * group_stride + within, true);
+                copy_async(stage + ROWS_AT + at, from + group * group_stride, true);
         }
     };
 
@@ -54,7 +76,8 @@ DEVICE void multiply(const matmul_arguments &p) {
     UNROLLED for (int i = 0; i < WARP_TILES; i++) {
         start_sums(p, sums[i], computes ? first_tile + own_tile + i : p.tiles, slice);
     }
-    wait_for_previous();
+    if (GROUPED && copies) find_rows();
+    if (!GROUPED) wait_for_previous();
     for (int s = 0; s < STAGES; s++) {
         if (copies && s < stages) copy_rows(ring + s * STAGE, s);
         copy_commit();
@@ -105,7 +128,10 @@ DEVICE void multiply(const matmul_arguments &p) {
 
     UNROLLED for (int i = 0; i < WARP_TILES; i++) {
         int tile = first_tile + own_tile + i;
-        if (computes && tile < p.tiles)
+        if (!computes || tile >= p.tiles) continue;
+        if constexpr (GROUPED)
+            scatter_sums<WARP_OCTETS>(p, sums[i], tile, block, own_row);
+        else
             end_sums<WARP_OCTETS>(p, sums[i], tile, first_row + own_row, slice);
     }
 }

@@ -50,8 +50,10 @@ extern "C" __global__ void __launch_bounds__(NORM_THREADS)
     __shared__ float mean, scale;
     float *row = (float *)shared_memory();
     release_next();
-    held_floats gain = load_held(job.gain, threadIdx.x, job.size);
-    held_floats bias = load_held(job.bias, threadIdx.x, job.size);
+    const float *gains = job.gain + blockIdx.y * job.gain_stride;
+    const float *biases = job.bias ? job.bias + blockIdx.y * job.gain_stride : nullptr;
+    held_floats gain = load_held(gains, threadIdx.x, job.size);
+    held_floats bias = load_held(biases, threadIdx.x, job.size);
     wait_for_previous();
 
     const float *input = float_at(job.input, blockIdx.x, blockIdx.y * job.size);
@@ -79,8 +81,8 @@ extern "C" __global__ void __launch_bounds__(NORM_THREADS)
             output[column] = job.bias ? x + bias.at[i] : x;
         }
         first += NORM_HELD * blockDim.x;
-        gain = load_held(job.gain, first, job.size);
-        bias = load_held(job.bias, first, job.size);
+        gain = load_held(gains, first, job.size);
+        bias = load_held(biases, first, job.size);
     }
 }
 
@@ -91,8 +93,13 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS)
     const int row = blockIdx.x, column = 4 * own_column();
     if (column >= job.width) return;
     quad x = load_quad(float_at(job.input, row, column)), factor = {}, addend = {};
-    if (job.factor.data) factor = load_quad(float_at(job.factor, row, column));
+    if (job.factor.data)
+        factor = job.one_factor ? quad_of(*float_at(job.factor, row, 0))
+                                : load_quad(float_at(job.factor, row, column));
     if (job.addend.data) addend = load_quad(float_at(job.addend, row, column));
+    if (job.clamps) {
+        UNROLL for (float &one : x.at) one = vec_clamp(one, job.lowest, job.highest);
+    }
     if (job.affine) x = x * quad_of(job.scale) + quad_of(job.offset);
     x = activate_quad(job.activate, x);
     if (job.factor.data) x = x * factor;
@@ -104,8 +111,13 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS)
     concat_rows(const __grid_constant__ concat_arguments job) {
     release_next();
     wait_for_previous();
-    const int row = blockIdx.x, column = own_column(), right = column - job.left_width;
-    if (right >= job.right_width) return;
-    *float_at(job.output, row, column) =
-        *(right < 0 ? float_at(job.left, row, column) : float_at(job.right, row, right));
+    const int row = blockIdx.x, column = own_column(), size = job.left_size + job.right_size;
+    const int head = column / size, left = column % size, right = left - job.left_size;
+    if (head >= job.heads) return;
+    float x = 0;
+    if (right < 0)
+        x = *float_at(job.left, row, head * job.left_stride + left);
+    else if (job.right.data)
+        x = *float_at(job.right, row, head * job.right_size + right);
+    *float_at(job.output, row, column) = x;
 }

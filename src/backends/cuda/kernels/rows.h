@@ -25,21 +25,28 @@ typedef struct norm_arguments {
     int rows, width, size;
     const float *gain;
     const float *bias; /* or NULL */
+    int gain_stride;   /* from one group's gain and bias to the next's; 0 if they share them */
     float epsilon;
     bool centered; /* layer norm; otherwise RMS norm */
 } norm_arguments;
 
-/* output = activate(input · scale + offset) · factor + addend, each step rounded, and skipped if it
- * is absent. The output may be any of the operands. */
+/* output = activate(clamp(input) · scale + offset) · factor + addend, each step rounded, and
+ * skipped if it is absent. The output may be any of the operands. */
 typedef struct elementwise_arguments {
     float_rows input, factor, addend, output;
     int rows, width;
+    bool clamps;
+    float lowest, highest;
     bool affine; /* whether there are a scale and an offset */
     float scale, offset;
     activation activate;
+    bool one_factor; /* for each row */
 } elementwise_arguments;
 
+/* Each head of the output is `left_size` columns of the left, and then `right_size` of the right,
+ * or zeros if that is absent. So it also cuts heads out and pads them. Inputs need no alignment. */
 typedef struct concat_arguments {
     float_rows left, right, output;
-    int rows, left_width, right_width;
+    int rows, heads, left_size, right_size;
+    int left_stride; /* from one head of the left to the next */
 } concat_arguments;
