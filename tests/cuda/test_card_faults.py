@@ -52,8 +52,8 @@ def test_auto_takes_the_card():
 
 
 def test_a_head_that_is_too_wide_is_refused_by_name(tmp_path):
-    model = wide_llama(tmp_path, head_dim=258)
-    fails("bench", *model, *CUDA, saying=["attention at layers.0", "at most 256, not 258"])
+    model = wide_llama(tmp_path, head_dim=514)
+    fails("bench", *model, *CUDA, saying=["attention at layers.0", "at most 512, not 514"])
 
 
 @pytest.mark.parametrize(

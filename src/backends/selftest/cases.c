@@ -42,6 +42,7 @@ struct op_case {
         struct {
             size_t count, chosen, depth; /* with none chosen, there is no route */
             bool apart, gated;
+            activation activate; /* none stands for SiLU */
         } experts;
         struct {
             size_t taps;
@@ -183,6 +184,23 @@ static value_id clamped(specimen *self, const op_case *options) {
     return specimen_op(self, added);
 }
 
+/* A back end may run such a chain at once, but `kept` has a second reader. */
+static value_id chain(specimen *self, const op_case *options) {
+    value_id factor = rows_of(self, options);
+    value_id x = scale_and_shift(self, clamped(self, options), 3, 0.2F);
+    x = specimen_pair(self, OP_MULTIPLY, specimen_activate(self, x, ACTIVATION_TANH), factor);
+    value_id kept = scale_and_shift(self, x, 2, -0.1F);
+    return specimen_pair(self, OP_CONCAT, specimen_activate(self, kept, ACTIVATION_SILU), kept);
+}
+
+static value_id last_channels(specimen *self, const op_case *options) {
+    graph_node added = {.kind = OP_SLICE,
+                        .width = width_of(options) - options->first_channel,
+                        .inputs = {rows_of(self, options)},
+                        .first_channel = options->first_channel};
+    return specimen_op(self, added);
+}
+
 static value_id slice(specimen *self, const op_case *options) {
     value_id x = specimen_linear(self, rows_of(self, options), 70, f32, true);
     graph_node added = {
@@ -260,8 +278,9 @@ static value_id experts(specimen *self, const op_case *options) {
     value_id chosen =
         specimen_route(self, specimen_linear(self, x, count, bf16, false), rule, false, false);
     weight matrices = specimen_stack(self, options->form, count, inner, depth, apart);
-    value_id hidden = specimen_activate(
-        self, specimen_grouped(self, x, chosen, matrices, options->biased), ACTIVATION_SILU);
+    value_id hidden =
+        specimen_activate(self, specimen_grouped(self, x, chosen, matrices, options->biased),
+                          options->experts.activate ? options->experts.activate : ACTIVATION_SILU);
     if (options->experts.gated) {
         matrices = specimen_stack(self, options->form, count, inner, depth, apart);
         hidden = specimen_pair(self, OP_MULTIPLY, hidden,
@@ -461,6 +480,8 @@ static const op_case cases[] = {
     {"linear/gelu-tanh", linear, BF16, .biased = true, .linear.activate = ACTIVATION_GELU_TANH},
     {"linear/silu", linear, .linear.activate = ACTIVATION_SILU},
     {"linear/tanh", linear, .biased = true, .linear.activate = ACTIVATION_TANH},
+    {"linear/relu-squared", linear, .linear.activate = ACTIVATION_RELU_SQUARED},
+    {"linear/sigmoid-gate", linear, .linear = {.activate = ACTIVATION_SIGMOID, .gated = true}},
     {"linear/gate", linear, BF16, .linear = {.activate = ACTIVATION_SILU, .gated = true}},
     {"linear/addend", linear, BF16, .linear.added = true},
     {"linear/all-fused", linear, F16, .biased = true,
@@ -496,7 +517,9 @@ static const op_case cases[] = {
     {"concat/heads", joined_heads, .width = USUAL_WIDTH},
     {"slice/aligned", slice, .first_channel = 32},
     {"slice/unaligned", slice, .first_channel = 5},
+    {"slice/result", last_channels, .first_channel = 64},
     {"clamp/rows", clamped, .width = USUAL_WIDTH},
+    {"clamp/chain", chain, .width = USUAL_WIDTH},
     {"affine/rows", affine, .width = USUAL_WIDTH},
 
     {"rotate/halves", rotation, TARGET, .rotate.head_size = 38},
@@ -581,11 +604,16 @@ static const op_case cases[] = {
     {"experts/one-chosen", experts, .width = 7, .experts = {.count = 6, .chosen = 1}},
     {"experts/many-rows", experts, BF16, .source = 300, .width = 21,
      .experts = {.count = 3, .chosen = 2, .depth = 140}},
+    {"experts/whole-groups", experts, BF16, .target = 12, .width = 128, .biased = true,
+     .experts = {.count = 4, .chosen = 2, .depth = 64, .gated = true}},
+    {"experts/sigmoid", experts, .source = 7, .width = 21,
+     .experts = {.count = 3, .chosen = 2, .gated = true, .activate = ACTIVATION_SIGMOID}},
     {"experts/head-matrices", head_matrices, BF16, .biased = true,
      .experts = {.count = 3, .depth = 21}},
 
     {"convolve/plain", convolution, TARGET, .convolve.taps = 3},
     {"convolve/two-taps", convolution, TARGET, .convolve.taps = 2},
+    {"convolve/most-taps", convolution, .target = 40, .width = 5, .convolve.taps = MOST_TAPS},
     {"convolve/wide", convolution, TARGET, .width = 531, .biased = true,
      .convolve = {.taps = 4, .activate = ACTIVATION_SILU}},
 
@@ -595,6 +623,9 @@ static const op_case cases[] = {
     {"recur/delta-rule-128", attend_linearly, .target = 12,
      .recur = {.heads = 1, .key_heads = 1,
                .options = {.key_size = 128, .value_size = 128, .delta_rule = true}}},
+    {"recur/delta-rule-135", attend_linearly, .target = 12,
+     .recur = {.heads = 1, .key_heads = 1,
+               .options = {.key_size = 135, .value_size = 5, .delta_rule = true}}},
     {"recur/mamba", attend_linearly, TARGET, .biased = true,
      .recur = {.heads = 3, .key_heads = 1, .options = {.key_size = 21, .value_size = 39}}},
     {"recur/mamba-256", attend_linearly, .target = 12, .biased = true,
