@@ -57,6 +57,18 @@ def test_a_head_that_is_too_wide_is_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("changes", "saying"),
+    [
+        ({"model_type": "deepseek_v3", "qk_rope_head_dim": 66}, "at most 576, not 578"),
+        ({"model_type": "qwen3_5_text", "linear_key_head_dim": 513}, "at most 512, not 513"),
+    ],
+)
+def test_a_key_that_is_too_wide_is_refused_by_name(changes, saying, tmp_path):
+    model = wide_llama(tmp_path, num_key_value_heads=1, **changes)
+    fails("bench", *model, *CUDA, saying=["attention at", saying])
+
+
+@pytest.mark.parametrize(
     ("megabytes", "saying"),
     [(20, "--precision int8 would fit"), (10, "--precision int4 would fit"), (4, "no precision")],
 )
@@ -129,3 +141,19 @@ def test_tilings_are_timed_once_and_remembered(precision, tmp_path):
         remembered()
         tilings = json.loads(path.read_text())["tilings"]
         assert tilings.keys() == unknown.keys() and tilings != unknown
+
+
+def test_timing_tilings_leaves_running_states_alone(tmp_path):
+    """Timing runs a step's launches many times. Only the head is large enough to cause it."""
+    folder = tiny.checkpoint("qwen3_5_moe", tmp_path)
+    config = json.loads((folder / "config.json").read_text())["text_config"]
+    config["vocab_size"] *= 30
+    tiny.update_json(folder / "config.json", {"text_config": config})
+    tensors = tiny.read_tensors(folder / "model.safetensors")
+    for name in ["lm_head.weight", "model.language_model.embed_tokens.weight"]:
+        tensors[name] = tensors[name].repeat(30, axis=0)
+    tiny.write_tensors(folder / "model.safetensors", tensors)
+    job, given = ["score", folder, "--json"], [{"input_ids": [300, 900, 1500]}]
+    env = {"XDG_CACHE_HOME": tmp_path / "caches"}
+    assert run(*job, *CUDA, stdin=given, env=env).stdout == run(*job, stdin=given).stdout
+    assert list((tmp_path / "caches" / "loquo").iterdir())

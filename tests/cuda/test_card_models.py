@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cards import SANITIZED
 
 import tiny
 from harness import fails, rows, run
@@ -84,7 +85,7 @@ def assert_same_bits(folder, given, *job):
 @pytest.mark.sweep
 @pytest.mark.parametrize("choice", [["--greedy"], ["--temperature", 0.3, "--seed", 1]])
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("case", ["gpt_bigcode", "qwen3", "t5"])
+@pytest.mark.parametrize("case", ["gpt_bigcode", "qwen3", "t5", "qwen3_5_moe"])
 def test_batches_reuse_eviction_and_drafts_change_nothing(case, precision, choice, tmp_path):
     job = ["--precision", precision, "--max-new-tokens", 12, "--ignore-eos", *choice]
     assert_same_bits(tiny.checkpoint(case, tmp_path), tiny.repetitive_rows(8, 70), *job)
@@ -171,6 +172,12 @@ def test_an_encoder_s_value_that_is_too_large_for_f16(tmp_path):
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_every_op_agrees_with_the_portable_kernels(precision):
     run("selftest", *CUDA, "--precision", precision)
+
+
+@pytest.mark.skipif(not SANITIZED, reason="the whole self-test has them")
+@pytest.mark.parametrize("ops", ["route/", "experts/one-chosen", "convolve/", "recur/", "slice/"])
+def test_ops_that_have_no_program_pass_the_sanitizers(ops):
+    run("selftest", *CUDA, "--precision", "exact", "--filter", ops)
 
 
 def test_the_wizardcoder_benchmark_command(tmp_path):

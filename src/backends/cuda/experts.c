@@ -31,8 +31,6 @@ void launch_sort(gpu_stream *stream, float_rows route, product_list list, size_t
 }
 
 void launch_weighted_sum(gpu_stream *stream, const weighted_arguments *job) {
-    gpu_grid grid = {.x = (size_t)job->rows,
-                     .y = divide_up((size_t)job->width, WEIGHTED_THREADS),
-                     .threads = WEIGHTED_THREADS};
+    gpu_grid grid = gpu_row_grid((size_t)job->rows, (size_t)job->width, WEIGHTED_THREADS);
     gpu_launch(stream, "add_weighted", grid, job);
 }

@@ -17,16 +17,18 @@ void launch_finish(gpu_stream *stream, const finish_arguments *job) {
 
 void launch_heads(gpu_stream *stream, heads_arguments *job) {
     enum { MANY_ROWS = 128 }; // with fewer, blocks of one row are needed to fill the card
-    size_t blocks = 0;
+    size_t blocks = 0, widest = 0;
     for (int i = 0; i < job->count; i++) {
         head_tensor *tensor = &job->tensors[i];
         size_t threads = round_up(divide_up((size_t)tensor->stride, 2), HEAD_LANES);
         tensor->head_threads = (int)threads;
         tensor->first_block = (int)blocks;
         blocks += divide_up((size_t)tensor->heads * threads, HEADS_THREADS);
+        widest = max_size(widest, (size_t)tensor->heads * threads);
     }
     bool many = job->rows >= MANY_ROWS;
-    gpu_grid grid = {
-        .x = divide_up((size_t)job->rows, many ? 4 : 1), .y = blocks, .threads = HEADS_THREADS};
+    gpu_grid grid = {.x = divide_up((size_t)job->rows, many ? 4 : 1),
+                     .y = blocks,
+                     .threads = min_size(round_up(widest, WARP), HEADS_THREADS)};
     gpu_launch(stream, many ? "store_heads_4" : "store_heads_1", grid, job);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/size.h"
 
 typedef struct gpu_info {
     char name[96];
@@ -72,6 +73,13 @@ typedef struct gpu_grid {
     size_t threads;
     size_t shared; /* bytes of dynamic shared memory, up to the card's shared_limit */
 } gpu_grid;
+
+/* Rows × blocks of `most` threads. A row that needs fewer has one block, of whole warps. */
+static inline gpu_grid gpu_row_grid(size_t rows, size_t threads_in_row, size_t most) {
+    return (gpu_grid){.x = rows,
+                      .y = divide_up(threads_in_row, most),
+                      .threads = min_size(round_up(threads_in_row, 32), most)};
+}
 
 /* Every kernel takes one struct, which is copied. Does nothing if `x` is 0. */
 void gpu_launch(gpu_stream *stream, const char *kernel, gpu_grid grid, const void *arguments);

@@ -3,9 +3,7 @@
 #include "base/size.h"
 
 static gpu_grid grid_of(int rows, int threads_in_row) {
-    return (gpu_grid){.x = (size_t)rows,
-                      .y = divide_up((size_t)threads_in_row, ROW_THREADS),
-                      .threads = ROW_THREADS};
+    return gpu_row_grid((size_t)rows, (size_t)threads_in_row, ROW_THREADS);
 }
 
 void launch_embed(gpu_stream *stream, const embed_arguments *job) {

@@ -5,9 +5,7 @@
 #include <stdio.h>
 
 void launch_convolution(gpu_stream *stream, const convolve_arguments *job) {
-    gpu_grid grid = {.x = (size_t)job->runs.count,
-                     .y = divide_up((size_t)job->width, CONVOLVE_THREADS),
-                     .threads = CONVOLVE_THREADS};
+    gpu_grid grid = gpu_row_grid((size_t)job->runs.count, (size_t)job->width, CONVOLVE_THREADS);
     gpu_launch(stream, "convolve_runs", grid, job);
 }
 
