@@ -84,7 +84,9 @@ DEVICE void attend(const flash_arguments &all) {
         page_scores scores = {};
         score_page<D>(scores, queries, keys);
         if (ADJUSTED) own.adjust<HALVES>(scores, start);
-        if (start < common_first || start + PAGE > common_end) own.mask<HALVES>(scores, start);
+        // Beside adjusting, a mask costs little, and skipping it would take registers.
+        if (ADJUSTED || start < common_first || start + PAGE > common_end)
+            own.mask<HALVES>(scores, start);
         page_weights weights = {};
         weigh_scores<V, HALVES>(span, scores, (ADJUSTED ? 1 : p.scale) * LOG2_E, weights);
         add_values<V, V / 8>(span.sums, weights, chunk_at<D>(keys, PAGE, 0), 0);
