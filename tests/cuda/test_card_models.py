@@ -40,9 +40,12 @@ def numbers(output_rows):
 @pytest.mark.sweep
 @pytest.mark.parametrize("precision", PRECISIONS[1:])
 @pytest.mark.parametrize("fixture", CHECKPOINTS)
-def test_each_architecture_is_near_exact_and_keeps_its_bits(fixture, precision, tmp_path):
+def test_each_architecture_is_near_exact_and_keeps_its_bits(fixture, precision, tmp_path, request):
     """The error is a share of the spread of the results. Unrelated ones would give 1.4."""
-    firsts = {c.command: replace(c, rows=c.rows[:3]) for c in reversed(cases([fixture]))}
+    runs = cases([fixture])
+    if request.config.getoption("thin"):  # a long generation takes most of the time
+        runs.sort(key=lambda case: not case.name.endswith("/greedy"))
+    firsts = {c.command: replace(c, rows=c.rows[:3]) for c in reversed(runs)}
     for case in firsts.values():
         flags = [*CUDA, "--precision", precision]
         output = case.output(tmp_path, *flags)
