@@ -146,8 +146,8 @@ extern "C" __global__ void __launch_bounds__(SORT_THREADS)
         }
     };
     release_next();
-    for (int i = threadIdx.x; i < job.list.members; i += blockDim.x) counts[i] = 0;
     wait_for_previous();
+    for (int i = threadIdx.x; i < job.list.members; i += blockDim.x) counts[i] = 0;
     __syncthreads();
     for_each_product([](product_place, int) {});
     __syncthreads();
