@@ -75,7 +75,12 @@ static lq_status add_templates(lq_chat_template *opened, const lq_chat_template_
     const char *folder = tokenizer_folder(opened->tokenizer);
     if (folder) TRY(add_folder(opened, folder, error));
     const json *setting = json_get(tokenizer_config(opened->tokenizer), "chat_template");
-    return setting && !opened->templates.count ? add_setting(opened, setting, error) : LQ_OK;
+    if (opened->templates.count) return LQ_OK;
+    if (!setting && folder) { // a model that also takes images may keep it only for its processor
+        TRY(json_load_optional(&opened->memory, folder, "chat_template.json", &setting, error));
+        setting = json_get(setting, "chat_template");
+    }
+    return setting ? add_setting(opened, setting, error) : LQ_OK;
 }
 
 static bool add_token(lq_chat_template *opened, span role, span token) {
