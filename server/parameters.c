@@ -31,6 +31,13 @@ lq_status parameters_forbid(parameters *self, const char *name) {
     return LQ_OK;
 }
 
+void parameters_blame(parameters *self) {
+    const char *mark = strchr(self->why->error.message, '`');
+    const json *member =
+        mark ? json_member(self->object, (span){mark + 1, strcspn(mark + 1, "`")}) : NULL;
+    if (member) self->why->param = member->key;
+}
+
 const json *parameters_take(parameters *self, const char *name) {
     for (size_t i = 0; i < self->object->count; i++)
         self->taken[i] |= span_is(self->object->items[i].key, name);

@@ -19,6 +19,9 @@ lq_status parameters_finish(parameters *self);
 /* Refuses this one now, if it is there and nobody took it. */
 lq_status parameters_forbid(parameters *self, const char *name);
 
+/* Follows a failure in the library: blames the parameter that its message marks first, if any. */
+void parameters_blame(parameters *self);
+
 /* The parameter, or NULL. */
 const json *parameters_take(parameters *self, const char *name);
 lq_status parameters_take_typed(parameters *self, const char *name, json_type type,

@@ -257,6 +257,7 @@ lq_status api_request_read(api_request *self, const catalog *models, route kind,
     if (!route_runs_model(kind)) return LQ_OK;
     if (!route_generates(kind)) TRY(inputs_check_origin(self, models, why));
     lq_status status = inputs_open(self, served, why);
+    if (status != LQ_OK) parameters_blame(&given);
     self->settings.chat = NULL; // it lies in the scratch, and the inputs now hold what they need
     return status;
 }

@@ -285,8 +285,8 @@ void jobs_write_tokens(const lq_result *result, buffer *out) {
     json_write_ids(out, result->ids, result->id_count);
 }
 
-void jobs_write_parts(const lq_result *result, buffer *out) {
-    if (!result->content.data) return;
+void jobs_write_parts(const lq_result *result, bool is_structured, buffer *out) {
+    if (!result->content.data || !(is_structured || result->reasoning.size)) return;
     json_write_member(out, "content", result->content);
     json_write_member(out, "reasoning", result->reasoning.size ? result->reasoning : (span){0});
     buffer_append_string(out, ", \"tool_calls\": [");

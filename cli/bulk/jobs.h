@@ -66,7 +66,8 @@ lq_status jobs_report_metrics(lq_meter *meter, lq_error *error);
 void jobs_begin_skipped_note(row_item *item);
 /* Appends the members "text", unless the model has no tokenizer, and "ids". */
 void jobs_write_tokens(const lq_result *result, buffer *out);
-/* For a chat, appends "content", "reasoning" and "tool_calls". */
-void jobs_write_parts(const lq_result *result, buffer *out);
+/* For a chat that `is_structured` or has reasoning, appends "content", "reasoning" and
+ * "tool_calls". */
+void jobs_write_parts(const lq_result *result, bool is_structured, buffer *out);
 /* Appends "logprobs", and under --top-logprobs "top_ids" and "top_logprobs". */
 void jobs_write_logprobs(const model_run *run, const lq_result *result, buffer *out);

@@ -91,7 +91,7 @@ static lq_status stream_answer(chat_loop *talk, lq_job *job, lq_error *error) {
     jobs_write_tokens(result, &row);
     buffer_printf(&row, ", \"finish_reason\": \"%s\"",
                   result->finish == LQ_FINISH_STOP ? "stop" : "length");
-    jobs_write_parts(result, &row);
+    jobs_write_parts(result, structure_is_asked(&talk->prompts.defaults, NULL), &row);
     buffer_append_string(&row, "}\n");
     return print_and_free(&row, error);
 }

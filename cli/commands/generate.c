@@ -19,13 +19,13 @@ static const option_group prompt_options = {
 
 static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
                            buffer *out, lq_error *error) {
-    (void)item, (void)error;
+    (void)error;
     if (output_settings.json) {
         jobs_write_tokens(result, out);
         jobs_write_logprobs(run, result, out);
         json_write_key(out, "finish_reason");
         json_write_string(out, span_from(result->finish == LQ_FINISH_STOP ? "stop" : "length"));
-        jobs_write_parts(result, out);
+        jobs_write_parts(result, structure_is_asked(&run->prompts.defaults, item->object), out);
     } else if (result->text.data) {
         buffer_append(out, span_after(result->text, streamed));
     } else {

@@ -36,6 +36,10 @@ static const char *const row_keys[] = {[LQ_CONSTRAINT_JSON_SCHEMA] = "json_schem
                                        [LQ_CONSTRAINT_REGEX] = "regex",
                                        [LQ_CONSTRAINT_CHOICES] = "choices"};
 
+static int constraints_given(void) {
+    return !!settings.schema + !!settings.regex + !!settings.grammar + !!settings.choices.count;
+}
+
 static lq_status write_choices(arena *memory, span *source, lq_error *error) {
     size_t count = settings.choices.count;
     json *items = arena_new(memory, json, count);
@@ -51,8 +55,7 @@ static lq_status write_choices(arena *memory, span *source, lq_error *error) {
 lq_status structure_open(invocation *call, const lq_model *model, lq_constraint **constraint,
                          lq_error *error) {
     const char *path = settings.schema ? settings.schema : settings.grammar;
-    int given =
-        !!settings.schema + !!settings.regex + !!settings.grammar + !!settings.choices.count;
+    int given = constraints_given();
     *constraint = NULL;
     if (!given) return LQ_OK;
     if (given > 1)
@@ -78,6 +81,13 @@ bool structure_is_key(const json *member) {
     return member->type != JSON_NULL &&
            (span_is(member->key, row_keys[LQ_CONSTRAINT_JSON_SCHEMA]) ||
             span_is(member->key, row_keys[LQ_CONSTRAINT_REGEX]));
+}
+
+bool structure_is_asked(const lq_chat *defaults, const json *object) {
+    for (size_t i = 0; object && i < object->count; i++)
+        if (structure_is_key(&object->items[i])) return true;
+    return constraints_given() || structure_has_tool_choice() || defaults->tools.data ||
+           json_get(object, "tools");
 }
 
 lq_status structure_open_row(const json *object, const lq_model *model, arena *memory,

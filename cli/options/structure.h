@@ -12,6 +12,8 @@ lq_status structure_open(invocation *call, const lq_model *model, lq_constraint 
 /* The same for a JSON Lines row, which may be NULL. A bad one is LQ_ERROR_INPUT. */
 lq_status structure_open_row(const json *object, const lq_model *model, arena *memory,
                              lq_constraint **constraint, lq_error *error);
+/* Whether the command line or a row, which may be NULL, has tools or a constraint. */
+bool structure_is_asked(const lq_chat *defaults, const json *object);
 /* Whether this member of a row is a constraint. */
 bool structure_is_key(const json *member);
 

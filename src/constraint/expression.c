@@ -259,8 +259,7 @@ void expr_define(expr_table *table, expr rule, expr body) {
     if (!table->failure) table->nodes.items[rule].a = body;
 }
 
-/* Only a rule refers to a later node. Rules are mostly defined after their first use, so those of
- * one pass are taken from the last to the first. */
+/* Only a rule refers to a later node, so a pass in order settles all else. */
 void expr_settle(expr_table *table) {
     expression *nodes = table->nodes.items;
     for (bool changed = true; changed && expr_spend(table, table->nodes.count);) {

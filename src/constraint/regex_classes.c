@@ -91,7 +91,8 @@ static void take_bracketed(regex_reader *self, code_set *set, bool *has_class) {
         }
         if (cursor_take(in, "[:")) {
             span rest = span_after(in->text, in->at);
-            size_t end = span_find(rest, SPAN("]"));
+            size_t end =
+                span_find(span_slice(rest, 0, min_size(rest.size, sizeof "xdigit:]")), SPAN("]"));
             if (end != NOT_FOUND && end > 1 && rest.data[end - 1] == ':')
                 cursor_fail(in, "POSIX classes are not supported");
             in->at -= 2;

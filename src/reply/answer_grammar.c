@@ -70,6 +70,11 @@ static void choose_notation(builder *self) {
     self->arguments.objects_only = true;
 }
 
+static void blame(builder *self, const tool *called, lq_status status) {
+    self->status = in_context(self->error, status, "the parameters of the tool '%.*s'",
+                              SPAN_ARGS(called->name));
+}
+
 static expr write_arguments(builder *self, const tool *called) {
     static const json anything = {.type = JSON_BOOL, .boolean = true};
     const json closed = {.type = JSON_BOOL, .key = SPAN("additionalProperties")};
@@ -77,29 +82,37 @@ static expr write_arguments(builder *self, const tool *called) {
     const json *schema = called->parameters ? called->parameters : &no_parameters;
     if (!called->strict && !self->plan->needs_call) schema = &anything;
     expr arguments = EXPR_NOTHING;
-    if (self->status != LQ_OK) return arguments;
-    lq_status status =
-        schema_compile(self->table, schema, &self->arguments, &arguments, self->error);
-    expr_settle(self->table);
-    if (status == LQ_OK) status = expr_status(self->table, self->error);
-    if (status == LQ_OK && expr_is_void(self->table, arguments))
-        status = fail(self->error, LQ_ERROR_INPUT, "no object satisfies them");
-    self->status = in_context(self->error, status, "the parameters of the tool '%.*s'",
-                              SPAN_ARGS(called->name));
+    if (self->status == LQ_OK)
+        blame(self, called,
+              schema_compile(self->table, schema, &self->arguments, &arguments, self->error));
     return arguments;
+}
+
+/* A name and its arguments, for any of the tools. */
+static expr write_any_tool(builder *self) {
+    expr_table *table = self->table;
+    tool_list tools = self->plan->tools;
+    expr *all = calloc(tools.count, sizeof *all);
+    if (!all) return expr_fail(table, FAILURE_MEMORY);
+    for (size_t i = 0; i < tools.count; i++) all[i] = write_arguments(self, &tools.items[i]);
+    expr_settle(table);
+    expr after_name = piece(self, self->syntax->after_name), any = EXPR_NOTHING;
+    for (size_t i = 0; i < tools.count && self->status == LQ_OK && !table->failure; i++) {
+        const tool *each = &tools.items[i];
+        if (expr_is_void(table, all[i]))
+            blame(self, each, fail(self->error, LQ_ERROR_INPUT, "no object satisfies them"));
+        any = expr_either(
+            table, EXPR_SEQUENCE(table, expr_literal(table, each->name), after_name, all[i]), any);
+    }
+    free(all);
+    return any;
 }
 
 static expr write_calls(builder *self) {
     expr_table *table = self->table;
     const call_syntax *syntax = self->syntax;
-    tool_list tools = self->plan->tools;
     choose_notation(self);
-    expr after_name = piece(self, syntax->after_name), any = EXPR_NOTHING;
-    for (const tool *each = tools.items; each < tools.items + tools.count; each++)
-        any = expr_either(table,
-                          EXPR_SEQUENCE(table, expr_literal(table, each->name), after_name,
-                                        write_arguments(self, each)),
-                          any);
+    expr any = write_any_tool(self);
     expr call = EXPR_SEQUENCE(table, piece(self, syntax->before_name), any,
                               piece(self, syntax->after_arguments));
     uint32_t more = syntax->separator && !self->plan->single_call ? UNBOUNDED : 0;

@@ -102,7 +102,7 @@ def test_each_way_to_say_off_changes_nothing(server, path, client):
 
 
 @pytest.mark.parametrize(
-    "on", [{"stop_token_ids": [5]}, {"typical_p": 0.5}, {"n_predict": 3}, {"grammar": "root ::="}]
+    "on", [{"bad_words": ["a"]}, {"typical_p": 0.5}, {"n_predict": 3}, {"grammar": "root ::= ("}]
 )
 def test_and_each_way_to_say_on_is_refused_by_name(server, on):
     assert [server.refuses(COMPLETIONS, {"prompt": "Tea"} | on)["param"]] == list(on)

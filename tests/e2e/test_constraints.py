@@ -165,6 +165,12 @@ def test_hostile_sources_are_refused():
         {"type": "string", "pattern": "^[ab]*a[ab]{40}$", "not": {"pattern": "a[ab]{40}$"}},
         {"properties": {f"p{i}": {} for i in range(3000)}, "maxProperties": 2999},
         {"const": "x" * (5 << 20)},
+        {"const": {str(i): 0 for i in range(100_000)}},
+        {
+            "$id": "x" * 2000 + "/",
+            "$ref": "a",
+            "$defs": {str(i): {"$id": "a"} for i in range(9999)},
+        },
     ]
     orders = [{"kind": SCHEMA, "source": json.dumps(schema)} for schema in schemas]
     orders += [{"kind": REGEX, "source": "(" * 9999}, {"kind": REGEX, "source": r"\p{L}" * 999}]

@@ -37,11 +37,13 @@ DECODING = {
     "early_stopping": ("never", {"beams": 3, "eos_token_id": list(range(16))}),
     "stop": (["K", "t"], {}),
     "eos_ids": (list(range(16)), {}),
+    "stop_ids": (list(range(16)), {}),
+    "logit_bias": ({"70": 9}, {}),
     "pad_id": (5, {}),
     "ignore_eos": (True, {"eos_token_id": list(range(16))}),
     "skip_special_tokens": (False, {}),
 }
-OPTIONS = {"eos_ids": "eos_token_id", "pad_id": "pad_token_id"}
+OPTIONS = {"eos_ids": "eos_token_id", "stop_ids": "stop_token_ids", "pad_id": "pad_token_id"}
 
 
 def strings(path):

@@ -87,7 +87,9 @@ def test_a_named_encoding_overrules_a_byte_order_mark(tmp_path):
     ("words", "key", "value", "saying"),
     [
         ("generate", "max_tokens", 2, 'passed over: to set it in a row, call it "max_new_tokens"'),
-        ("generate", "logit_bias", {"5": 1}, "passed over"),
+        ("generate", "logit_bias", {"5": 1}, "sets --logit-bias"),
+        ("generate", "regex", "a", "constrains the answer"),
+        ("generate", "response_format", {}, "passed over"),
         ("generate --greedy", "temperature", 21.5, "overrules --greedy"),
         ("generate --seed 3", "seed", 4, "overrules --seed"),
         ("generate", "stop", "Mill Road", "sets --stop"),

@@ -194,7 +194,7 @@ def test_the_models_name(server):
 @pytest.mark.parametrize(
     ("path", "name", "value"),
     [
-        (COMPLETIONS, "logit_bias", {"5": 1}),
+        (COMPLETIONS, "logit_bias", {"5": "up"}),
         (COMPLETIONS, "suffix", "x"),
         (COMPLETIONS, "best_of", 2),
         (COMPLETIONS, "mirostat", 2),
@@ -214,7 +214,7 @@ def test_the_models_name(server):
         (COMPLETIONS, "prompt", ["a"] * 2049),
         (COMPLETIONS, "prompt", [1] * 257),
         (CHAT, "chat_template", "{{ 1 }}"),
-        (CHAT, "response_format", {"type": "json_object"}),
+        (CHAT, "response_format", {"type": "json_schema"}),
         (CHAT, "tools", [{"type": "function"}]),
         (CHAT, "tool_choice", "required"),
         (CHAT, "top_logprobs", 2),

@@ -118,7 +118,13 @@ def test_chat_templates(tokenizer):
         (lambda t: t.decode([2**32 + 5]), loquo.InputError, "4294967301"),
         (lambda t: t.decode([1.5]), TypeError, "float"),
         (lambda t: setattr(t, "add_bos_token", False), AttributeError, "add_bos_token"),
-        (lambda t: t.apply_chat_template(CHAT, continue_final_message=True), ValueError, "final"),
+        (
+            lambda t: t.apply_chat_template(
+                CHAT, continue_final_message=True, add_generation_prompt=True
+            ),
+            ValueError,
+            "final",
+        ),
         (lambda _: loquo.AutoTokenizer.from_pretrained(LLAMA, colour=1), TypeError, "colour"),
         (lambda _: loquo.AutoTokenizer.from_pretrained("/no/such"), OSError, "/no/such"),
         (

@@ -110,7 +110,9 @@ static bool follow_reference(schema_compiler *self, fact *read) {
     const json *member = read->value;
     lq_status status = references_follow(&self->references, member, &read->value, self->error);
     self->status = in_context(self->error, status, "'$ref'");
-    return status == LQ_OK;
+    size_t work = self->references.work;
+    self->references.work = 0;
+    return schema_spend(self, work / 2);
 }
 
 /* Rewrites the forms of older drafts as today's. */

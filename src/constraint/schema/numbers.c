@@ -47,6 +47,7 @@ static decimal decimal_of(schema_compiler *self, const json *number) {
     if (written && !strpbrk(written, ".eE") && strlen(written) < LONGEST_NUMBER)
         return decimal_from(self, span_from(written));
     buffer text = {0};
+    schema_spend(self, number->type == JSON_INTEGER ? 10 : 200);
     if (number->type == JSON_INTEGER)
         append_integer(&text, number->integer);
     else

@@ -31,6 +31,7 @@ static bool key_matches(schema_compiler *self, const fact *patterns, const json 
 }
 
 static bool is_additional(schema_compiler *self, const json *schema, span name) {
+    if (!schema_spend(self, schema->count)) return false;
     const json *named = json_get(schema, "properties");
     const fact patterns = {.value = json_get(schema, "patternProperties")};
     if (json_is(named, JSON_OBJECT) && schema_spend(self, named->count / 2) &&
@@ -119,6 +120,7 @@ static expr write_member(object_writer *self, expr key, claim_list *claims) {
 
 static expr write_named(object_writer *self, span name) {
     const outline *given = self->given;
+    if (given->value && !schema_spend(self->compiler, given->value->count / 2)) return EXPR_NOTHING;
     const json *value = json_member(given->value, name);
     if (given->value && !value) return EXPR_NOTHING;
     claim_list claims = {0};

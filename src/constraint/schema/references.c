@@ -3,7 +3,7 @@
 #include "base/number.h"
 #include "base/size.h"
 
-enum { LONGEST_URI = 2048 };
+enum { LONGEST_URI = 2048, MOST_URI_BYTES = 16 << 20 /* in all */ };
 
 static span before(span text, char byte) {
     const char *found = text.size ? memchr(text.data, byte, text.size) : NULL;
@@ -41,6 +41,10 @@ static lq_status keep_resolved(references *self, span base, const char *prefix, 
                                const char **kept, lq_error *error) {
     if (base.size + reference.size > LONGEST_URI)
         return fail(error, LQ_ERROR_INPUT, "a URI is past the limit of %d bytes", LONGEST_URI);
+    self->work += base.size + reference.size;
+    if (!self->indexed && self->work > MOST_URI_BYTES)
+        return fail(error, LQ_ERROR_INPUT, "too complex: its URIs are past the limit of %d MiB",
+                    MOST_URI_BYTES >> 20);
     buffer uri = {0};
     if (*prefix)
         buffer_printf(&uri, "%.*s%s%s", (int)base.size, base.data, prefix, reference.data);
@@ -114,7 +118,8 @@ static void append_percent_decoded(buffer *out, span text) {
 }
 
 /* It undoes the pointer's escapes in place. */
-static const json *follow_pointer(const json *value, char *pointer, const char *end) {
+static const json *follow_pointer(references *self, const json *value, char *pointer,
+                                  const char *end) {
     while (value && pointer < end) {
         char *name = ++pointer;
         size_t size = 0;
@@ -123,6 +128,7 @@ static const json *follow_pointer(const json *value, char *pointer, const char *
             name[size++] = !escaped ? *pointer : *++pointer == '1' ? '/' : '~';
         }
         int64_t index = -1;
+        if (value->type == JSON_OBJECT) self->work += value->count;
         if (value->type == JSON_ARRAY && parse_integer((span){name, size}, &index))
             value = (uint64_t)index < value->count ? &value->items[index] : NULL;
         else
@@ -144,7 +150,7 @@ static lq_status find(references *self, span uri, const json **target, lq_error 
     append_percent_decoded(&pointer, span_after(fragment, 1));
     lq_status status = buffer_status(&pointer, error);
     if (status == LQ_OK)
-        *target = follow_pointer(find_resource(self, resource), pointer.data,
+        *target = follow_pointer(self, find_resource(self, resource), pointer.data,
                                  pointer.data + pointer.size);
     buffer_free(&pointer);
     return status;

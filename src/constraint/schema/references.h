@@ -10,6 +10,7 @@
 typedef struct references {
     const json *root;
     arena *memory;
+    size_t work; /* bytes copied and members read; its owner may reset this */
     bool indexed;
     map resources; /* schemas by their URI, which for an anchor has a fragment */
     map bases;     /* for each `$ref` member, by its address: the URI that it is relative to */

@@ -43,7 +43,7 @@ static expr write_item(schema_compiler *self, const outline *given, size_t index
         bool of_rest = each->kind == KEYWORD_ITEMS || each->kind == KEYWORD_ADDITIONAL_ITEMS;
         if (each->kind == KEYWORD_PREFIX_ITEMS && index < each->value->count)
             claims_add(self, &claims, CLAIM_SATISFIES, &each->value->items[index]);
-        else if (of_rest && index >= first_item(each))
+        else if (of_rest && schema_spend(self, each->schema->count) && index >= first_item(each))
             claims_add(self, &claims, CLAIM_SATISFIES, each->value);
     }
     if (given->value) claims_add(self, &claims, CLAIM_EQUALS, &given->value->items[index]);
@@ -137,10 +137,11 @@ static expr write_unlisted(schema_compiler *self, const writer *out, const outli
 }
 
 /* The types of a listing's values. */
-static unsigned types_listed(const fact *listing) {
+static unsigned types_listed(schema_compiler *self, const fact *listing) {
     if (listing->kind == KEYWORD_CONST) return type_bit(listing->value);
     unsigned types = 0;
-    for (size_t i = 0; i < listing->value->count; i++) types |= type_bit(&listing->value->items[i]);
+    for (size_t i = 0; i < listing->value->count && schema_spend(self, 1); i++)
+        types |= type_bit(&listing->value->items[i]);
     return types;
 }
 
@@ -152,13 +153,13 @@ static void visit_written(schema_compiler *self, shape_visitor *visitor, shape w
     const fact *listing = NULL;
     for (size_t i = given.count; i--;)
         if (fact_is_listing(given.facts[i]) && !given.facts[i]->negated) listing = given.facts[i];
-    if (listing) given.types &= types_listed(listing);
+    if (listing) given.types &= types_listed(self, listing);
     for (size_t i = 0; i < given.count; i++) {
         const fact *each = given.facts[i];
         if (each->kind == KEYWORD_UNSUPPORTED && each->types & given.types)
             schema_fail(self, each->value, "is not supported");
         if (!listing && fact_is_listing(each) &&
-            types_listed(each) & given.types & (TYPE_ARRAY | TYPE_OBJECT))
+            types_listed(self, each) & given.types & (TYPE_ARRAY | TYPE_OBJECT))
             schema_fail(self, each->value, "can't exclude an array or an object");
     }
     expr values =
