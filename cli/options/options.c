@@ -337,6 +337,7 @@ static lq_status set_json_value(const option *entry, const json *value, request_
     field_type type = field_of(entry)->type;
     if (field_of(entry)->unlimited && value->type == JSON_INTEGER && value->integer == -1)
         return store_field(entry, *value, target, error);
+    if (type == FIELD_BIASES) return store_field(entry, *value, target, error);
     span text = {0};
     if (type == FIELD_TEXTS || type == FIELD_STRING ||
         (type == FIELD_CHOICE && value->type != JSON_BOOL)) {

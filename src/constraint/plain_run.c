@@ -5,7 +5,7 @@
 #include "base/size.h"
 
 enum { KNOWS_SUCCESSOR = 1, TAKES_SOME = 2, KNOWS_OPEN = 4, IS_OPEN = 8 };
-enum { DEEPEST = 16 };
+enum { DEEPEST = 16, MOST_SPREAD = 48 };
 
 typedef struct byte_range {
     uint8_t low, high;
@@ -101,14 +101,58 @@ static bool is_open(matcher *self, expr x, size_t depth) {
     return open;
 }
 
+/* ---- Where plain characters lead to several states, as they do in a pattern ---- */
+
+typedef struct spread {
+    matcher *reader;
+    expr states[MOST_SPREAD]; /* by their distance from the first */
+    size_t count;
+} spread;
+
+static bool note_state(spread *self, expr state) {
+    for (size_t i = 0; i < self->count; i++)
+        if (self->states[i] == state) return true;
+    if (is_open(self->reader, state, 0)) return true;
+    if (self->count == MOST_SPREAD) return false;
+    self->states[self->count++] = state;
+    return true;
+}
+
+/* Notes where each character of the sequence leads. False if one is not allowed. */
+static bool follow(spread *self, expr state, const byte_range sequence[4], size_t place) {
+    if (place == 4 || !sequence[place].high) return note_state(self, state);
+    for (byte_range left = sequence[place];;) {
+        edge found = edge_within(&self->reader->table, state, left);
+        if (!found.target || found.low > left.low ||
+            !follow(self, found.target, sequence, place + 1))
+            return false;
+        if (found.high >= left.high) return true;
+        left.low = found.high + 1;
+    }
+}
+
+/* How many plain characters are sure to be taken, or SIZE_MAX for any number. */
+static size_t spread_from(matcher *reader, expr state) {
+    spread self = {.reader = reader, .states = {state}, .count = 1};
+    for (size_t length = 0, next = 0; next < self.count; length++)
+        for (size_t end = self.count; next < end; next++)
+            for (size_t i = 0; i < COUNT_OF(sequences); i++)
+                if (!follow(&self, self.states[next], sequences[i], 0)) return length;
+    return SIZE_MAX;
+}
+
 plain_run plain_run_from(matcher *self, expr state) {
     const plain_run endless = {.length = LONGEST_SLICE + 1, .exact = true};
     for (size_t length = 0; length < LONGEST_SLICE; length++) {
         if (is_open(self, state, 0)) return endless;
         state_notes notes = with_successor(self, state);
-        if (notes.successor == state && state) return endless;
-        if (!notes.successor)
-            return (plain_run){.length = length, .exact = !(notes.known & TAKES_SOME)};
+        if (!(notes.known & TAKES_SOME)) return (plain_run){.length = length, .exact = true};
+        if (notes.successor == state) return endless;
+        if (!notes.successor) {
+            size_t more = spread_from(self, state);
+            if (more == SIZE_MAX) return endless;
+            return (plain_run){.length = min_size(length + more, LONGEST_SLICE)};
+        }
         state = notes.successor;
     }
     return (plain_run){.length = LONGEST_SLICE};

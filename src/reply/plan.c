@@ -86,19 +86,23 @@ static lq_status choose_format(planner *self, bool has_tools) {
                 "comes back as text");
 }
 
-/* One of known.c may meet a template whose anchor it lacks. That can still open the reasoning. */
-static span unanchored_prefix(const reply_format *format, span prompt) {
-    if (format->is_own) return prompt;
+/* One of known.c may meet a template whose anchor it lacks. The prompt's end still shows whether
+ * the reasoning has been opened, or a message has begun. */
+static span unanchored_prefix(const planner *self, span prompt) {
+    if (self->plan->format->is_own) return prompt;
     span trimmed = unicode_strip_right(prompt), opener = SPAN("<think>");
-    return span_after(prompt,
-                      span_ends_with(trimmed, opener) ? trimmed.size - opener.size : prompt.size);
+    size_t start = trimmed.size;
+    if (span_ends_with(trimmed, opener)) return span_after(prompt, start - opener.size);
+    if (!self->chat.continue_final_message || !start) return SPAN("");
+    unicode_previous(trimmed, &start);
+    return span_after(prompt, start);
 }
 
 static lq_status find_prefix(planner *self) {
     reply_plan *plan = self->plan;
     span prompt = self->request->prompt;
     search anchors = {.sought = plan->format->anchor.regex, .text = prompt};
-    span prefix = unanchored_prefix(plan->format, prompt);
+    span prefix = unanchored_prefix(self, prompt);
     while (search_next(&anchors)) prefix = span_after(prompt, anchors.end);
     TRY(search_end(&anchors, self->error));
     plan->prompt_hash = span_hash(prompt);

@@ -128,6 +128,8 @@ def as_flags(settings):
         flag = f"--{name}"
         if name == "stop":
             yield from (f"{flag}={text}" for text in value)
+        elif isinstance(value, dict):
+            yield from (f"{flag}={key}={each}" for key, each in value.items())
         elif isinstance(value, list):
             yield f"{flag}={','.join(map(str, value))}"
         elif isinstance(value, bool):
@@ -148,7 +150,7 @@ def test_a_field_is_the_same_as_a_flag_a_rows_key_and_a_parameter(server, field)
         body = common | {"prompt": "Two dogs", "return_token_ids": True, name: value}
         (choice,) = server.json(COMPLETIONS, body)["choices"]
         assert (choice["token_ids"], choice["text"]) == (wanted["ids"], wanted["text"])
-        assert server.refuses(COMPLETIONS, body | {name: {}})["param"] == name
+        assert server.refuses(COMPLETIONS, body | {name: {"a": {}}})["param"] == name
 
 
 def test_a_rows_list_replaces_the_command_lines_for_that_row_alone():

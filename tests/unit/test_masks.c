@@ -19,6 +19,8 @@ static const struct {
     {LQ_CONSTRAINT_JSON_SCHEMA, "{\"pattern\": \"the\", \"maxLength\": 6}", "\"a the\""},
     {LQ_CONSTRAINT_JSON_SCHEMA, "{\"pattern\": \"in$\"}", "\"a in\""},
     {LQ_CONSTRAINT_REGEX, ".{3}[a-z]+|[^\"]{1,4}\"", "ab the"},
+    {LQ_CONSTRAINT_REGEX, "(?!.*[a-m]é).*", "in"},
+    {LQ_CONSTRAINT_REGEX, "[^a]{0,3}|.{2}a.{4}", "iiatten"},
     {LQ_CONSTRAINT_REGEX, "(?!the).*", "tha"},
     {LQ_CONSTRAINT_CHOICES, "[\"the\", \"then\", \"雪\"]", "雪"},
     {LQ_CONSTRAINT_GRAMMAR, "root ::= \"(\" root* \")\" | [^()]", "((a) )"},
