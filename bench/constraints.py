@@ -4,6 +4,7 @@ A schema passes if it compiles, and each of its instances is accepted exactly if
 two sets of schemas are not part of the project: give the folders of your own copies.
 """
 
+import functools
 import json
 import statistics
 import subprocess
@@ -160,8 +161,8 @@ def race_generation(threads: int, rounds: int) -> str:
             common.run(*command, *options, "--input", "-", "--stats", stats, *more, stdin=prompts)
             return {"tokens": json.loads(stats.read_text())["tokens_per_second"]}
 
-        contenders = {"free": rate, "bound": lambda: rate("--json-schema", schema)}
-        rates = common.race(contenders, rounds)["tokens"]
+        bound = functools.partial(rate, "--json-schema", schema)
+        rates = common.race({"free": rate, "bound": bound}, rounds)["tokens"]
     row = [*map(common.figure, rates.values()), f"{rates['bound'] / rates['free']:.2f}"]
     table = common.table(["New tokens/s without a schema", "With one", "Ratio"], [row])
     return f"{table}\n\n{MODEL} at `int8`, {ROWS} rows. {common.machine(threads)}."
@@ -186,8 +187,9 @@ def main() -> None:
     columns = ["Schemas", "Engine", "Pass", "Refused", "Reject a valid instance"]
     columns += ["Accept an invalid one", "Mask, mean µs", "99th percentile", "Compile, median µs"]
     table = common.table(columns, [row for rows, _ in results for row in rows])
-    options.no_write |= len(results) < len(sets) or options.every > 1
-    common.publish(options, "schemas", f"{table}\n\n{common.machine(1)}.", PAGE)
+    options.no_write |= len(results) < len(sets)
+    part = f" One in {options.every} of JSONSchemaBench's files." if options.every > 1 else ""
+    common.publish(options, "schemas", f"{table}\n\n{common.machine(1)}.{part}", PAGE)
     if not all(sound for _, sound in results):
         sys.exit("loquo accepted an invalid instance")
 

@@ -130,6 +130,13 @@ static lq_status read_completion(api_request *self, parameters *body, const serv
     return check_prompts(self, served, "prompt", body->why);
 }
 
+static lq_status check_tools(parameters *body, const json *tools) {
+    for (size_t i = 0; tools && i < tools->count; i++)
+        if (!json_is(json_get(json_get(&tools->items[i], "function"), "name"), JSON_STRING))
+            return refuse(body->why, "tools", "tools[%zu] must be a function with a name", i);
+    return LQ_OK;
+}
+
 /* A request that asks for nothing of the kind gets the model's text as it is. */
 static lq_status read_chat(api_request *self, parameters *body, const service *served) {
     int64_t alternatives = 0;
@@ -142,6 +149,8 @@ static lq_status read_chat(api_request *self, parameters *body, const service *s
     self->parses = served->separates_reasoning || json_get(body->object, "reasoning_effort");
     TRY(parameters_take_bool(body, "separate_reasoning", &self->parses));
     TRY(inputs_take_conversation(self, body, served));
+    if (self->settings.chat->tool_choice != LQ_TOOL_CHOICE_NONE)
+        TRY(check_tools(body, json_get(body->object, "tools")));
     self->parses |= self->kind != ROUTE_CHAT || self->constraint ||
                     self->settings.chat->tool_choice != LQ_TOOL_CHOICE_NONE;
     if (!self->parses) self->settings.chat = NULL;
@@ -257,7 +266,11 @@ lq_status api_request_read(api_request *self, const catalog *models, route kind,
     if (!route_runs_model(kind)) return LQ_OK;
     if (!route_generates(kind)) TRY(inputs_check_origin(self, models, why));
     lq_status status = inputs_open(self, served, why);
-    if (status != LQ_OK) parameters_blame(&given);
+    const lq_chat *chat = self->settings.chat;
+    if (status == LQ_ERROR_UNSUPPORTED && chat && chat->tool_choice != LQ_TOOL_CHOICE_NONE)
+        why->param = SPAN("tools");
+    else if (status != LQ_OK)
+        parameters_blame(&given);
     self->settings.chat = NULL; // it lies in the scratch, and the inputs now hold what they need
     return status;
 }

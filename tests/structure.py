@@ -1,4 +1,4 @@
-"""For tests of constraints and tool calls: the driver of tests/driver, and models that call tools."""
+"""For tests of constraints and tools: the driver of tests/driver, and models that call tools."""
 
 import json
 import subprocess
@@ -71,7 +71,7 @@ def chat_model(scratch, family="hermes", script=(), special=()):
     """A tiny model with a template of the family.
 
     With a `script` of texts, each becomes one token, and the model says them in order after the
-    last token of any prompt that ends in "|>", and then ends. Those in `special` are special tokens.
+    last token of any prompt that ends in "|>", and then ends. Some may be `special`.
     """
     folder = tiny.checkpoint("llama", scratch, max_position_embeddings=4096)
     (folder / "chat_template.jinja").write_text(f"{TEMPLATE}{{# {FAMILIES.get(family, '')} #}}")

@@ -34,7 +34,7 @@ static void note_once(const char *notice) {
 
 /* A client has no command line, but a request may have these too. */
 static bool spell_for_client(span name, buffer *out) {
-    static const char *const shared[] = {"overflow", "suffix", "tools", "tool_choice",
+    static const char *const shared[] = {"overflow", "suffix", "tool_choice",
                                          "continue_final_message"};
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         if (span_is(name, shared[i])) return false;

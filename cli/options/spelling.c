@@ -36,7 +36,6 @@ static const struct {
     {"threads", "--threads"},
     {"tokenizer_path", "--tokenizer-path"},
     {"tool_choice", "--tool-choice"},
-    {"tools", "--tools"},
 };
 
 bool spell_as_option(span name, buffer *out) {

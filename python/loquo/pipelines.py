@@ -135,7 +135,8 @@ class _Generating(Pipeline):
             raise TypeError(f"a row must be a text or a list of messages, not {type(row).__name__}")
         if row[-1].get("role") == "assistant" and not may_end_with_answer:
             raise UnsupportedError(
-                "a conversation can't end with the assistant's message, unless continue_final_message says whether to go on from it"
+                "a conversation can't end with the assistant's message, unless "
+                "continue_final_message says whether to go on from it"
             )
         return self.tokenizer._conversation(row)
 

@@ -27,7 +27,8 @@ static lq_status choose_tools(planner *self, const json *offered) {
     plan->needs_call = chat->tool_name || chat->tool_choice == LQ_TOOL_CHOICE_REQUIRED;
     plan->single_call = chat->tool_name || !chat->parallel_tool_calls;
     if (insists(self) && offered->type == JSON_ARRAY && plan->tools.count < offered->count)
-        return fail(self->error, LQ_ERROR_INPUT, "each of `tools` must be a function with a name");
+        return fail(self->error, LQ_ERROR_INPUT,
+                    "each of the tools must be a function with a name");
     if (plan->needs_call && !plan->tools.count)
         return fail(self->error, LQ_ERROR_INPUT,
                     "`tool_choice` asks for a call, and there are no tools");
@@ -79,11 +80,12 @@ static lq_status choose_format(planner *self, bool has_tools) {
     if (!plan->tools.count || format_field(plan->format, ROLE_CALLS)) return LQ_OK;
     plan->tools.count = 0;
     if (!insists(self)) return LQ_OK;
-    return fail(self->error, LQ_ERROR_UNSUPPORTED,
-                "`tools` can't be called, since the model's format for tool calls is unknown: its "
-                "chat template is of no known "
-                "family, and no response_template describes it; with `tool_choice` none, a call "
-                "comes back as text");
+    return fail(
+        self->error, LQ_ERROR_UNSUPPORTED,
+        "the tools can't be called, since the model's format for tool calls is unknown: its "
+        "chat template is of no known "
+        "family, and no response_template describes it; with `tool_choice` none, a call "
+        "comes back as text");
 }
 
 /* One of known.c may meet a template whose anchor it lacks. The prompt's end still shows whether

@@ -142,6 +142,12 @@ bool values_equal(schema_compiler *self, const json *a, const json *b);
 /* Whether a `const` or an `enum` has the value, whether or not it is negated. */
 bool fact_lists(schema_compiler *self, const fact *listing, const json *value);
 
+/* The values of a `const` or an `enum`, as an array. */
+static inline json listed_values(const fact *listing) {
+    if (listing->kind == KEYWORD_ENUM) return *listing->value;
+    return (json){.type = JSON_ARRAY, .items = listing->value, .count = 1};
+}
+
 static inline bool fact_is_listing(const fact *given) {
     return given->kind == KEYWORD_CONST || given->kind == KEYWORD_ENUM;
 }

@@ -211,8 +211,8 @@ bool values_equal(schema_compiler *self, const json *a, const json *b) {
 }
 
 bool fact_lists(schema_compiler *self, const fact *listing, const json *value) {
-    if (listing->kind == KEYWORD_CONST) return values_equal(self, listing->value, value);
-    for (size_t i = 0; i < listing->value->count && schema_spend(self, 1); i++)
-        if (values_equal(self, &listing->value->items[i], value)) return true;
+    json listed = listed_values(listing);
+    for (size_t i = 0; i < listed.count && schema_spend(self, 1); i++)
+        if (values_equal(self, &listed.items[i], value)) return true;
     return false;
 }

@@ -17,11 +17,10 @@ static unsigned listed_types(schema_compiler *self, const outline *given) {
     for (size_t i = 0; i < given->count; i++) {
         const fact *listing = given->facts[i];
         if (!fact_is_listing(listing) || listing->negated) continue;
-        bool several = listing->kind == KEYWORD_ENUM;
+        json listed = listed_values(listing);
         unsigned types = 0;
-        for (size_t k = 0; k < (several ? listing->value->count : 1) && schema_spend(self, 1);
-             k++) {
-            const json *value = several ? &listing->value->items[k] : listing->value;
+        for (size_t k = 0; k < listed.count && schema_spend(self, 1); k++) {
+            const json *value = &listed.items[k];
             if (type_bit(value) & ~types && outline_admits(self, given, listing, value))
                 types |= type_bit(value);
         }

@@ -136,10 +136,10 @@ static expr write_multiples(schema_compiler *self, const json *member) {
 }
 
 static expr write_excluded(schema_compiler *self, const outline *given, const fact *listing) {
-    bool several = listing->kind == KEYWORD_ENUM;
+    json listed = listed_values(listing);
     expr others = EXPR_ANYTHING;
-    for (size_t i = 0; i < (several ? listing->value->count : 1) && schema_spend(self, 1); i++) {
-        const json *value = several ? &listing->value->items[i] : listing->value;
+    for (size_t i = 0; i < listed.count && schema_spend(self, 1); i++) {
+        const json *value = &listed.items[i];
         if (!(type_bit(value) & TYPE_NUMBER)) continue;
         others = expr_both(self->table, others,
                            expr_either(self->table, write_bound(self, given, value, true, true),

@@ -71,10 +71,10 @@ static expr all_but(schema_compiler *self, expr texts, spelling how) {
 }
 
 static expr write_excluded(schema_compiler *self, const fact *listing, spelling how) {
-    bool several = listing->kind == KEYWORD_ENUM;
+    json listed = listed_values(listing);
     expr texts = EXPR_NOTHING;
-    for (size_t i = 0; i < (several ? listing->value->count : 1) && schema_spend(self, 1); i++) {
-        const json *value = several ? &listing->value->items[i] : listing->value;
+    for (size_t i = 0; i < listed.count && schema_spend(self, 1); i++) {
+        const json *value = &listed.items[i];
         if (value->type == JSON_STRING)
             texts = expr_either(self->table, write_text(self, value->string, how, EXPR_ANYTHING),
                                 texts);

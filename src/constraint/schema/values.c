@@ -97,11 +97,11 @@ static expr quoted(schema_compiler *self, const writer *out, expr text) {
 static expr write_listed(schema_compiler *self, const writer *out, outline given,
                          const fact *listing) {
     expr_table *table = self->table;
-    bool several = listing->kind == KEYWORD_ENUM;
+    json listed = listed_values(listing);
     expr texts = EXPR_NOTHING, others = EXPR_NOTHING;
     expr allowed = given.types & TYPE_STRING ? write_string_text(self, &given) : EXPR_NOTHING;
-    for (size_t i = 0; i < (several ? listing->value->count : 1) && schema_spend(self, 1); i++) {
-        const json *value = given.value = several ? &listing->value->items[i] : listing->value;
+    for (size_t i = 0; i < listed.count && schema_spend(self, 1); i++) {
+        const json *value = given.value = &listed.items[i];
         if (!outline_admits(self, &given, listing, value)) continue;
         if (value->type == JSON_STRING)
             texts = expr_either(
@@ -138,10 +138,10 @@ static expr write_unlisted(schema_compiler *self, const writer *out, const outli
 
 /* The types of a listing's values. */
 static unsigned types_listed(schema_compiler *self, const fact *listing) {
-    if (listing->kind == KEYWORD_CONST) return type_bit(listing->value);
+    json listed = listed_values(listing);
     unsigned types = 0;
-    for (size_t i = 0; i < listing->value->count && schema_spend(self, 1); i++)
-        types |= type_bit(&listing->value->items[i]);
+    for (size_t i = 0; i < listed.count && schema_spend(self, 1); i++)
+        types |= type_bit(&listed.items[i]);
     return types;
 }
 
