@@ -1,4 +1,5 @@
 #include "bulk/jobs.h"
+#include "options/structure.h"
 
 static bool chat;
 static size_t repeat;
@@ -9,6 +10,8 @@ static const option_group prompt_options = {
         (const option[]){
             {"chat", NULL, "each text is a user's message, put through the chat template",
              .sets = &chat},
+            {"suffix", "TEXT", "write what lies between each prompt and this; for code models",
+             .field = "suffix"},
             {"repeat", "N", "give each row N times", .size = &repeat, .min = 1, .max = INT32_MAX},
             {0},
         },
@@ -16,12 +19,13 @@ static const option_group prompt_options = {
 
 static lq_status print_row(model_run *run, row_item *item, const lq_result *result, size_t streamed,
                            buffer *out, lq_error *error) {
-    (void)item, (void)error;
+    (void)error;
     if (output_settings.json) {
         jobs_write_tokens(result, out);
         jobs_write_logprobs(run, result, out);
         json_write_key(out, "finish_reason");
         json_write_string(out, span_from(result->finish == LQ_FINISH_STOP ? "stop" : "length"));
+        jobs_write_parts(result, structure_is_asked(&run->prompts.defaults, item->object), out);
     } else if (result->text.data) {
         buffer_append(out, span_after(result->text, streamed));
     } else {
@@ -47,7 +51,7 @@ const command generate_command = {
     .summary = "Continue each prompt",
     .example = "openai-community/gpt2 \"Once upon a time\" --max-new-tokens 40",
     .takes_text = true,
-    .groups = {&generation_options, &prompt_options, &template_options, JOB_OPTIONS,
-               &alternative_options},
+    .groups = {&generation_options, &prompt_options, &template_options, &structure_options,
+               JOB_OPTIONS, &alternative_options},
     .run = generate,
 };
