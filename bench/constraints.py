@@ -32,8 +32,10 @@ ROWS, NEW_TOKENS = 32, 128
 class Case:
     name: str
     schema: str
+    texts: list[str]
     rows: list[list[int]]
     valid: list[bool]
+    is_timed: bool  # its instances are read mask by mask, and not all at once
 
 
 @dataclass
@@ -56,12 +58,15 @@ class Loquo:
         self.driver: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def run(self, case: Case) -> Outcome:
-        order = {"kind": 0, "source": case.schema, "rows": case.rows}
+        instances = {"rows": case.rows} if case.is_timed else {"texts": case.texts}
+        order = {"kind": 0, "source": case.schema, **instances}
         self.driver.stdin.write(json.dumps(order).encode() + b"\n")
         self.driver.stdin.flush()
         answer = json.loads(self.driver.stdout.readline())
         if "error" in answer:
             return Outcome()
+        if not case.is_timed:
+            return Outcome(answer["matches"])
         return Outcome(answer["accepts"], answer["compile_seconds"], answer["mask_seconds"])
 
 
@@ -89,38 +94,44 @@ class Peer:
         accepts = []
         for ids in case.rows:
             matcher = compiled.deep_copy()
-            accepts.append(self.accepts(matcher, ids, outcome.mask_seconds))
+            if case.is_timed:
+                accepts.append(self.accepts(matcher, ids, outcome.mask_seconds))
+            else:
+                taken = matcher.try_consume_tokens(ids)
+                accepts.append(taken == len(ids) and matcher.is_accepting())
             if matcher.is_error():
                 return Outcome()
         outcome.accepts = None if compiled.is_error() else accepts
         return outcome
 
 
-def cases(folder: Path, peer: Peer, part: slice) -> Iterator[Case]:
+def cases(folder: Path, peer: Peer, every: int) -> Iterator[Case]:
     """A file holds a schema with its tests, or a list of those."""
-    for path in sorted(folder.glob("*.json"))[part]:
+    for place, path in enumerate(sorted(folder.glob("*.json"))):
         groups = json.loads(path.read_text())
         for index, group in enumerate(groups if isinstance(groups, list) else [groups]):
             tests = group.get("tests", [])
             texts = [json.dumps(test["data"], ensure_ascii=False) for test in tests]
-            rows = [peer.tokenizer.tokenize_bytes(text.encode(errors="replace")) for text in texts]
+            texts = [text.encode(errors="replace").decode() for text in texts]
+            rows = [peer.tokenizer.tokenize_str(text) for text in texts]
             valid = [test["valid"] for test in tests]
-            yield Case(f"{path.name} {index}", json.dumps(group["schema"]), rows, valid)
+            name, schema = f"{path.name} {index}", json.dumps(group["schema"])
+            yield Case(name, schema, texts, rows, valid, place % every == 0)
 
 
-def race_schemas(name: str, folder: Path, part: slice) -> tuple[list[list[str]], bool]:
+def race_schemas(name: str, folder: Path, every: int) -> tuple[list[list[str]], bool]:
     """The table's rows, and whether loquo accepted nothing invalid."""
     tokenizer = common.test_data("tokenizers", "llava-llama3")
     peer = Peer(tokenizer)
     engines: dict[str, Loquo | Peer] = {"loquo": Loquo(tokenizer), "llguidance": peer}
     verdicts = {engine: Counter[str]() for engine in engines}
     timed: dict[str, list[Outcome]] = {engine: [] for engine in engines}
-    for case in cases(folder, peer, part):
+    for case in cases(folder, peer, every):
         outcomes = {engine: each.run(case) for engine, each in engines.items()}
         found = {engine: outcome.verdict(case) for engine, outcome in outcomes.items()}
         for engine, outcome in outcomes.items():
             verdicts[engine][found[engine]] += 1
-            if set(found.values()) == {"passes"}:  # so that both are timed on the same masks
+            if case.is_timed and set(found.values()) == {"passes"}:  # the same masks for both
                 timed[engine].append(outcome)
         if found["loquo"] == "accepts invalid" or found["loquo"] != "passes" == found["llguidance"]:
             print(f"  {case.name}: loquo {found['loquo']}", file=sys.stderr)
@@ -172,12 +183,11 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--test-suite", type=Path, help="its folder tests/draft2020-12")
     parser.add_argument("--schema-bench", type=Path, help="its folder maskbench/data")
-    parser.add_argument("--every", type=int, default=1, help="take one file in so many of that")
-    parser.add_argument("--first", type=int, default=0, help="beginning with this one")
+    parser.add_argument("--every", type=int, default=20, help="time one in so many of its files")
     options = parser.parse_args()
     sets = [
-        ("JSON-Schema-Test-Suite", options.test_suite, slice(None)),
-        ("JSONSchemaBench", options.schema_bench, slice(options.first, None, options.every)),
+        ("JSON-Schema-Test-Suite", options.test_suite, 1),
+        ("JSONSchemaBench", options.schema_bench, options.every),
     ]
     results = [race_schemas(*each) for each in sets if each[1]]
     if not results:
@@ -188,7 +198,7 @@ def main() -> None:
     columns += ["Accept an invalid one", "Mask, mean µs", "99th percentile", "Compile, median µs"]
     table = common.table(columns, [row for rows, _ in results for row in rows])
     options.no_write |= len(results) < len(sets)
-    part = f" One in {options.every} of JSONSchemaBench's files." if options.every > 1 else ""
+    part = f" Of JSONSchemaBench, one file in {options.every} is timed."
     common.publish(options, "schemas", f"{table}\n\n{common.machine(1)}.{part}", PAGE)
     if not all(sound for _, sound in results):
         sys.exit("loquo accepted an invalid instance")

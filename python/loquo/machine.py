@@ -14,7 +14,7 @@ def architectures() -> dict[str, list[str]]:
     listed = itertools.takewhile(bool, map(lib.lq_get_architecture, itertools.count()))
     found = {ffi.string(known.name).decode(): known.tasks for known in listed}
     return {
-        name: [task for task, bit in TASKS.items() if found[name] >> bit & 1]
+        name: [str(task) for task, bit in TASKS.items() if found[name] >> bit & 1]
         for name in sorted(found)
     }
 

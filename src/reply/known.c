@@ -38,13 +38,13 @@ static const known_format reasoning_formats[] = {
                    "content_args": {"tag_pattern": "<arg_key>(?P<key>.*?)</arg_key>\\s*<arg_value>(?P<value>.*?)</arg_value>"},) \
     NAMED_CALL "}"
 #define GLM_SYNTAX(gap) { \
-    .trigger = "<tool_call>", .separator = gap, .before_name = "<tool_call>", .after_name = gap, \
+    .trigger = "<tool_call>", .separator = (gap), .before_name = "<tool_call>", .after_name = (gap), \
     .after_arguments = "</tool_call>", .before_key = "<arg_key>", \
     .after_key = "</arg_key>" gap "<arg_value>", .after_value = "</arg_value>" gap, \
     .forbidden = "</arg_value>|</tool_call>"}
 
 #define LISTED_SYNTAX(marker) { \
-    .trigger = marker, .opening = marker " ?\\[", .separator = ", ", .closing = "\\]", \
+    .trigger = (marker), .opening = marker " ?\\[", .separator = ", ", .closing = "\\]", \
     .before_name = "\\{\"name\": \"", .after_name = "\", \"arguments\": ", .after_arguments = "\\}"}
 
 #define DEEPSEEK_SYNTAX .trigger = "<｜tool▁calls?▁begin｜>", .opening = "<｜tool▁calls▁begin｜>", \

@@ -113,6 +113,13 @@ def test_refusals(server, body, saying):
     assert saying in server.refuses(CHAT, {"messages": ASKS} | body)["message"]
 
 
+def test_forced_tokens_take_no_step_of_their_own(server):
+    steps = server.metric("steps_total")
+    body = {"model": "lively", "prompt": "a", "guided_regex": "\x01{60}", "max_tokens": 99}
+    assert server.json("/v1/completions", body)["usage"]["completion_tokens"] == 60
+    assert server.metric("steps_total") - steps <= 6
+
+
 def test_responses_whole_and_streamed(server):
     body = {"input": "Hi", "tools": FLAT_TOOLS}
     whole = server.json(RESPONSES, body)
