@@ -307,7 +307,8 @@ def essence(answer):
 @pytest.mark.parametrize("count", [120, pytest.param(10_000, marks=pytest.mark.exhaustive)])
 def test_mixed_requests_give_their_solo_answers_in_flat_memory(count, tmp_path):
     requests = [mixed_request(number) for number in range(min(count // 4, 300))]
-    with Server(chat_model(tmp_path), "--threads", 2) as crowded:
+    one_heap = {"MALLOC_ARENA_MAX": "1"}  # or each thread's own would swell and shrink by chance
+    with Server(chat_model(tmp_path), "--threads", 2, env=one_heap) as crowded:
         solo = [essence(crowded.json(*request)) for request in requests]
 
         def ask(turn):
