@@ -78,9 +78,9 @@ class Peer:
     def accepts(self, matcher: Any, ids: list[int], times: list[float]) -> bool:
         address, size = self.mask.ctypes.data, self.mask.nbytes
         for token in ids:
-            start = time.perf_counter()
+            start = time.thread_time()
             matcher.unsafe_compute_mask_ptr(address, size)
-            times.append(time.perf_counter() - start)
+            times.append(time.thread_time() - start)
             if not int(self.mask[0, token // 32]) >> token % 32 & 1:
                 return False
             matcher.consume_token(token)
@@ -88,9 +88,9 @@ class Peer:
 
     def run(self, case: Case) -> Outcome:
         grammar = '{"grammars": [{"json_schema": ' + case.schema + "}]}"
-        start = time.perf_counter()
+        start = time.thread_time()
         compiled = llguidance.LLMatcher(self.tokenizer, grammar, log_level=0)
-        outcome = Outcome([], time.perf_counter() - start)
+        outcome = Outcome([], time.thread_time() - start)
         accepts = []
         for ids in case.rows:
             matcher = compiled.deep_copy()

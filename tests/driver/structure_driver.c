@@ -49,7 +49,7 @@ static lq_status read_row(const grammar *rules, const json *ids, buffer *times, 
                           lq_error *error) {
     static uint32_t mask[1 << 15];
     matcher reader;
-    double began = machine_seconds();
+    double began = machine_thread_seconds();
     matcher_open(&reader, rules, tokens);
     expr state = rules->root;
     for (size_t i = 0; state && i < ids->count; i++) {
@@ -59,8 +59,8 @@ static lq_status read_row(const grammar *rules, const json *ids, buffer *times, 
         bool allowed = made && mask_has(mask, (size_t)id);
         state =
             allowed ? matcher_after(&reader, state, token_trie_bytes(tokens, id)) : EXPR_NOTHING;
-        buffer_printf(times, "%s%.3g", times->size ? ", " : "", machine_seconds() - began);
-        began = machine_seconds();
+        buffer_printf(times, "%s%.3g", times->size ? ", " : "", machine_thread_seconds() - began);
+        began = machine_thread_seconds();
     }
     *accepted = expr_has_empty(&reader.table, state);
     lq_status status = expr_status(&reader.table, error);
@@ -226,10 +226,10 @@ static lq_status answer(span line, arena *memory, buffer *out, lq_error *error) 
     TRY(json_parse(memory, line, &order, error));
     const json *kind = json_get(order, "kind"), *source = json_get(order, "source");
     grammar *rules = NULL;
-    double began = machine_seconds();
+    double began = machine_thread_seconds();
     if (kind)
         TRY(grammar_compile((lq_constraint_kind)kind->integer, source->string, &rules, error));
-    buffer_printf(out, "{\"compile_seconds\": %.3g", machine_seconds() - began);
+    buffer_printf(out, "{\"compile_seconds\": %.3g", machine_thread_seconds() - began);
     lq_status status = json_get(order, "template") || !rules
                            ? write_chat(order, rules, memory, out, error)
                            : write_grammar(order, rules, out, error);
