@@ -136,6 +136,15 @@ def test_a_malformed_call_comes_back_as_text(text):
     assert parse("hermes", [text]) == [(text, "", [])]
 
 
+@pytest.mark.parametrize("reference", ["#", "#/nowhere", "other.json", "x" * 3000, 5], ids=range(5))
+def test_a_schema_that_leads_nowhere_spoils_no_call(reference):
+    call = {"name": "f", "arguments": {"a": "1"}}
+    tools = [tool("f", {"properties": {"a": {"$ref": reference}}})]
+    assert parse("hermes", [f"<tool_call>{json.dumps(call)}</tool_call>"], tools) == [
+        ("", "", [call])
+    ]
+
+
 def test_a_delimiter_inside_a_string_ends_nothing():
     call = {"name": "time", "arguments": {"utc": 'a"</tool_call>'}}
     assert parse("hermes", [f"<tool_call>{json.dumps(call)}</tool_call>"]) == [("", "", [call])]

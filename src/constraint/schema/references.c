@@ -158,6 +158,7 @@ static lq_status find(references *self, span uri, const json **target, lq_error 
 
 lq_status references_follow(references *self, const json *member, const json **target,
                             lq_error *error) {
+    *target = NULL;
     if (!self->indexed) {
         TRY(add_resource(self, "", self->root, error));
         TRY(index_value(self, self->root, true, "", error));
@@ -165,8 +166,10 @@ lq_status references_follow(references *self, const json *member, const json **t
     }
     span address = {(const char *)&member, sizeof member};
     size_t known = map_get(&self->targets, address), base = map_get(&self->bases, address);
-    *target = (const json *)known;
-    if (known != NOT_FOUND) return LQ_OK;
+    if (known != NOT_FOUND) {
+        *target = (const json *)known;
+        return LQ_OK;
+    }
     const char *uri = NULL;
     TRY(keep_resolved(self, span_from(base == NOT_FOUND ? "" : (const char *)base), "",
                       member->string, &uri, error));

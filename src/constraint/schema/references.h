@@ -17,7 +17,7 @@ typedef struct references {
     map targets;   /* likewise, for those that have been followed: where they led */
 } references;
 
-/* `member` is a `$ref` with a string. One that leads nowhere is LQ_ERROR_INPUT. */
+/* `member` is a `$ref` with a string. One that leads nowhere is LQ_ERROR_INPUT, and gives NULL. */
 lq_status references_follow(references *self, const json *member, const json **target,
                             lq_error *error);
 void references_free(references *self);
