@@ -58,7 +58,7 @@ class Loquo:
         self.driver: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def run(self, case: Case) -> Outcome:
-        instances = {"rows": case.rows} if case.is_timed else {"texts": case.texts}
+        instances: Any = {"rows": case.rows} if case.is_timed else {"texts": case.texts}
         order = {"kind": 0, "source": case.schema, **instances}
         self.driver.stdin.write(json.dumps(order).encode() + b"\n")
         self.driver.stdin.flush()

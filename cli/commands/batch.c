@@ -63,7 +63,8 @@ static lq_status find_route(const json *line, route *kind, lq_error *error) {
                 SPAN_ARGS(url->string));
 }
 
-/* Ids follow from the custom_id and the index, and no time is given, so that a resumed job writes the same bytes. */
+/* Ids follow from the custom_id and the index, and no time is given, so that a resumed job writes
+ * the same bytes. */
 static job_stamp stamp_of(const batch_run *run, const row_item *item) {
     return (job_stamp){.id = {span_hash(item->row->text), item->index},
                        .seed = run->seed + item->index};
