@@ -89,7 +89,7 @@ def test_weights_that_are_not_numbers(tmp_path):
 @pytest.mark.parametrize(
     ("case", "config", "saying"),
     [
-        ("llama", {"model_type": "mamba"}, ["mamba", "gpt2", "gpt_bigcode", "llama", "qwen3"]),
+        ("llama", {"model_type": "mamba"}, ["mamba", "`loquo models`"]),
         ("llama", {"model_type": None}, ["model_type"]),
         ("llama", {"quantization_config": {"quant_method": "awq"}}, ["AWQ"]),
         ("llama", {"quantization_config": {"quant_method": "gptq"}}, ["GPTQ"]),
