@@ -33,7 +33,7 @@ def manifest(folder):
 
 
 def cases(quick):
-    """Every tiny checkpoint that exports, of which all but those that `quick` names are exhaustive."""
+    """Every tiny checkpoint that exports. All but those that `quick` names are exhaustive."""
     quick = quick.split()
     assert set(quick) <= set(tiny.CASES)
     slow = [pytest.mark.exhaustive]

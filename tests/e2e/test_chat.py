@@ -100,7 +100,9 @@ def test_a_templates_fault_is_named(tmp_path, source, saying):
 
 def test_a_processors_template_serves_a_tokenizer_that_has_none(folder):
     own = rendered(folder, "a")
-    tiny.update_json(folder / "chat_template.json", {"chat_template": "<{{ messages[0].content }}>"})
+    tiny.update_json(
+        folder / "chat_template.json", {"chat_template": "<{{ messages[0].content }}>"}
+    )
     assert rendered(folder, "a") == own
     tiny.update_json(folder / "tokenizer_config.json", {"chat_template": None})
     assert rendered(folder, "a") == ["<a>"]

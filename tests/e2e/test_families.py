@@ -108,7 +108,7 @@ def test_errors_are_those_of_rounding(case):
 
 # ---- Conversations over a running state ----
 
-# As Qwen3.5's does, it opens an answer with a mark, and drops all reasoning before the last question.
+# Like Qwen3.5's, it opens an answer with a mark, and drops all reasoning before the last question.
 FORGETFUL = (
     "{% set last = namespace(question=0) %}{% for message in messages %}"
     "{% if message.role == 'user' %}{% set last.question = loop.index0 %}{% endif %}{% endfor %}"
