@@ -4,6 +4,7 @@ A schema passes if it compiles, and each of its instances is accepted exactly if
 two sets of schemas are not part of the project: give the folders of your own copies.
 """
 
+import functools
 import json
 import statistics
 import subprocess
@@ -31,8 +32,10 @@ ROWS, NEW_TOKENS = 32, 128
 class Case:
     name: str
     schema: str
+    texts: list[str]
     rows: list[list[int]]
     valid: list[bool]
+    is_timed: bool  # its instances are read mask by mask, and not all at once
 
 
 @dataclass
@@ -55,12 +58,15 @@ class Loquo:
         self.driver: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def run(self, case: Case) -> Outcome:
-        order = {"kind": 0, "source": case.schema, "rows": case.rows}
+        instances: Any = {"rows": case.rows} if case.is_timed else {"texts": case.texts}
+        order = {"kind": 0, "source": case.schema, **instances}
         self.driver.stdin.write(json.dumps(order).encode() + b"\n")
         self.driver.stdin.flush()
         answer = json.loads(self.driver.stdout.readline())
         if "error" in answer:
             return Outcome()
+        if not case.is_timed:
+            return Outcome(answer["matches"])
         return Outcome(answer["accepts"], answer["compile_seconds"], answer["mask_seconds"])
 
 
@@ -72,9 +78,9 @@ class Peer:
     def accepts(self, matcher: Any, ids: list[int], times: list[float]) -> bool:
         address, size = self.mask.ctypes.data, self.mask.nbytes
         for token in ids:
-            start = time.perf_counter()
+            start = time.thread_time()
             matcher.unsafe_compute_mask_ptr(address, size)
-            times.append(time.perf_counter() - start)
+            times.append(time.thread_time() - start)
             if not int(self.mask[0, token // 32]) >> token % 32 & 1:
                 return False
             matcher.consume_token(token)
@@ -82,44 +88,50 @@ class Peer:
 
     def run(self, case: Case) -> Outcome:
         grammar = '{"grammars": [{"json_schema": ' + case.schema + "}]}"
-        start = time.perf_counter()
+        start = time.thread_time()
         compiled = llguidance.LLMatcher(self.tokenizer, grammar, log_level=0)
-        outcome = Outcome([], time.perf_counter() - start)
+        outcome = Outcome([], time.thread_time() - start)
         accepts = []
         for ids in case.rows:
             matcher = compiled.deep_copy()
-            accepts.append(self.accepts(matcher, ids, outcome.mask_seconds))
+            if case.is_timed:
+                accepts.append(self.accepts(matcher, ids, outcome.mask_seconds))
+            else:
+                taken = matcher.try_consume_tokens(ids)
+                accepts.append(taken == len(ids) and matcher.is_accepting())
             if matcher.is_error():
                 return Outcome()
         outcome.accepts = None if compiled.is_error() else accepts
         return outcome
 
 
-def cases(folder: Path, peer: Peer, part: slice) -> Iterator[Case]:
+def cases(folder: Path, peer: Peer, every: int) -> Iterator[Case]:
     """A file holds a schema with its tests, or a list of those."""
-    for path in sorted(folder.glob("*.json"))[part]:
+    for place, path in enumerate(sorted(folder.glob("*.json"))):
         groups = json.loads(path.read_text())
         for index, group in enumerate(groups if isinstance(groups, list) else [groups]):
             tests = group.get("tests", [])
             texts = [json.dumps(test["data"], ensure_ascii=False) for test in tests]
-            rows = [peer.tokenizer.tokenize_bytes(text.encode(errors="replace")) for text in texts]
+            texts = [text.encode(errors="replace").decode() for text in texts]
+            rows = [peer.tokenizer.tokenize_str(text) for text in texts]
             valid = [test["valid"] for test in tests]
-            yield Case(f"{path.name} {index}", json.dumps(group["schema"]), rows, valid)
+            name, schema = f"{path.name} {index}", json.dumps(group["schema"])
+            yield Case(name, schema, texts, rows, valid, place % every == 0)
 
 
-def race_schemas(name: str, folder: Path, part: slice) -> tuple[list[list[str]], bool]:
+def race_schemas(name: str, folder: Path, every: int) -> tuple[list[list[str]], bool]:
     """The table's rows, and whether loquo accepted nothing invalid."""
     tokenizer = common.test_data("tokenizers", "llava-llama3")
     peer = Peer(tokenizer)
     engines: dict[str, Loquo | Peer] = {"loquo": Loquo(tokenizer), "llguidance": peer}
     verdicts = {engine: Counter[str]() for engine in engines}
     timed: dict[str, list[Outcome]] = {engine: [] for engine in engines}
-    for case in cases(folder, peer, part):
+    for case in cases(folder, peer, every):
         outcomes = {engine: each.run(case) for engine, each in engines.items()}
         found = {engine: outcome.verdict(case) for engine, outcome in outcomes.items()}
         for engine, outcome in outcomes.items():
             verdicts[engine][found[engine]] += 1
-            if set(found.values()) == {"passes"}:  # so that both are timed on the same masks
+            if case.is_timed and set(found.values()) == {"passes"}:  # the same masks for both
                 timed[engine].append(outcome)
         if found["loquo"] == "accepts invalid" or found["loquo"] != "passes" == found["llguidance"]:
             print(f"  {case.name}: loquo {found['loquo']}", file=sys.stderr)
@@ -160,8 +172,8 @@ def race_generation(threads: int, rounds: int) -> str:
             common.run(*command, *options, "--input", "-", "--stats", stats, *more, stdin=prompts)
             return {"tokens": json.loads(stats.read_text())["tokens_per_second"]}
 
-        contenders = {"free": rate, "bound": lambda: rate("--json-schema", schema)}
-        rates = common.race(contenders, rounds)["tokens"]
+        bound = functools.partial(rate, "--json-schema", schema)
+        rates = common.race({"free": rate, "bound": bound}, rounds)["tokens"]
     row = [*map(common.figure, rates.values()), f"{rates['bound'] / rates['free']:.2f}"]
     table = common.table(["New tokens/s without a schema", "With one", "Ratio"], [row])
     return f"{table}\n\n{MODEL} at `int8`, {ROWS} rows. {common.machine(threads)}."
@@ -171,12 +183,11 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--test-suite", type=Path, help="its folder tests/draft2020-12")
     parser.add_argument("--schema-bench", type=Path, help="its folder maskbench/data")
-    parser.add_argument("--every", type=int, default=1, help="take one file in so many of that")
-    parser.add_argument("--first", type=int, default=0, help="beginning with this one")
+    parser.add_argument("--every", type=int, default=20, help="time one in so many of its files")
     options = parser.parse_args()
     sets = [
-        ("JSON-Schema-Test-Suite", options.test_suite, slice(None)),
-        ("JSONSchemaBench", options.schema_bench, slice(options.first, None, options.every)),
+        ("JSON-Schema-Test-Suite", options.test_suite, 1),
+        ("JSONSchemaBench", options.schema_bench, options.every),
     ]
     results = [race_schemas(*each) for each in sets if each[1]]
     if not results:
@@ -186,8 +197,9 @@ def main() -> None:
     columns = ["Schemas", "Engine", "Pass", "Refused", "Reject a valid instance"]
     columns += ["Accept an invalid one", "Mask, mean µs", "99th percentile", "Compile, median µs"]
     table = common.table(columns, [row for rows, _ in results for row in rows])
-    options.no_write |= len(results) < len(sets) or options.every > 1
-    common.publish(options, "schemas", f"{table}\n\n{common.machine(1)}.", PAGE)
+    options.no_write |= len(results) < len(sets)
+    part = f" Of JSONSchemaBench, one file in {options.every} is timed."
+    common.publish(options, "schemas", f"{table}\n\n{common.machine(1)}.{part}", PAGE)
     if not all(sound for _, sound in results):
         sys.exit("loquo accepted an invalid instance")
 

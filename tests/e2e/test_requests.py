@@ -37,11 +37,13 @@ DECODING = {
     "early_stopping": ("never", {"beams": 3, "eos_token_id": list(range(16))}),
     "stop": (["K", "t"], {}),
     "eos_ids": (list(range(16)), {}),
+    "stop_ids": (list(range(16)), {}),
+    "logit_bias": ({"70": 9}, {}),
     "pad_id": (5, {}),
     "ignore_eos": (True, {"eos_token_id": list(range(16))}),
     "skip_special_tokens": (False, {}),
 }
-OPTIONS = {"eos_ids": "eos_token_id", "pad_id": "pad_token_id"}
+OPTIONS = {"eos_ids": "eos_token_id", "stop_ids": "stop_token_ids", "pad_id": "pad_token_id"}
 
 
 def strings(path):
@@ -126,6 +128,8 @@ def as_flags(settings):
         flag = f"--{name}"
         if name == "stop":
             yield from (f"{flag}={text}" for text in value)
+        elif isinstance(value, dict):
+            yield from (f"{flag}={key}={each}" for key, each in value.items())
         elif isinstance(value, list):
             yield f"{flag}={','.join(map(str, value))}"
         elif isinstance(value, bool):
@@ -146,7 +150,7 @@ def test_a_field_is_the_same_as_a_flag_a_rows_key_and_a_parameter(server, field)
         body = common | {"prompt": "Two dogs", "return_token_ids": True, name: value}
         (choice,) = server.json(COMPLETIONS, body)["choices"]
         assert (choice["token_ids"], choice["text"]) == (wanted["ids"], wanted["text"])
-        assert server.refuses(COMPLETIONS, body | {name: {}})["param"] == name
+        assert server.refuses(COMPLETIONS, body | {name: {"a": {}}})["param"] == name
 
 
 def test_a_rows_list_replaces_the_command_lines_for_that_row_alone():

@@ -113,6 +113,13 @@ def test_refusals(server, body, saying):
     assert saying in server.refuses(CHAT, {"messages": ASKS} | body)["message"]
 
 
+def test_forced_tokens_take_no_step_of_their_own(server):
+    steps = server.metric("steps_total")
+    body = {"model": "lively", "prompt": "a", "guided_regex": "\x01{60}", "max_tokens": 99}
+    assert server.json("/v1/completions", body)["usage"]["completion_tokens"] == 60
+    assert server.metric("steps_total") - steps <= 6
+
+
 def test_responses_whole_and_streamed(server):
     body = {"input": "Hi", "tools": FLAT_TOOLS}
     whole = server.json(RESPONSES, body)
@@ -300,7 +307,8 @@ def essence(answer):
 @pytest.mark.parametrize("count", [120, pytest.param(10_000, marks=pytest.mark.exhaustive)])
 def test_mixed_requests_give_their_solo_answers_in_flat_memory(count, tmp_path):
     requests = [mixed_request(number) for number in range(min(count // 4, 300))]
-    with Server(chat_model(tmp_path), "--threads", 2) as crowded:
+    one_heap = {"MALLOC_ARENA_MAX": "1"}  # or each thread's own would swell and shrink by chance
+    with Server(chat_model(tmp_path), "--threads", 2, env=one_heap) as crowded:
         solo = [essence(crowded.json(*request)) for request in requests]
 
         def ask(turn):

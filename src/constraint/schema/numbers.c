@@ -47,6 +47,7 @@ static decimal decimal_of(schema_compiler *self, const json *number) {
     if (written && !strpbrk(written, ".eE") && strlen(written) < LONGEST_NUMBER)
         return decimal_from(self, span_from(written));
     buffer text = {0};
+    schema_spend(self, number->type == JSON_INTEGER ? 10 : 200);
     if (number->type == JSON_INTEGER)
         append_integer(&text, number->integer);
     else
@@ -135,10 +136,10 @@ static expr write_multiples(schema_compiler *self, const json *member) {
 }
 
 static expr write_excluded(schema_compiler *self, const outline *given, const fact *listing) {
-    bool several = listing->kind == KEYWORD_ENUM;
+    json listed = listed_values(listing);
     expr others = EXPR_ANYTHING;
-    for (size_t i = 0; i < (several ? listing->value->count : 1) && schema_spend(self, 1); i++) {
-        const json *value = several ? &listing->value->items[i] : listing->value;
+    for (size_t i = 0; i < listed.count && schema_spend(self, 1); i++) {
+        const json *value = &listed.items[i];
         if (!(type_bit(value) & TYPE_NUMBER)) continue;
         others = expr_both(self->table, others,
                            expr_either(self->table, write_bound(self, given, value, true, true),
