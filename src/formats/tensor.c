@@ -2,6 +2,8 @@
 
 #include "base/size.h"
 #include "base/utf8.h"
+#include "formats/encoded/encoding.h"
+#include "kernels/half.h"
 
 static const struct {
     const char *name;
@@ -14,6 +16,7 @@ static const struct {
     [DTYPE_F64] = {.name = "f64", .size = 8, .is_float = true},
     [DTYPE_F8_E4M3] = {.name = "f8_e4m3", .size = 1, .is_float = true},
     [DTYPE_F8_E5M2] = {.name = "f8_e5m2", .size = 1, .is_float = true},
+    [DTYPE_F8_E8M0] = {.name = "f8_e8m0", .size = 1, .is_float = true},
     [DTYPE_I64] = {.name = "i64", .size = 8},
     [DTYPE_I32] = {.name = "i32", .size = 4},
     [DTYPE_I16] = {.name = "i16", .size = 2},
@@ -67,6 +70,7 @@ double dtype_read(dtype type, const void *element) {
     case DTYPE_F16: return read_half(value.bits);
     case DTYPE_F8_E5M2: return read_half(value.bits << 8);
     case DTYPE_F8_E4M3: return (value.bits & 0x7F) == 0x7F ? NAN : read_narrow(value.bits, 4, 3);
+    case DTYPE_F8_E8M0: return value.bits == 0xFF ? NAN : ldexp(1, (int)value.bits - 127);
     case DTYPE_I64: return (double)(int64_t)value.bits;
     case DTYPE_I32: return (int32_t)value.bits;
     case DTYPE_I16: return (int16_t)value.bits;
@@ -78,6 +82,21 @@ double dtype_read(dtype type, const void *element) {
     case DTYPE_BOOL: break;
     }
     return (double)value.bits;
+}
+
+void dtype_read_floats(dtype type, const char *first, size_t stride, size_t count, float *out) {
+    size_t step = stride * dtype_size(type);
+    if (type == DTYPE_F32 && stride == 1) {
+        memcpy(out, first, count * sizeof *out);
+    } else if (type == DTYPE_BF16 || type == DTYPE_F16) {
+        for (size_t i = 0; i < count; i++) {
+            uint16_t half = 0;
+            memcpy(&half, first + i * step, sizeof half);
+            out[i] = type == DTYPE_BF16 ? widen_bf16(half) : widen_f16(half);
+        }
+    } else {
+        for (size_t i = 0; i < count; i++) out[i] = (float)dtype_read(type, first + i * step);
+    }
 }
 
 size_t tensor_elements(const tensor *view) {
@@ -96,11 +115,37 @@ size_t tensor_pack(tensor *view) {
     return checked_multiply(stride, dtype_size(view->type));
 }
 
-double tensor_read(const tensor *view, size_t index) {
+static const char *element_at(const tensor *view, size_t index) {
     size_t offset = 0;
     for (size_t axis = view->rank; axis-- > 0; index /= view->shape[axis])
         offset += index % view->shape[axis] * view->strides[axis];
-    return dtype_read(view->type, view->data + offset * dtype_size(view->type));
+    return view->data + offset * dtype_size(view->type);
+}
+
+double tensor_read(const tensor *view, size_t index) {
+    if (!view->encoding) return dtype_read(view->type, element_at(view, index));
+    size_t columns = view->shape[view->rank - 1];
+    float value = 0;
+    tensor_read_row(view, index / columns, index % columns, 1, &value);
+    return value;
+}
+
+void tensor_read_row(const tensor *view, size_t row, size_t first, size_t count, float *out) {
+    const tensor_encoding *stored = view->encoding;
+    if (!stored) {
+        dtype_read_floats(view->type, element_at(view, row * view->shape[view->rank - 1] + first),
+                          view->strides[view->rank - 1], count, out);
+    } else if (!stored->transposed) {
+        encoding_read(stored, row, first, count, out);
+    } else {
+        size_t above = row / stored->columns * stored->rows;
+        for (size_t i = 0; i < count; i++)
+            encoding_read(stored, above + first + i, row % stored->columns, 1, out + i);
+    }
+}
+
+const char *tensor_type_name(const tensor *view) {
+    return view->encoding ? view->encoding->name : dtype_name(view->type);
 }
 
 void tensor_write_shape(buffer *out, const tensor *view) {

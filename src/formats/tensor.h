@@ -16,6 +16,7 @@ typedef enum dtype {
     DTYPE_F64,
     DTYPE_F8_E4M3,
     DTYPE_F8_E5M2,
+    DTYPE_F8_E8M0, /* a power of two */
     DTYPE_I64,
     DTYPE_I32,
     DTYPE_I16,
@@ -29,6 +30,8 @@ typedef enum dtype {
 
 #define DTYPE_COUNT (DTYPE_BOOL + 1)
 
+typedef struct tensor_encoding tensor_encoding;
+
 typedef struct tensor {
     const char *name;
     const char *file; /* for messages */
@@ -37,11 +40,16 @@ typedef struct tensor {
     size_t shape[TENSOR_MAX_RANK];
     size_t strides[TENSOR_MAX_RANK]; /* in elements */
     const char *data; /* the first element; tensors that share storage may share it */
+    /* NULL if the elements are the values. Otherwise see encoded/encoding.h: the type is then u8,
+     * the strides are 0, and `data` only tells the tensor from others. */
+    const tensor_encoding *encoding;
 } tensor;
 
 const char *dtype_name(dtype type); /* "f32", "bf16", "i64" */
 size_t dtype_size(dtype type);
 bool dtype_is_float(dtype type);
+/* Some elements of any type, `stride` elements apart, converted. */
+void dtype_read_floats(dtype type, const char *first, size_t stride, size_t count, float *out);
 /* One element of any type, converted. */
 double dtype_read(dtype type, const void *element);
 
@@ -51,6 +59,10 @@ size_t tensor_elements(const tensor *view);
 size_t tensor_pack(tensor *view);
 /* The element at `index` in row-major order, whatever the strides. */
 double tensor_read(const tensor *view, size_t index);
+/* Part of a row of a tensor of rank 2 or 3. Rows are counted through all its matrices. */
+void tensor_read_row(const tensor *view, size_t row, size_t first, size_t count, float *out);
+/* Of its elements or its encoding. */
+const char *tensor_type_name(const tensor *view);
 /* Appends "[2, 3]". */
 void tensor_write_shape(buffer *out, const tensor *view);
 

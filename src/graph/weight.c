@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "kernels/half.h"
 
 weight weight_of(const tensor *whole) {
     size_t rank = whole->rank;
@@ -11,6 +10,7 @@ weight weight_of(const tensor *whole) {
                     .data = whole->data,
                     .mapped = true,
                     .type = whole->type,
+                    .encoding = whole->encoding,
                     .rows = rows,
                     .columns = rank ? whole->shape[rank - 1] : 1,
                     .row_stride = rank >= 2 ? whole->strides[rank - 2] : 0,
@@ -92,17 +92,24 @@ weight weight_interleaved(weight view, size_t first, size_t run, size_t period) 
     return part;
 }
 
+/* An encoded weight has no strides to tell its slices apart. */
+static bool same_place(const weight *a, const weight *b) {
+    return memcmp(&a->origin, &b->origin, sizeof a->origin) == 0 &&
+           a->transposed == b->transposed && a->run_period == b->run_period &&
+           a->stack_period == b->stack_period;
+}
+
 bool weight_same(const weight *a, const weight *b) {
     return a->data == b->data && a->type == b->type && a->rows == b->rows &&
            a->columns == b->columns && a->row_stride == b->row_stride &&
            a->column_stride == b->column_stride && a->run == b->run &&
            a->run_stride == b->run_stride && a->stack == b->stack &&
            a->stack_stride == b->stack_stride && a->members == b->members &&
-           a->encoding.scales == b->encoding.scales && a->encoding.zeros == b->encoding.zeros;
+           a->encoding == b->encoding && (!a->encoding || same_place(a, b));
 }
 
 static bool has_comparable_rows(const weight *view) {
-    return view->encoding.kind == ENCODING_PLAIN && !view->stack && view->column_stride == 1;
+    return !view->encoding && !view->stack && view->column_stride == 1;
 }
 
 bool weight_equal(const weight *a, const weight *b) {
@@ -122,51 +129,75 @@ bool weight_equal(const weight *a, const weight *b) {
     return true;
 }
 
-static void read_elements(const weight *view, size_t row, float *out) {
-    const char *element = weight_row(view, row);
-    size_t stride = view->column_stride * dtype_size(view->type);
-    if (view->type == DTYPE_F32 && view->column_stride == 1) {
-        memcpy(out, element, view->columns * sizeof *out);
-    } else if (view->type == DTYPE_BF16 || view->type == DTYPE_F16) {
-        for (size_t i = 0; i < view->columns; i++) {
-            uint16_t half = 0;
-            memcpy(&half, element + i * stride, sizeof half);
-            out[i] = view->type == DTYPE_BF16 ? widen_bf16(half) : widen_f16(half);
-        }
-    } else {
-        for (size_t i = 0; i < view->columns; i++)
-            out[i] = (float)dtype_read(view->type, element + i * stride);
-    }
+/* Where an element of an encoded matrix is stored. */
+typedef struct stored_place {
+    size_t row;
+    size_t column;
+} stored_place;
+
+static stored_place place_in_store(const weight *view, size_t row, size_t column) {
+    tensor_place at = weight_place(view, row, column);
+    bool turned = view->encoding->transposed;
+    return (stored_place){.row = at.matrix * view->encoding->rows + (turned ? at.column : at.row),
+                          .column = turned ? at.row : at.column};
 }
 
-/* A block's element in `blocks`, which is an encoding's scales or zeros. */
-static float block_value(const weight_encoding *encoding, const tensor *blocks, tensor_place at) {
-    weight table = weight_from_stack(weight_of(blocks), at.matrix);
-    table = starting_at(table, at.row / encoding->group_rows, at.column / encoding->group_columns);
-    return (float)dtype_read(table.type, table.data);
-}
-
-static void apply_scales(const weight *view, size_t row, float *out) {
-    const weight_encoding *encoding = &view->encoding;
-    size_t group = view->transposed ? encoding->group_rows : encoding->group_columns;
-    for (size_t i = 0; i < view->columns;) {
-        tensor_place at = weight_place(view, row, i);
-        float scale = block_value(encoding, encoding->scales, at);
-        float zero = encoding->zeros ? block_value(encoding, encoding->zeros, at) : 0;
-        size_t left_in_block = group - (view->transposed ? at.row : at.column) % group;
-        for (size_t end = min_size(i + left_in_block, view->columns); i < end; i++)
-            out[i] = (out[i] - zero) * scale;
-    }
+bool weight_lies_by_columns(const weight *view) {
+    return view->encoding ? view->transposed != view->encoding->transposed
+                          : view->column_stride != 1;
 }
 
 void weight_read_row(const weight *view, size_t row, float *out) {
-    switch (view->encoding.kind) {
-    case ENCODING_PLAIN: read_elements(view, row, out); return;
-    case ENCODING_SCALED:
-        read_elements(view, row, out);
-        apply_scales(view, row, out);
+    if (!view->encoding) {
+        dtype_read_floats(view->type, weight_row(view, row), view->column_stride, view->columns,
+                          out);
         return;
     }
+    size_t run = weight_lies_by_columns(view) ? 1 : view->columns;
+    for (size_t column = 0; column < view->columns; column += run) {
+        stored_place at = place_in_store(view, row, column);
+        encoding_read(view->encoding, at.row, at.column, run, out + column);
+    }
+}
+
+dtype weight_value_type(const weight *view) {
+    if (view->encoding) return encoding_value_type(view->encoding);
+    return view->type == DTYPE_F16 || view->type == DTYPE_BF16 ? view->type : DTYPE_F32;
+}
+
+static const code_scheme *matrix_scheme(const weight *view) {
+    if (!view->encoding || weight_lies_by_columns(view)) return NULL;
+    size_t first = place_in_store(view, 0, 0).column;
+    if (first % CODE_BLOCK ||
+        (weight_column_order(view) && view->columns != view->encoding->columns))
+        return NULL;
+    const tensor_encoding *shared = NULL;
+    for (size_t row = 0; row < (view->encoding->parts ? view->rows : 1); row++) {
+        const tensor_encoding *found =
+            encoding_codes(view->encoding, &(size_t){place_in_store(view, row, 0).row});
+        if (!found ||
+            (shared && found != shared && !schemes_equal(&found->scheme, &shared->scheme)))
+            return NULL;
+        shared = found;
+    }
+    return shared ? &shared->scheme : NULL;
+}
+
+const code_scheme *weight_scheme(const weight *view) {
+    const code_scheme *shared = NULL;
+    for (size_t i = 0; i < weight_matrices(view); i++) {
+        weight one = weight_from_stack(*view, i);
+        const code_scheme *found = matrix_scheme(&one);
+        if (!found || (shared && !schemes_equal(found, shared))) return NULL;
+        shared = found;
+    }
+    return shared;
+}
+
+void weight_read_codes(const weight *view, size_t row, size_t first, code_block *out) {
+    stored_place at = place_in_store(view, row, first);
+    const tensor_encoding *codes = encoding_codes(view->encoding, &at.row);
+    codes->unpack(codes, at.row, at.column, out);
 }
 
 void weight_read(const weight *view, float *out) {
@@ -178,6 +209,12 @@ void weight_release_rows(const weight *view, size_t first, size_t count) {
     if (!view->mapped || count == 0) return;
     for (size_t i = 0; i < weight_matrices(view); i++) {
         weight one = weight_from_stack(*view, i);
+        if (one.encoding) {
+            size_t top = place_in_store(&one, first, 0).row;
+            size_t bottom = place_in_store(&one, first + count - 1, one.columns - 1).row;
+            encoding_release(one.encoding, top, bottom - top + 1);
+            continue;
+        }
         const char *begin = weight_row(&one, first);
         const char *end = weight_row(&one, first + count - 1) +
                           ((one.columns - 1) * one.column_stride + 1) * dtype_size(one.type);

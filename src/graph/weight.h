@@ -2,23 +2,7 @@
  * tied weights exist once, and each back end reads the file in the layout it wants. */
 #pragma once
 
-#include "formats/tensor.h"
-
-typedef enum encoding_kind {
-    ENCODING_PLAIN, /* each element is its value */
-    ENCODING_SCALED /* (element - zero) · scale, with one of each for a block of elements */
-} encoding_kind;
-
-/* How a tensor's elements stand for values. It speaks of the whole tensor, so it is the same in
- * every view. A zeroed one is plain. */
-typedef struct weight_encoding {
-    encoding_kind kind;
-    size_t group_rows; /* the size of a block; those at the tensor's edges may be partial */
-    size_t group_columns;
-    /* Each has the tensor's axes, with an element for each block. They must outlive the weight. */
-    const tensor *scales;
-    const tensor *zeros; /* NULL if all are 0 */
-} weight_encoding;
+#include "formats/encoded/encoding.h"
 
 /* An element's indices in its tensor. */
 typedef struct tensor_place {
@@ -49,7 +33,7 @@ typedef struct weight {
     /* If not NULL, the stack is these matrices, each in a tensor of its own. They agree in shape
      * and type, and must outlive the weight. It can't be sliced. */
     const struct weight *members;
-    weight_encoding encoding;
+    const tensor_encoding *encoding; /* its tensor's; NULL if it is plain */
 
     /* Where it lies in its tensor: see weight_place. */
     tensor_place origin; /* of the first element */
@@ -93,6 +77,22 @@ static inline const char *weight_row(const weight *view, size_t row) {
 
 /* The values of one row. This defines every encoding: any other decoder must give its bits. */
 void weight_read_row(const weight *view, size_t row, float *out);
+
+/* f16 or bf16 if that is how all its values are stored, and otherwise f32. */
+dtype weight_value_type(const weight *view);
+/* Whether a row of it lies across many stored rows, so that its transpose is faster to read. */
+bool weight_lies_by_columns(const weight *view);
+
+/* The scheme that all its rows and matrices are quantized in, if each row begins a block and runs
+ * along a stored row. Otherwise NULL: it can then only be read as floats. */
+const code_scheme *weight_scheme(const weight *view);
+/* For a matrix with a scheme: the codes of a row, from a multiple of CODE_BLOCK on. They come in
+ * the order in which they are stored. */
+void weight_read_codes(const weight *view, size_t row, size_t first, code_block *out);
+/* For each place in that order, the column that it is; NULL if they are the same. */
+static inline const uint32_t *weight_column_order(const weight *view) {
+    return view->encoding ? view->encoding->column_order : NULL;
+}
 
 /* The values of one matrix, row after row. */
 void weight_read(const weight *view, float *out);

@@ -98,7 +98,7 @@ static lq_status write_checkpoint(buffer *out, model_spec *spec, lq_error *error
         const tensor *listed = checkpoint_tensor(spec->source.weights, i);
         buffer_append_string(out, i ? ", {" : "{");
         write_name(out, "name", listed->name);
-        write_name(out, "type", dtype_name(listed->type));
+        write_name(out, "type", tensor_type_name(listed));
         json_write_key(out, "shape");
         tensor_write_shape(out, listed);
         buffer_append_byte(out, '}');

@@ -2,15 +2,13 @@
 #include "unit.h"
 
 #include "backends/cpu/matrix.h"
+#include "backends/selftest/random_codes.h"
 #include "graph/weight.h"
 
-enum { STACK = 3, ROWS = 24, COLUMNS = 18, GROUP_ROWS = 5, GROUP_COLUMNS = 4, BLOCKS = 5 };
+enum { STACK = 3, ROWS = 24, COLUMNS = 18 };
 
-static int8_t codes[STACK][ROWS][COLUMNS];
-static float scales[STACK][BLOCKS][BLOCKS];
-static uint8_t zeros[STACK][BLOCKS][BLOCKS];
 static float values[STACK][ROWS][COLUMNS];
-static tensor scale_tensor, zero_tensor;
+static arena memory;
 
 static tensor stack_of(const void *data, dtype type, size_t rows, size_t columns) {
     tensor made = {.name = "w", .type = type, .rank = 3, .shape = {STACK, rows, columns}};
@@ -25,29 +23,49 @@ static weight view_of(tensor whole) {
     return view;
 }
 
-/* Fills `values` by the encoding's definition. */
-static weight encoded_stack(bool has_zeros) {
-    for (size_t m = 0; m < STACK; m++) {
-        for (size_t i = 0; i < ROWS * COLUMNS; i++) {
-            size_t r = i / COLUMNS, c = i % COLUMNS;
-            size_t down = r / GROUP_ROWS, across = c / GROUP_COLUMNS;
-            size_t block = (m * BLOCKS + down) * BLOCKS + across;
-            codes[m][r][c] = (int8_t)((int)((i * 37 + m * 11) % 251) - 125);
-            scales[m][down][across] = 0.01F * (float)(block + 1);
-            zeros[m][down][across] = has_zeros ? block % 7 : 0;
-            values[m][r][c] =
-                (float)(codes[m][r][c] - zeros[m][down][across]) * scales[m][down][across];
-        }
+static tensor drawn(size_t rows, size_t columns, unsigned seed, bool shuffled) {
+    lq_error error;
+    tensor made = {.name = "w", .rank = 3, .shape = {STACK, rows, columns}};
+    random_codes wanted = {&sample_schemes[SAMPLE_NESTED_2], shuffled, 1, seed};
+    assert_ok(random_codes_tensor(&made, &memory, &wanted, &error));
+    return made;
+}
+
+/* The value at a stored place of a tensor that is not gathered, by the definition of its codes. */
+static float stored_value(const tensor *whole, size_t row, size_t column) {
+    code_block block;
+    float value = 0;
+    whole->encoding->unpack(whole->encoding, row, 0, &block);
+    codes_decode(&whole->encoding->scheme, &block, column, column + 1, &value);
+    return value;
+}
+
+enum { AS_STORED, SHUFFLED, TURNED, GATHERED, FORMS };
+
+/* Also fills `values`. */
+static weight encoded_stack(unsigned form) {
+    static uint32_t order[STACK * ROWS];
+    lq_error error;
+    size_t rows = form == TURNED ? COLUMNS : form == GATHERED ? ROWS / 2 : ROWS;
+    size_t columns = form == TURNED ? ROWS : COLUMNS;
+    tensor parts[] = {drawn(rows, columns, 1, form == SHUFFLED), drawn(rows, columns, 2, false)};
+    for (size_t row = 0; row < STACK * ROWS; row++) {
+        size_t m = row / ROWS, r = row % ROWS;
+        order[row] = (uint32_t)(row % 2 * STACK * rows + row / 2);
+        for (size_t c = 0; c < COLUMNS; c++)
+            values[m][r][form == SHUFFLED ? parts->encoding->column_order[c] : c] =
+                form == TURNED     ? stored_value(parts, m * rows + c, r)
+                : form == GATHERED ? stored_value(&parts[row % 2], row / 2, c)
+                                   : stored_value(parts, row, c);
     }
-    scale_tensor = stack_of(scales, DTYPE_F32, BLOCKS, BLOCKS);
-    zero_tensor = stack_of(zeros, DTYPE_U8, BLOCKS, BLOCKS);
-    weight view = view_of(stack_of(codes, DTYPE_I8, ROWS, COLUMNS));
-    view.encoding = (weight_encoding){.kind = ENCODING_SCALED,
-                                      .group_rows = GROUP_ROWS,
-                                      .group_columns = GROUP_COLUMNS,
-                                      .scales = &scale_tensor,
-                                      .zeros = has_zeros ? &zero_tensor : NULL};
-    return view;
+    tensor made = parts[0];
+    if (form == TURNED) assert_ok(tensor_transpose(&made, &memory, &error));
+    if (form == GATHERED)
+        assert_ok(tensor_gather(&made, &memory, &(gathering){parts, 2, STACK, .row_order = order},
+                                &error));
+    for (size_t i = 0; i < STACK * ROWS * COLUMNS; i++)
+        assert_true(tensor_read(&made, i) == ((const float *)values)[i]);
+    return view_of(made);
 }
 
 static weight plain_stack(void) {
@@ -82,8 +100,8 @@ TEST(a_slice_knows_where_it_lies_in_its_tensor) {
 }
 
 TEST(every_slice_of_an_encoded_weight_gives_the_decoded_values) {
-    for (unsigned cut = 0; cut < 2 * CUTS; cut++) {
-        weight encoded = cut_up(encoded_stack(cut >= CUTS), cut);
+    for (unsigned cut = 0; cut < FORMS * CUTS; cut++) {
+        weight encoded = cut_up(encoded_stack(cut / CUTS), cut);
         weight plain = cut_up(plain_stack(), cut);
         float got[ROWS * COLUMNS] = {0}, wanted[ROWS * COLUMNS] = {0};
         weight_read(&encoded, got);
@@ -103,8 +121,8 @@ static void pack(const weight *view, float *panel) {
 }
 
 TEST(an_encoded_weight_is_packed_as_its_values_are) {
-    for (unsigned cut = 0; cut < CUTS; cut++) {
-        weight encoded = cut_up(encoded_stack(true), cut);
+    for (unsigned cut = 0; cut < FORMS * CUTS; cut++) {
+        weight encoded = cut_up(encoded_stack(cut / CUTS), cut);
         weight plain = cut_up(plain_stack(), cut);
         _Alignas(CACHE_LINE) float got[ROWS * PANEL] = {0}, wanted[ROWS * PANEL] = {0};
         pack(&encoded, got);
@@ -113,13 +131,16 @@ TEST(an_encoded_weight_is_packed_as_its_values_are) {
     }
 }
 
-TEST(the_same_elements_under_other_scales_are_another_weight) {
-    weight stack = encoded_stack(true);
-    weight first = weight_from_stack(stack, 0), rescaled = first;
-    rescaled.encoding.scales = &zero_tensor;
-    assert_true(weight_equal(&first, &first));
-    assert_false(weight_equal(&first, &rescaled));
-    assert_false(weight_equal(&first, &stack));
+TEST(slices_of_an_encoded_weight_are_told_apart) {
+    weight stack = encoded_stack(AS_STORED);
+    for (unsigned a = 0; a < CUTS; a++) {
+        for (unsigned b = 0; b < CUTS; b++) {
+            weight first = cut_up(stack, a), second = cut_up(stack, b);
+            assert_int_equal(weight_equal(&first, &second), a == b);
+        }
+    }
+    weight top = weight_rows(stack, 0, 2), below = weight_rows(stack, 2, 2);
+    assert_false(weight_same(&top, &below));
 }
 
 int main(void) {
@@ -127,7 +148,9 @@ int main(void) {
         cmocka_unit_test(a_slice_knows_where_it_lies_in_its_tensor),
         cmocka_unit_test(every_slice_of_an_encoded_weight_gives_the_decoded_values),
         cmocka_unit_test(an_encoded_weight_is_packed_as_its_values_are),
-        cmocka_unit_test(the_same_elements_under_other_scales_are_another_weight),
+        cmocka_unit_test(slices_of_an_encoded_weight_are_told_apart),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    arena_free(&memory);
+    return failed;
 }

@@ -8,11 +8,10 @@
 _Static_assert((int)STEP_MOST_PARTS <= (int)LINEAR_MAX_PARTS, "a linear step is one job");
 
 static panel_format choose_format(const weight *view, lq_precision precision, matrix_role role) {
+    dtype type = weight_value_type(view);
     // A matrix narrower than a vector, such as a classifier's last, would gain nothing.
     if (precision == LQ_PRECISION_EXACT || view->rows < LANES || role == MATRIX_EXACT)
-        return view->type == DTYPE_BF16  ? PANEL_BF16
-               : view->type == DTYPE_F16 ? PANEL_F16
-                                         : PANEL_F32;
+        return type == DTYPE_BF16 ? PANEL_BF16 : type == DTYPE_F16 ? PANEL_F16 : PANEL_F32;
     if (precision == LQ_PRECISION_BF16) return PANEL_BF16_ROUNDED;
     if (precision == LQ_PRECISION_INT8) return PANEL_INT8;
     return role == MATRIX_HIGH_PRECISION ? PANEL_INT6 : PANEL_INT4;
@@ -48,7 +47,8 @@ static lq_status measure(cpu_engine *model, lq_model_info *info, lq_error *error
 static weight_rounding rounding_of(const matrix *packed) {
     if (!packed->source) return ROUNDING_NONE;
     if (panel_is_integer(packed->format)) return ROUNDING_INTEGER;
-    bool rounds = packed->format == PANEL_BF16_ROUNDED && packed->source->type != DTYPE_BF16;
+    bool rounds =
+        packed->format == PANEL_BF16_ROUNDED && weight_value_type(packed->source) != DTYPE_BF16;
     return rounds ? ROUNDING_FLOAT : ROUNDING_NONE;
 }
 

@@ -18,7 +18,7 @@ void read_weights(const kernels *set, const weight *view, size_t row, size_t fir
 }
 
 static bool stored_by_columns(const weight *view) {
-    return view->column_stride != 1 && view->run == view->rows;
+    return weight_lies_by_columns(view) && view->run == view->rows;
 }
 
 enum { READ_DEPTH = 4 * DEPTH_STEP };

@@ -2,6 +2,8 @@
  * table also runs on a simulated GPU, so a case is no larger than it needs to be. */
 #include "backends/selftest/cases.h"
 
+#include "backends/selftest/random_codes.h"
+
 #include <math.h>
 
 typedef struct op_case op_case;
@@ -457,7 +459,7 @@ static const op_case cases[] = {
     {"embed/f16", embedding, F16},
     {"embed/bf16", embedding, BF16, TARGET},
     {"embed/f64", embedding, .form.type = DTYPE_F64},
-    {"embed/scaled", embedding, .form.type = DTYPE_I8},
+    {"embed/quantized", embedding, .form.scheme = &sample_schemes[SAMPLE_NESTED_4]},
     {"embed/positions", embedding, TARGET, .index = INPUT_POSITIONS},
     {"embed/types", embedding, .index = INPUT_TYPES},
     {"embed/strided", embedding, BF16, .form.layout = LAYOUT_STRIDED},
@@ -469,7 +471,7 @@ static const op_case cases[] = {
     {"linear/f16", linear, F16},
     {"linear/bf16", linear, BF16},
     {"linear/f64", linear, .form.type = DTYPE_F64},
-    {"linear/scaled", linear, .form.type = DTYPE_I8},
+    {"linear/quantized", linear, .form.scheme = &sample_schemes[SAMPLE_NESTED_4]},
     {"linear/strided", linear, F16, .form.layout = LAYOUT_STRIDED},
     {"linear/transposed", linear, BF16, .form.layout = LAYOUT_TRANSPOSED},
     {"linear/interleaved", linear, .form.layout = LAYOUT_INTERLEAVED},
@@ -602,7 +604,7 @@ static const op_case cases[] = {
      .experts = {.count = 5, .chosen = 2, .gated = true, .apart = true}},
     {"experts/transposed", experts, BF16, .form.layout = LAYOUT_TRANSPOSED, .biased = true,
      .experts = {.count = 4, .chosen = 2, .gated = true}},
-    {"experts/scaled", experts, .form.type = DTYPE_I8, .experts = {.count = 3, .chosen = 2}},
+    {"experts/quantized", experts, .form.scheme = &sample_schemes[SAMPLE_NESTED_4], .experts = {.count = 3, .chosen = 2}},
     {"experts/one-chosen", experts, .width = 7, .experts = {.count = 6, .chosen = 1}},
     {"experts/many-rows", experts, BF16, .source = 300, .width = 21,
      .experts = {.count = 3, .chosen = 2, .depth = 140}},

@@ -1,5 +1,6 @@
 #include "backends/selftest/specimen.h"
 
+#include "backends/selftest/random_codes.h"
 #include "kernels/half.h"
 
 #include <math.h>
@@ -35,14 +36,6 @@ void specimen_free(specimen *self) {
 
 /* ---- Tokens ---- */
 
-/* SplitMix64's output for the state that it has after `count` steps. */
-static uint64_t scramble(uint64_t count) {
-    uint64_t bits = count * 0x9E3779B97F4A7C15U;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
-    return bits ^ bits >> 31;
-}
-
 int32_t specimen_input(token_side side, token_input input, size_t stream, size_t token) {
     uint64_t bits = scramble((token * SPECIMEN_STREAMS + stream) * TOKEN_SIDES + side);
     switch (input) {
@@ -68,8 +61,6 @@ static float draw(specimen *self) {
     return (float)sum * 0x1p-19F - 3;
 }
 
-enum { INTEGER_DEVIATION = 40 };
-
 static void store(dtype type, float value, char *element) {
     if (type == DTYPE_F16)
         memcpy(element, &(uint16_t){narrow_f16(value)}, sizeof(uint16_t));
@@ -77,8 +68,6 @@ static void store(dtype type, float value, char *element) {
         memcpy(element, &(uint16_t){float_bits(value) >> 16}, sizeof(uint16_t));
     else if (type == DTYPE_F64)
         memcpy(element, &(double){value}, sizeof(double));
-    else if (type == DTYPE_I8)
-        memcpy(element, &(int8_t){(int8_t)value}, sizeof(int8_t));
     else
         memcpy(element, &value, sizeof value);
 }
@@ -103,19 +92,14 @@ static weight view_of(tensor whole) {
 
 static weight draw_matrix(specimen *self, weight_form form, size_t rows, size_t columns,
                           float deviation) {
-    if (form.type != DTYPE_I8) return view_of(draw_tensor(self, form, rows, columns, 0, deviation));
-    enum { GROUP_ROWS = 4, GROUP_COLUMNS = 16 };
-    weight view = view_of(draw_tensor(self, form, rows, columns, 0, INTEGER_DEVIATION));
-    tensor *scales = allocate(self, 1, sizeof *scales);
-    if (!scales) return view;
-    float scale = deviation / INTEGER_DEVIATION;
-    *scales = draw_tensor(self, (weight_form){.type = DTYPE_F32}, divide_up(rows, GROUP_ROWS),
-                          divide_up(columns, GROUP_COLUMNS), scale, scale / 5);
-    view.encoding = (weight_encoding){.kind = ENCODING_SCALED,
-                                      .group_rows = GROUP_ROWS,
-                                      .group_columns = GROUP_COLUMNS,
-                                      .scales = scales};
-    return view;
+    if (!form.scheme) return view_of(draw_tensor(self, form, rows, columns, 0, deviation));
+    tensor made = {.rank = 2, .shape = {rows, columns}};
+    random_codes wanted = {.scheme = form.scheme,
+                           .shuffled = form.shuffled,
+                           .deviation = deviation,
+                           .seed = ++self->random};
+    note(self, random_codes_tensor(&made, &self->network.memory, &wanted, NULL));
+    return view_of(made);
 }
 
 weight specimen_matrix(specimen *self, weight_form form, size_t rows, size_t columns,

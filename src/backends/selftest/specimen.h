@@ -39,7 +39,9 @@ typedef enum weight_layout {
 } weight_layout;
 
 typedef struct weight_form {
-    dtype type; /* f32, f16, bf16 or f64; or i8, which is scaled in blocks */
+    dtype type;                /* f32, f16, bf16 or f64 */
+    const code_scheme *scheme; /* or else what it is quantized in */
+    bool shuffled;             /* whether its columns are then stored in another order */
     weight_layout layout;
 } weight_form;
 

@@ -15,6 +15,7 @@ static const struct {
     [DTYPE_F64] = {"float64", "DoubleStorage"},
     [DTYPE_F8_E4M3] = {.element = "float8_e4m3fn"},
     [DTYPE_F8_E5M2] = {.element = "float8_e5m2"},
+    [DTYPE_F8_E8M0] = {.element = "float8_e8m0fnu"},
     [DTYPE_I64] = {"int64", "LongStorage"},
     [DTYPE_I32] = {"int32", "IntStorage"},
     [DTYPE_I16] = {"int16", "ShortStorage"},

@@ -131,7 +131,7 @@ const tensor *tensor_peek(builder *b, const char *name) {
 }
 
 static lq_status check_tensor(const tensor *found, const tensor *wanted, lq_error *error) {
-    if (!dtype_is_float(found->type))
+    if (!found->encoding && !dtype_is_float(found->type))
         return fail(error, LQ_ERROR_UNSUPPORTED, "%s: tensor %s is of type %s, not a float",
                     found->file, found->name, dtype_name(found->type));
     if (found->rank == wanted->rank &&

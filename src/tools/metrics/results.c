@@ -98,7 +98,8 @@ lq_status results_read(arena *memory, const result_files *files, size_t row, dty
     span bytes;
     TRY(file_read(memory, path, LARGEST_RESULT, &bytes, error));
     if (span_ends_with(files->suffix, SPAN(".npy"))) return npy_parse(path, bytes, values, error);
-    *values = (tensor){"", path, raw_type, 1, {bytes.size / dtype_size(raw_type)}, {1}, bytes.data};
+    *values = (tensor){
+        "", path, raw_type, 1, {bytes.size / dtype_size(raw_type)}, {1}, .data = bytes.data};
     if (bytes.size && bytes.size % dtype_size(raw_type) == 0) return LQ_OK;
     return fail(error, LQ_ERROR_FORMAT, "%s: %zu bytes are no array of %s: check `dtype`", path,
                 bytes.size, npy_type_name(raw_type));
