@@ -128,7 +128,7 @@ static bool misread(misreading fault, graph_node *node) {
         if (node->kind == OP_ATTEND) node->weights[1] = 0;
         break;
     case DROPS_BUCKETS:
-        if (options->buckets) node->weights[0] = 0;
+        if (options->buckets) node->weights[0] = node->inputs[3] = node->inputs[4] = 0;
         options->buckets = NULL;
         break;
     case DROPS_REVERSE:
