@@ -103,7 +103,7 @@ def test_shared_layers_are_held_once(options, tmp_path):
     [
         (None, ["classify", "embed"]),
         ("BertForMaskedLM", ["classify", "embed"]),
-        ("BertForTokenClassification", ["embed"]),
+        ("BertForTokenClassification", ["embed", "tag"]),
         ("BertForMultipleChoice", ["embed"]),
     ],
 )
@@ -238,7 +238,7 @@ def test_another_pooling_keeps_the_later_modules():
         ("1_Pooling/config.json", "pooling_mode", ["mean"] * 7, "pooling_mode"),
         ("1_Pooling/config.json", "include_prompt", "no", "include_prompt"),
         ("2_Dense/config.json", "activation_function", "mine.Tanh", "mine.Tanh"),
-        ("2_Dense/config.json", "use_residual", True, "use_residual"),
+        ("2_Dense/config.json", "use_residual", True, "residual.weight"),
         ("2_Dense/config.json", "module_input_name", "token_embeddings", "module_input_name"),
         ("2_Dense/config.json", "out_features", 71, "linear.weight"),
         ("2_Dense/config.json", "bias", False, "linear.bias"),

@@ -93,7 +93,8 @@ def test_a_long_text_is_tagged_to_its_end(model, aggregation):
 def test_overflow_takes_the_place_of_windows():
     given = [{"text": TEXT * 9}]
     (cut,) = rows("tag", TAGGER, "--overflow", "truncate", stdin=given)
-    assert cut["entities"][-1]["end"] < 4 * len(TEXT)
+    (kept,) = rows("tokenize", TAGGER, "--offsets", "--max-length", 70, stdin=given)
+    assert 0 < cut["entities"][-1]["end"] <= kept["offsets"][-2][1] < 5 * len(TEXT)
     fails("tag", TAGGER, "--overflow", "error", stdin=given, saying="more than the model's")
     assert rows("tag", TAGGER, "--overflow", "drop", stdin=given) == []
 
@@ -157,20 +158,21 @@ def test_a_factorys_rows_are_cropped_and_padded(side, tmp_path):
         "from_pretrained": str(folder),
         "template_file_path": "prompts.json",
         "template_id": "mine",
-        "model_max_length": 24,
     }
     (tmp_path / "factory.json").write_text(json.dumps(config))
     factory, states = ["--config", tmp_path / "factory.json"], ["--layer", -2, "--pooling", "none"]
     texts = ["hot", "", "in the tin " * 9]
-    found = rows("embed", folder, *factory, *states, *texts)
-    for row, encoded in zip(found, rows("tokenize", *factory, *texts), strict=True):
+    options = [*factory, *states, "--seq-length", 24, *texts]
+    found = rows("embed", folder, *options)
+    tokenized = rows("tokenize", *factory, "--max-length", 24, *texts)
+    for row, encoded in zip(found, tokenized, strict=True):
         mask = np.array(encoded["attention_mask"], bool)
         seen = {"input_ids": np.array(encoded["input_ids"])[mask].tolist()}
         wanted = np.zeros((27, 18))
         wanted[mask] = rows("embed", folder, *states, stdin=[seen])[0]["embedding"]
         assert row["attention_mask"] == encoded["attention_mask"][3:]
         assert row["embedding"] == wanted[3:].tolist()
-    run("embed", folder, *factory, *states, *texts, "--output", tmp_path / "states.npy")
+    run("embed", folder, *options, "--output", tmp_path / "states.npy")
     np.testing.assert_allclose(np.load(tmp_path / "states.npy"), [r["embedding"] for r in found])
 
 

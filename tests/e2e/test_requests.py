@@ -98,7 +98,7 @@ def test_each_name_that_a_message_marks_is_in_the_header_and_has_a_flag():
     assert {"cache_size", "overflow"} <= marked <= flags.keys()
     header = (ROOT / "include" / "loquo.h").read_text() + (ROOT / "hub" / "hub.h").read_text()
     assert [name for name in flags if not re.search(rf"[ *]{name}[;,]", header)] == []
-    commands = ["generate", "prepare", "export", "selftest"]
+    commands = ["generate", "classify", "embed", "tag", "prepare", "export", "selftest"]
     helps = "".join(run("help", name).stdout for name in commands)
     assert [flag for flag in flags.values() if f"  {flag} " not in helps] == []
 

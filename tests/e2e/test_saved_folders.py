@@ -164,7 +164,8 @@ def test_an_export_has_the_logits_of_each_token(task, head, classes, shapes, tmp
         del tensors["classifier.weight"], tensors["classifier.bias"]
         tensors.update({f"{head}.weight": matrix, f"{head}.bias": bias[:, 0]})
 
-    folder = edited("bert", tmp_path, replace_head, architectures=[f"BertFor{task}"])
+    config = {"architectures": [f"BertFor{task}"], "id2label": dict(enumerate("abcde"[:classes]))}
+    folder = edited("bert", tmp_path, replace_head, **config)
     (check,) = (check for check in tiny.expected("bert")["runs"] if "none" in check["options"])
     ids, states = np.array([check["rows"][0]["input_ids"]]), check["expected"][0]["embedding"]
 

@@ -271,7 +271,7 @@ def test_translations_and_embeddings_are_the_commands():
         translated = server.json("/translate", body | {"beams": 2, "max_tokens": 9})["data"]
         floats = server.json("/v1/embeddings", body)["data"]
         packed = server.json("/v1/embeddings", body | {"encoding_format": "base64"})["data"]
-        assert server.refuses("/v1/embeddings", body | {"dimensions": 2})["param"] == "dimensions"
+        assert server.refuses("/v1/embeddings", body | {"dimensions": 999})["param"] == "dimensions"
         assert "Elvish" in server.refuses("/translate", body | {"to": "Elvish"})["message"]
     wanted = rows("translate", T5, *texts, "--beams", 2, "--max-new-tokens", 9)
     assert [{"text": row["text"], "ids": row["ids"]} for row in translated] == wanted

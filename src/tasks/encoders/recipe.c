@@ -34,7 +34,10 @@ static lq_status read_modalities(recipe_reader *self, const json *modalities, co
     TRY(json_read_string(message, "format", &format, error));
     rules->structured = span_is(format, "structured");
     if (!rules->structured) TRY(only_text(message, "format", "flat", error));
-    return lq_chat_template_open(self->tokenizer, NULL, &rules->layout, error);
+    lq_status status = lq_chat_template_open(self->tokenizer, NULL, &rules->layout, error);
+    if (status != LQ_ERROR_ARGUMENT) return status;
+    // A missing template is the folder's fault here, and not the caller's.
+    return fail(error, LQ_ERROR_FORMAT, "message needs a chat template, and the model has none");
 }
 
 /* The template's arguments. Those that transformers does not take itself are its variables. */

@@ -28,14 +28,16 @@ LOADERS = {case.name: case.load for case in all_cases() if isinstance(case, chec
 QUICK = (
     "albert albert-fork bert bert-pretrained distilbert glm glm4 gpt2 gpt_bigcode "
     "gpt_bigcode-multi-head llama mistral mt5 phi3 phi3-longrope qwen2 qwen3 roberta rope-dynamic "
-    "rope-yarn t5 umt5 xlm-roberta bart mbart marian m2m_100"
+    "rope-yarn t5 umt5 xlm-roberta bart mbart marian m2m_100 bert-tagger distilbert-answerer "
+    "bert-filler clip_text_model llama-classifier"
 )
 STEPS = 3
+FURTHER_HEADS = ("TokenClassification", "Answering", "MaskedLM", "WithProjection", "CLIPModel")
 
 
 def cases(quick):
-    """sentence-transformers' modules and the search settings are no part of any graph."""
-    others = ("sentences", "beams")
+    """Modules and search settings are no part of any graph. transformers can't read the last."""
+    others = ("sentences", "beams", "nomic_bert-older")
     return [case for case in exports.cases(quick) if not case.values[0].startswith(others)]
 
 
@@ -44,13 +46,28 @@ def draw_rows(lengths):
     return [draw.choices(range(3, 60), k=length) for length in lengths]
 
 
+def further_output(model, given):
+    """What an encoder gives beside its states: CLIP's vector, or the logits of each token."""
+    if hasattr(model, "get_text_features"):
+        return model.get_text_features(**given).pooler_output[0]
+    output = model(**given)
+    if "start_logits" in output:
+        return torch.stack([output.start_logits[0], output.end_logits[0]], -1)
+    return output["text_embeds" if "text_embeds" in output else "logits"][0]
+
+
 def encoder_pairs(model, graphs, width, is_fixed):
-    rows = draw_rows([1, 9, width])
+    # BART and CLIP are read at their end tokens.
+    ends = getattr(model.config.get_text_config(), "eos_token_id", None)
+    is_read_at_end = model.config.model_type.startswith(("bart", "mbart", "clip"))
+    rows = [[*row[1:], ends] if is_read_at_end else row for row in draw_rows([1, 9, width])]
     ids, mask = padded(rows, width)
     types = (np.arange(width) % 3 == 2) * mask * ("token_type_ids" in graphs[0].inputs)
-    (name, found), *_ = graphs[0](input_ids=ids, attention_mask=mask, token_type_ids=types).items()
+    outputs = graphs[0](input_ids=ids, attention_mask=mask, token_type_ids=types)
+    (name, found), *further = outputs.items()
     classifies = found.ndim == 2
     assert name == ("output" if is_fixed else "logits" if classifies else "last_hidden_state")
+    assert len(further) == type(model).__name__.endswith(FURTHER_HEADS)
     for i, row in enumerate(rows):
         given = {"input_ids": torch.tensor([row])}
         if types.any():
@@ -58,7 +75,10 @@ def encoder_pairs(model, graphs, width, is_fixed):
         if classifies:
             yield found[i], model(**given).logits[0]
         else:
-            yield found[i, : len(row)], model.base_model(**given).last_hidden_state[0]
+            stack = getattr(model, "text_model", model.base_model)
+            yield found[i, : len(row)], stack(**given).last_hidden_state[0]
+        for _, more in further:
+            yield more[i, : len(row)] if more.ndim == 3 else more[i], further_output(model, given)
 
 
 def decoder_pairs(model, graphs, width, is_fixed):
@@ -108,6 +128,7 @@ def compare(case, is_fixed, tmp_path, *options, consumer=Runtime):
     folder = tiny.checkpoint(case, tmp_path)
     model = LOADERS[tiny.expected(case)["checkpoint"]](folder)
     width = exports.LONGEST_FIXED.get(case, 48) if is_fixed else 48
+    options += ("--for", "fill") * type(model).__name__.endswith("MaskedLM")
     paths = export(folder, tmp_path / "out", *(fixed(width, 3) if is_fixed else []), *options)
     for path in paths:
         check(path, is_fixed)
