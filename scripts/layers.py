@@ -11,7 +11,8 @@ from pathlib import Path
 # From the bottom. A folder of src/ includes itself and the folders of earlier lines.
 LAYERS = [
     {"base"},
-    {"formats", "kernels", "jinja"},
+    {"formats", "jinja"},
+    {"kernels"},
     {"graph", "tokenizer"},
     {"models", "backends", "constraint"},
     {"reply"},
@@ -22,7 +23,7 @@ HEIGHTS = {folder: height for height, layer in enumerate(LAYERS) for folder in l
 
 # The folders of backends/ that are no back end, and that any back end may include.
 SHARED = {"common", "selftest"}
-# These may include nothing of the CPU's kernels but the conversions of 16-bit floats.
+# These may include nothing of the CPU's kernels.
 DEVICE_NEUTRAL = {"graph", "models", "backends"}
 # What a folder or file of src/ may include in spite of those two rules.
 EXCEPTIONS = {
@@ -54,7 +55,7 @@ def objection(path: Path, included: str) -> str | None:
         for user, used in EXCEPTIONS.items()
     ):
         return None
-    if folder == "kernels" and path.parts[1] in DEVICE_NEUTRAL and included != "kernels/half.h":
+    if folder == "kernels" and path.parts[1] in DEVICE_NEUTRAL:
         return "is of the CPU's kernels"
     within_backends = folder == path.parts[1] == "backends" and len(below) > 1
     if within_backends and below[0] not in {path.parts[2], *SHARED}:

@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "base/utf8.h"
 #include "formats/encoded/encoding.h"
-#include "kernels/half.h"
+#include "base/half.h"
 
 static const struct {
     const char *name;

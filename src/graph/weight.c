@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/size.h"
+#include "formats/encoded/code_panel.h"
 
 weight weight_of(const tensor *whole) {
     size_t rank = whole->rank;
@@ -165,6 +166,11 @@ dtype weight_value_type(const weight *view) {
     return view->type == DTYPE_F16 || view->type == DTYPE_BF16 ? view->type : DTYPE_F32;
 }
 
+bool weight_is_quantized(const weight *view) {
+    return view->encoding &&
+           encoding_codes(view->encoding, &(size_t){place_in_store(view, 0, 0).row});
+}
+
 static const code_scheme *matrix_scheme(const weight *view) {
     if (!view->encoding || weight_lies_by_columns(view)) return NULL;
     size_t first = place_in_store(view, 0, 0).column;
@@ -188,7 +194,10 @@ const code_scheme *weight_scheme(const weight *view) {
     for (size_t i = 0; i < weight_matrices(view); i++) {
         weight one = weight_from_stack(*view, i);
         const code_scheme *found = matrix_scheme(&one);
-        if (!found || (shared && !schemes_equal(found, shared))) return NULL;
+        if (!found || found->group < CODE_LEAST_GROUP ||
+            (shared && !schemes_equal(found, shared)) ||
+            !weight_column_order(&one) != !weight_column_order(view))
+            return NULL;
         shared = found;
     }
     return shared;
@@ -198,6 +207,21 @@ void weight_read_codes(const weight *view, size_t row, size_t first, code_block 
     stored_place at = place_in_store(view, row, first);
     const tensor_encoding *codes = encoding_codes(view->encoding, &at.row);
     codes->unpack(codes, at.row, at.column, out);
+}
+
+void weight_pack_codes(const weight *view, const code_scheme *scheme, size_t panel, char *out) {
+    size_t first = panel * CODE_PANEL;
+    for (size_t k = 0; k < view->columns; k += CODE_BLOCK) {
+        size_t depth = min_size(CODE_BLOCK, view->columns - k);
+        size_t bytes = code_panel_bytes(scheme, depth);
+        memset(out, 0, bytes);
+        for (size_t row = first; row < min_size(view->rows, first + CODE_PANEL); row++) {
+            code_block codes;
+            weight_read_codes(view, row, k, &codes);
+            code_block_pack(scheme, &codes, depth, row - first, out);
+        }
+        out += bytes;
+    }
 }
 
 void weight_read(const weight *view, float *out) {

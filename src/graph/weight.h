@@ -83,12 +83,16 @@ dtype weight_value_type(const weight *view);
 /* Whether a row of it lies across many stored rows, so that its transpose is faster to read. */
 bool weight_lies_by_columns(const weight *view);
 
-/* The scheme that all its rows and matrices are quantized in, if each row begins a block and runs
- * along a stored row. Otherwise NULL: it can then only be read as floats. */
+/* Whether it was stored as codes. */
+bool weight_is_quantized(const weight *view);
+/* The scheme that all its rows and matrices are quantized in, if they can be kept in panels: each
+ * row must begin a block and run along a stored row. Otherwise NULL, and it is read as floats. */
 const code_scheme *weight_scheme(const weight *view);
 /* For a matrix with a scheme: the codes of a row, from a multiple of CODE_BLOCK on. They come in
  * the order in which they are stored. */
 void weight_read_codes(const weight *view, size_t row, size_t first, code_block *out);
+/* Writes one panel of such a matrix, as code_panel.h lays it out. */
+void weight_pack_codes(const weight *view, const code_scheme *scheme, size_t panel, char *out);
 /* For each place in that order, the column that it is; NULL if they are the same. */
 static inline const uint32_t *weight_column_order(const weight *view) {
     return view->encoding ? view->encoding->column_order : NULL;

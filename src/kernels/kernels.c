@@ -10,7 +10,7 @@ extern const multiplier avx512_bf16_multiplier, avx512_late_widening_multiplier;
 /* Takes the integer multipliers from another set, on a CPU without VNNI or Arm's dot product. */
 static void borrow_dot_products(kernels *set, const kernels *lender) {
     for (panel_format format = 0; format < PANEL_FORMATS; format++) {
-        if (!panel_is_integer(format)) continue;
+        if (!panel_input_group(format)) continue;
         set->formats[format].multiply = lender->formats[format].multiply;
         set->formats[format].multiply_expanded = lender->formats[format].multiply_expanded;
         set->formats[format].spin = lender->formats[format].spin;

@@ -26,22 +26,24 @@ typedef struct product {
     const void *start;    /* or else begin them at a float for each row, spaced as the input's */
     const void *next;     /* memory to prefetch meanwhile, or NULL */
     size_t next_bytes;
+    const code_scheme *scheme; /* of a coded panel, whose products neither resume nor have a start */
 } product;
 
-/* A row of input for a matmul. Only the integer formats heed the last two fields. */
+/* A row of input for a matmul. Only formats whose inputs are bytes heed the last fields. */
 typedef struct preparation {
     const float *row;
     size_t depth;
     void *prepared;
     const float *factors; /* that the row is first multiplied by; may be NULL */
     size_t short_sum;     /* the multiplier's */
+    const uint32_t *order; /* for a coded panel, the place in the row of each k; may be NULL */
 } preparation;
 
 /* The matmul of one panel format, with the packer and the form of input that go with it. */
 typedef struct multiplier {
     /* Stores one vector of columns. `tile` is [k][LANES], filled to panel_depth(depth), which is at
      * most one block; it is overwritten. `panel` points at the block, which for bf16 is still
-     * plain. */
+     * plain. NULL for a coded format. */
     void (*pack)(float *tile, size_t depth, size_t vector, void *panel);
     /* Converts a row of input; NULL if it stays as it is. */
     void (*prepare)(const preparation *work);

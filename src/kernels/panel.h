@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/size.h"
+#include "formats/encoded/code_panel.h"
 
 enum {
     LANES = 16, /* in every reduction, whatever the hardware's width */
@@ -13,10 +14,11 @@ enum {
     HADAMARD_BLOCK = 64, /* it pads the depth to whole blocks: see generic/hadamard.h */
     UNIT_DEPTH = 16,     /* and stores LANES columns of this depth together */
     COMPACT_DEPTH = 128, /* bf16 has one compact_header for this many values of k */
-    DEPTH_STEP = 128,    /* a product may pause at multiples of this depth, in any format */
+    DEPTH_STEP = 128,    /* a product may pause at multiples of this, unless it is coded */
 };
 _Static_assert(DEPTH_STEP % GROUP_DEPTH == 0, "a product pauses between groups");
 _Static_assert(DEPTH_STEP % COMPACT_DEPTH == 0, "and between compact blocks");
+_Static_assert((int)CODE_PANEL == (int)PANEL && (int)CODE_LANES == (int)LANES, "panels are alike");
 
 /* An integer panel is a series of groups of GROUP_DEPTH, each of them a bf16 scale for every column
  * and then [k / UNIT_DEPTH][vector] units. Unpacked, a unit is [k / 4][column][k % 4] bytes that
@@ -30,6 +32,11 @@ typedef enum panel_format {
     PANEL_INT8,
     PANEL_INT6,
     PANEL_INT4,
+    /* The codes of a quantized checkpoint, as code_panel.h lays them out. Their size depends on
+     * their scheme, and a product covers the whole depth. These differ only in their inputs: */
+    PANEL_CODED,    /* floats */
+    PANEL_CODED_16, /* bytes, as for an integer panel but in groups of 16 */
+    PANEL_CODED_32,
     PANEL_FORMATS
 } panel_format;
 
@@ -56,7 +63,7 @@ typedef struct compact_header {
 } compact_header;
 
 /* Formats of one family share their layout and their kernels. */
-typedef enum panel_family { FAMILY_FLOAT, FAMILY_COMPACT_BF16, FAMILY_INTEGER } panel_family;
+typedef enum panel_family { FAMILY_FLOAT, FAMILY_COMPACT_BF16, FAMILY_INTEGER, FAMILY_CODED } panel_family;
 
 /* A panel is a series of blocks, each of them a header and then its weights. */
 typedef struct panel_layout {
@@ -65,6 +72,7 @@ typedef struct panel_layout {
     size_t block_depth;
     size_t header_bytes;
     size_t depth_multiple; /* the depth is padded to this with zeros */
+    size_t input_group;    /* how many inputs share an input_scale; 0 if they are no bytes */
 } panel_layout;
 
 #define FLOAT_LAYOUT(width) \
@@ -77,15 +85,19 @@ typedef struct panel_layout {
 #define INTEGER_LAYOUT(width)                                                      \
     {                                                                              \
         .family = FAMILY_INTEGER, .bits = (width), .block_depth = GROUP_DEPTH,     \
-        .header_bytes = PANEL * sizeof(uint16_t), .depth_multiple = HADAMARD_BLOCK \
+        .header_bytes = PANEL * sizeof(uint16_t), .depth_multiple = HADAMARD_BLOCK, .input_group = GROUP_DEPTH \
     }
+/* Its bits are those of a weight as tiles read it. */
+#define CODED_LAYOUT(group) \
+    { .family = FAMILY_CODED, .bits = 8, .block_depth = CODE_BLOCK, .depth_multiple = CODE_UNIT, .input_group = (group) }
 
 /* It is in the header so that a kernel's format folds into constants. */
 static const panel_layout panel_layouts[] = {
     [PANEL_F32] = FLOAT_LAYOUT(32),   [PANEL_F16] = FLOAT_LAYOUT(16),
     [PANEL_BF16] = COMPACT_LAYOUT,    [PANEL_BF16_ROUNDED] = COMPACT_LAYOUT,
     [PANEL_INT8] = INTEGER_LAYOUT(8), [PANEL_INT6] = INTEGER_LAYOUT(6),
-    [PANEL_INT4] = INTEGER_LAYOUT(4),
+    [PANEL_INT4] = INTEGER_LAYOUT(4), [PANEL_CODED] = CODED_LAYOUT(0),
+    [PANEL_CODED_16] = CODED_LAYOUT(16), [PANEL_CODED_32] = CODED_LAYOUT(32),
 };
 _Static_assert(COUNT_OF(panel_layouts) == PANEL_FORMATS, "every format has a layout");
 
@@ -95,6 +107,14 @@ static inline bool panel_is_bf16(panel_format format) {
 
 static inline bool panel_is_integer(panel_format format) {
     return panel_layouts[format].family == FAMILY_INTEGER;
+}
+
+static inline bool panel_is_coded(panel_format format) {
+    return panel_layouts[format].family == FAMILY_CODED;
+}
+
+static inline size_t panel_input_group(panel_format format) {
+    return panel_layouts[format].input_group;
 }
 
 static inline size_t panel_bits(panel_format format) {
@@ -111,6 +131,7 @@ static inline size_t plain_bf16_bytes(size_t depth) {
     return round_up(depth, 2) * PANEL * sizeof(uint16_t);
 }
 
+/* Of any format but a coded one. */
 static inline size_t panel_bytes(panel_format format, size_t depth) {
     const panel_layout *stored = &panel_layouts[format];
     return panel_depth(format, depth) * PANEL * stored->bits / 8 +

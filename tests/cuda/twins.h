@@ -5,7 +5,7 @@
 #include "unit.h"
 
 #include "backends/cuda/rows.h"
-#include "kernels/half.h"
+#include "base/half.h"
 #include "kernels/kernels.h"
 
 #include <math.h>

@@ -16,7 +16,7 @@ from harness import ROOT
         ("src/backends/cpu/a.c", "kernels/kernels.h", ""),
         ("src/backends/cuda/kernels/a.cu", "kernels/generic/math.h", ""),
         ("src/backends/registry.c", "backends/cuda/cuda.h", ""),
-        ("src/graph/a.c", "kernels/half.h", ""),
+        ("src/graph/a.c", "base/half.h", ""),
         ("src/backends/cuda/a.c", "backends/cpu/matrix.h", "another back end"),
         ("src/backends/onnx/a.c", "backends/onnxruntime/device.h", "another back end"),
         ("src/backends/common/a.c", "backends/cpu/cache.h", "another back end"),

@@ -4,7 +4,7 @@
 
 #include "numbers.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 #include "kernels/kernels.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "backends/selftest/harness.h"
 #include "backends/selftest/self_check.h"
-#include "kernels/half.h"
+#include "base/half.h"
 #include "kernels/kernels.h"
 #include "tools/selftest.h"
 

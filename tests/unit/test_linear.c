@@ -181,12 +181,12 @@ static double relative_error(const problem *p, const float *outputs) {
 
 /* Each bound is twice the noise of one product in test_matmuls.c, since two are multiplied. */
 TEST(layers_are_as_accurate_as_their_formats) {
-    static const double bounds[PANEL_FORMATS] = {
+    static const double bounds[PANEL_CODED] = {
         [PANEL_F32] = 2e-6,          [PANEL_F16] = 6e-4,   [PANEL_BF16] = 5e-3,
         [PANEL_BF16_ROUNDED] = 7e-3, [PANEL_INT8] = 0.028, [PANEL_INT6] = 0.064,
         [PANEL_INT4] = 0.195};
     pool *workers = open_pool(1);
-    for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+    for (panel_format format = 0; format < PANEL_CODED; format++) {
         for (size_t i = 0; i < COUNT_OF(SHAPES); i++) {
             problem p;
             problem_open(&p, SHAPES[i], format);
@@ -225,10 +225,10 @@ static bool same_outputs(const problem *p, const float *a, const float *b) {
 /* Threads divide the work by its shape alone. So every count meets every shape, and every format
  * meets both, but the formats take turns. */
 TEST(any_number_of_threads_gives_the_bits_of_each_row_alone) {
-    static problem problems[PANEL_FORMATS][COUNT_OF(SHAPES)];
-    const float *wanted[PANEL_FORMATS][COUNT_OF(SHAPES)];
+    static problem problems[PANEL_CODED][COUNT_OF(SHAPES)];
+    const float *wanted[PANEL_CODED][COUNT_OF(SHAPES)];
     pool *alone = open_pool(1);
-    for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+    for (panel_format format = 0; format < PANEL_CODED; format++) {
         for (size_t i = 0; i < COUNT_OF(SHAPES); i++) {
             problem_open(&problems[format][i], SHAPES[i], format);
             wanted[format][i] = row_by_row(&problems[format][i], alone);
@@ -238,7 +238,7 @@ TEST(any_number_of_threads_gives_the_bits_of_each_row_alone) {
     for (size_t threads = 1; threads <= MOST_THREADS; threads++) {
         pool *workers = open_pool(threads);
         for (size_t i = 0; i < COUNT_OF(SHAPES); i++) {
-            for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+            for (panel_format format = 0; format < PANEL_CODED; format++) {
                 if (threads > 4 && (threads + i + format) % 4) continue;
                 problem *p = &problems[format][i];
                 float *outputs = new_outputs(p);
@@ -249,12 +249,12 @@ TEST(any_number_of_threads_gives_the_bits_of_each_row_alone) {
         }
         pool_close(workers);
     }
-    for (panel_format format = 0; format < PANEL_FORMATS; format++)
+    for (panel_format format = 0; format < PANEL_CODED; format++)
         for (size_t i = 0; i < COUNT_OF(SHAPES); i++) problem_close(&problems[format][i]);
 }
 
 TEST(packed_bytes_depend_neither_on_threads_nor_on_their_address) {
-    for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+    for (panel_format format = 0; format < PANEL_CODED; format++) {
         problem p;
         problem_open(&p, SHAPES[0], format);
         assert_int_equal(p.spilled > 0, panel_is_bf16(format));

@@ -38,7 +38,7 @@ static void multiply_packed(const kernels *set, size_t rows, float *out) {
     const multiplier *kernel = &set->formats[shape.format];
     for (size_t row = 0; kernel->prepare && row < rows; row++)
         kernel->prepare(&(preparation){first + row * STRIDE, shape.depth, prepared + row * STRIDE,
-                                       NULL, kernel->short_sum});
+                                       NULL, kernel->short_sum, NULL});
     for (size_t k = 0, end; k < shape.depth; k = end) {
         end = k < shape.pause ? min_size(shape.pause, shape.depth) : shape.depth;
         product work = {.input = (const char *)(kernel->prepare ? prepared : first) +
@@ -99,7 +99,7 @@ TEST(a_product_is_the_same_in_every_set_and_however_it_is_cut) {
     static const size_t depths[] = {1, 7, 64, 129, 192, MOST_DEPTH};
     static const size_t widths[] = {1, 17, 48, 64};
     static float whole[SIZE], part[SIZE];
-    for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+    for (panel_format format = 0; format < PANEL_CODED; format++) {
         for (size_t rows = 1; rows <= MOST_ROWS; rows++) {
             set_shape(format, depths[(rows + format) % COUNT_OF(depths)],
                       widths[(rows / 2 + format) % COUNT_OF(widths)]);
@@ -133,7 +133,7 @@ static double noise(panel_format format, size_t short_sum, bool has_outliers) {
  * int4 is the noise of the best 16 levels for normal weights, after Lloyd and Max. */
 TEST(products_are_as_accurate_as_their_formats) {
     static const double bounds[] = {1e-6, 3e-4, 2.5e-3, 3.5e-3, 0.01, 0.028, 0.0975};
-    for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+    for (panel_format format = 0; format < PANEL_CODED; format++) {
         assert_close(noise(format, 0, false), 0, bounds[format]);
         assert_close(noise(format, 0, true), 0, bounds[format]);
         if (timing) time_trial(format_names[format], multiply_packed, 12);
@@ -151,7 +151,7 @@ TEST(room_for_short_sums_costs_little_accuracy) {
  * is as large as it can be. Each pair of places gives another pattern of signs. */
 TEST(short_sums_never_overflow) {
     static float got[SIZE];
-    for (panel_format format = PANEL_INT8; format < PANEL_FORMATS; format++) {
+    for (panel_format format = PANEL_INT8; format < PANEL_CODED; format++) {
         for (size_t place = 0; place < HADAMARD_BLOCK; place += MOST_ROWS / 2) {
             set_shape(format, HADAMARD_BLOCK, PANEL);
             memset(first, 0, sizeof first);
@@ -167,7 +167,7 @@ TEST(short_sums_never_overflow) {
 
 TEST(a_product_keeps_nan_and_zeros) {
     static float got[SIZE];
-    for (panel_format format = 0; format < PANEL_FORMATS; format++) {
+    for (panel_format format = 0; format < PANEL_CODED; format++) {
         set_shape(format, 192, PANEL);
         memset(first, 0, shape.depth * sizeof *first);
         memset(shape.weights, 0, shape.depth * sizeof *shape.weights);

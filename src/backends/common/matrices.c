@@ -10,6 +10,14 @@ static value_id before_activation(const graph_node *nodes, value_id x) {
     return x;
 }
 
+static void keep_if_quantized(const graph *network, matrix_role *roles) {
+    bool quantized = false;
+    for (weight_id id = 1; id < network->weights.count; id++)
+        quantized |= roles[id] != MATRIX_NONE && weight_is_quantized(&network->weights.items[id]);
+    for (weight_id id = 1; quantized && id < network->weights.count; id++)
+        if (roles[id] != MATRIX_NONE && roles[id] != MATRIX_EXACT) roles[id] = MATRIX_PUBLISHED;
+}
+
 void matrix_roles(const graph *network, matrix_role *roles) {
     const graph_node *nodes = network->nodes.items;
     for (weight_id id = 0; id < network->weights.count; id++) roles[id] = MATRIX_NONE;
@@ -26,6 +34,7 @@ void matrix_roles(const graph *network, matrix_role *roles) {
         for (size_t k = 3; nodes[i].kind == OP_ATTEND_LINEAR && k < NODE_INPUTS; k++)
             set_role(network, before_activation(nodes, inputs[k]), MATRIX_EXACT, roles);
     }
+    keep_if_quantized(network, roles);
 }
 
 static head_kind main_head(const graph *network) {

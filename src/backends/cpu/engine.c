@@ -9,12 +9,25 @@ _Static_assert((int)STEP_MOST_PARTS <= (int)LINEAR_MAX_PARTS, "a linear step is 
 
 static panel_format choose_format(const weight *view, lq_precision precision, matrix_role role) {
     dtype type = weight_value_type(view);
+    const code_scheme *scheme = weight_scheme(view);
     // A matrix narrower than a vector, such as a classifier's last, would gain nothing.
-    if (precision == LQ_PRECISION_EXACT || view->rows < LANES || role == MATRIX_EXACT)
+    bool exact = precision == LQ_PRECISION_EXACT || view->rows < LANES || role == MATRIX_EXACT;
+    if (scheme && (exact || precision == LQ_PRECISION_BF16 || !scheme_is_integer(scheme)))
+        return PANEL_CODED;
+    if (scheme) return scheme->group == 16 ? PANEL_CODED_16 : PANEL_CODED_32;
+    if (exact || (role == MATRIX_PUBLISHED && type != DTYPE_BF16))
         return type == DTYPE_BF16 ? PANEL_BF16 : type == DTYPE_F16 ? PANEL_F16 : PANEL_F32;
-    if (precision == LQ_PRECISION_BF16) return PANEL_BF16_ROUNDED;
+    if (precision == LQ_PRECISION_BF16 || role == MATRIX_PUBLISHED) return PANEL_BF16_ROUNDED;
     if (precision == LQ_PRECISION_INT8) return PANEL_INT8;
     return role == MATRIX_HIGH_PRECISION ? PANEL_INT6 : PANEL_INT4;
+}
+
+static matrix describe(const weight *view, panel_format format) {
+    bool coded = panel_is_coded(format);
+    return (matrix){.source = view,
+                    .format = format,
+                    .scheme = coded ? weight_scheme(view) : NULL,
+                    .order = coded ? weight_column_order(view) : NULL};
 }
 
 /* Everything but the weights themselves. */
@@ -28,8 +41,7 @@ static lq_status lay_out(cpu_engine *model, lq_precision precision, lq_error *er
     for (weight_id id = 1; id < network->weights.count; id++) {
         const weight *view = &network->weights.items[id];
         if (roles[id] != MATRIX_NONE)
-            model->matrices[id] =
-                (matrix){.source = view, .format = choose_format(view, precision, roles[id])};
+            model->matrices[id] = describe(view, choose_format(view, precision, roles[id]));
     }
     return cache_layout_make(network, precision == LQ_PRECISION_EXACT ? PANEL_F32 : PANEL_F16,
                              &model->layout, error);

@@ -95,12 +95,15 @@ static void gather_row(const grouped_job *job, size_t row) {
     const size_t *places = job->places + row * job->per_row;
     for (size_t i = 0; i < job->per_row; i++) {
         char *to = job->inputs + places[i] * job->input_stride;
-        if (shared && i)
+        const float *own = shared ? input : input + i * depth;
+        matrix reader = job->stack->order ? matrix_from_stack(job->stack, member_of(job, row, i))
+ : *job->stack;
+        if (shared && i && !reader.order)
             memcpy(to, job->inputs + places[0] * job->input_stride, job->input_stride);
-        else if (run->set->formats[job->stack->format].prepare)
-            linear_prepare(run->set, job->stack, input + i * depth, to);
+        else if (linear_prepared_stride(run->set, &reader))
+            linear_prepare(run->set, &reader, own, to);
         else
-            memcpy(to, input + i * depth, depth * sizeof *input);
+            memcpy(to, own, depth * sizeof *input);
     }
 }
 

@@ -43,17 +43,22 @@ size_t linear_scratch_bytes(void) {
 size_t linear_prepared_stride(const kernels *set, const matrix *weights) {
     const multiplier *kernel = &set->formats[weights->format];
     size_t bytes = kernel->input_bytes(weights->source->columns) + sizeof(float);
-    return kernel->prepare ? (divide_up(bytes, CACHE_LINE) | 1) * CACHE_LINE : 0;
+    return kernel->prepare || weights->order ? (divide_up(bytes, CACHE_LINE) | 1) * CACHE_LINE : 0;
 }
 
 void linear_prepare(const kernels *set, const matrix *weights, const float *row, char *prepared) {
     size_t depth = weights->source->columns;
     const multiplier *kernel = &set->formats[weights->format];
+    if (!kernel->prepare) {
+        for (size_t k = 0; k < depth; k++) ((float *)prepared)[k] = row[weights->order[k]];
+        return;
+    }
     kernel->prepare(&(preparation){.row = row,
                                    .depth = depth,
                                    .prepared = prepared,
                                    .factors = weights->balance,
-                                   .short_sum = kernel->short_sum});
+                                   .short_sum = kernel->short_sum,
+ .order = weights->order});
     if (!weights->center) return;
     float start = set->dot(row, weights->center, depth);
     memcpy(prepared + linear_prepared_stride(set, weights) - sizeof start, &start, sizeof start);
@@ -120,12 +125,16 @@ typedef struct prefetch_range {
     size_t bytes;
 } prefetch_range;
 
+/* The depth of the product that begins at k. The kernels for codes cut a panel up themselves. */
+static size_t depth_from(const linear_blocking *blocking, const matrix *weights, size_t k) {
+    size_t rest = job_depth(blocking->job) - k;
+    return weights->scheme ? rest : min_size(blocking->depth, rest);
+}
+
 static prefetch_range panel_prefetch(const linear_blocking *blocking, const matrix *weights,
                                      size_t panel, size_t k) {
-    return (prefetch_range){
-        .data = matrix_at(weights, panel, k),
-        .bytes =
-            panel_bytes(weights->format, min_size(blocking->depth, job_depth(blocking->job) - k))};
+    return (prefetch_range){.data = matrix_at(weights, panel, k),
+                            .bytes = matrix_panel_bytes(weights, depth_from(blocking, weights, k))};
 }
 
 static prefetch_range task_prefetch(const linear_blocking *blocking, size_t owner, size_t place) {
@@ -144,11 +153,12 @@ static void multiply_panel(const linear_blocking *blocking, const linear_task *w
     bool expands = kernel->expand && work->rows >= READS_TO_EXPAND * blocking->set->streamed_rows;
     block.input_stride = job->input_stride;
     block.rows = work->rows;
+    block.scheme = weights->scheme;
     if (weights->center) block.start = input + job->input_stride - sizeof(float);
     for (size_t k = 0; k < job_depth(job); k += block.depth) {
         block.input = input + kernel->input_bytes(k);
         block.panel = matrix_at(weights, work->panel, k);
-        block.depth = min_size(blocking->depth, job_depth(job) - k);
+        block.depth = depth_from(blocking, weights, k);
         block.resume = k > 0;
         prefetch_range next = k + block.depth < job_depth(job)
                                   ? panel_prefetch(blocking, weights, work->panel, k + block.depth)

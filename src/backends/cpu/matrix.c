@@ -17,6 +17,25 @@ void read_weights(const kernels *set, const weight *view, size_t row, size_t fir
         weight_read_row(&part, row, out);
 }
 
+static bool same_orders(const matrix *a, const matrix *b) {
+    if (!a->order || !b->order) return a->order == b->order;
+    if (a->source->stack != b->source->stack || a->source->columns != b->source->columns)
+        return false;
+    for (size_t i = 0; i < weight_matrices(a->source); i++) {
+        if (memcmp(matrix_from_stack(a, i).order, matrix_from_stack(b, i).order,
+                   a->source->columns * sizeof *a->order) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b) {
+    const multiplier *of_a = &set->formats[a->format];
+    const multiplier *of_b = &set->formats[b->format];
+    return of_a->prepare == of_b->prepare && of_a->short_sum == of_b->short_sum &&
+           a->center == b->center && a->balance == b->balance && same_orders(a, b);
+}
+
 static bool stored_by_columns(const weight *view) {
     return weight_lies_by_columns(view) && view->run == view->rows;
 }
@@ -149,8 +168,12 @@ static void pack_share(void *context, size_t index, size_t thread) {
     share *part = &job->shares.items[index];
     weight source;
     matrix packed = matrix_of(job, part, &source);
-    for (size_t panel = part->first; panel < part->end; panel++)
-        part->spill_bytes += pack_panel(job->set, &packed, panel);
+    for (size_t panel = part->first; panel < part->end; panel++) {
+        if (packed.scheme)
+            weight_pack_codes(&source, packed.scheme, panel, matrix_at(&packed, panel, 0));
+        else
+            part->spill_bytes += pack_panel(job->set, &packed, panel);
+    }
     const matrix *whole = &job->all[part->matrix];
     size_t count = part->end - part->first;
     size_t done = atomic_fetch_add(&job->packed[part->matrix], count) + count;

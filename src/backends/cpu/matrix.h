@@ -13,6 +13,9 @@ typedef struct matrix {
      * are multiplied by the balance, and each output starts from input · center. */
     const float *center;
     const float *balance;
+    /* Of a coded format. If `order` is not NULL, it has the input that each k stands for. */
+    const code_scheme *scheme;
+    const uint32_t *order;
 } matrix;
 
 static inline size_t matrix_panels(const matrix *packed) {
@@ -24,10 +27,16 @@ static inline size_t matrix_all_panels(const matrix *packed) {
     return packed->source ? weight_matrices(packed->source) * matrix_panels(packed) : 0;
 }
 
+/* The size of a panel's first `depth` values of k. */
+static inline size_t matrix_panel_bytes(const matrix *packed, size_t depth) {
+    return packed->scheme ? code_panel_bytes(packed->scheme, depth)
+                          : panel_bytes(packed->format, depth);
+}
+
 static inline size_t matrix_bytes(const matrix *packed) {
     if (!packed->source) return 0;
     return checked_multiply(matrix_all_panels(packed),
-                            panel_bytes(packed->format, packed->source->columns));
+                            matrix_panel_bytes(packed, packed->source->columns));
 }
 
 static inline size_t matrix_most_spill(const matrix *packed) {
@@ -36,26 +45,22 @@ static inline size_t matrix_most_spill(const matrix *packed) {
                             plain_bf16_bytes(packed->source->columns) / 4);
 }
 
-/* Where a panel reaches depth k, a multiple of DEPTH_STEP. */
+/* Where a panel reaches depth k, which begins a block. */
 static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
-    return packed->data + panel * panel_bytes(packed->format, packed->source->columns) +
-           panel_bytes(packed->format, k);
+    return packed->data + panel * matrix_panel_bytes(packed, packed->source->columns) +
+           (k ? matrix_panel_bytes(packed, k) : 0);
 }
 
 /* One matrix of a stack. Its source still tells only its shape. */
 static inline matrix matrix_from_stack(const matrix *packed, size_t index) {
     matrix one = *packed;
     one.data = matrix_at(packed, index * matrix_panels(packed), 0);
+    if (one.scheme && one.source->members) one.order = weight_column_order(&one.source->members[index]);
     return one;
 }
 
 /* Whether one prepared input serves both. */
-static inline bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b) {
-    const multiplier *of_a = &set->formats[a->format];
-    const multiplier *of_b = &set->formats[b->format];
-    return of_a->prepare == of_b->prepare && of_a->short_sum == of_b->short_sum &&
-           a->center == b->center && a->balance == b->balance;
-}
+bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b);
 
 /* Fills each matrix's data from its source, and gives back the file's pages as it goes. `spill` has
  * room for the matrix_most_spill of them all, and `*spilled` receives how much of it was used. It

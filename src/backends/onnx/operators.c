@@ -1,6 +1,6 @@
 #include "backends/onnx/operators.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 
 wire integers(circuit *c, const int64_t *numbers, size_t count) {
     return circuit_constant(c, ELEMENT_INT64, SHAPE(SIZED(count)), numbers);

@@ -1,6 +1,6 @@
 #include "backends/onnx/weights.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 
 enum {
     BLOCK_BYTES = 1 << 20,

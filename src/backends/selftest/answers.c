@@ -1,6 +1,6 @@
 #include "backends/selftest/answers.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 
 #include <math.h>
 #include <stdlib.h>

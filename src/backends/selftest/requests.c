@@ -1,6 +1,6 @@
 #include "backends/selftest/requests.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 #include "kernels/kernels.h"
 
 #include <math.h>

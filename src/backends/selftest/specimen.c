@@ -1,7 +1,7 @@
 #include "backends/selftest/specimen.h"
 
 #include "backends/selftest/random_codes.h"
-#include "kernels/half.h"
+#include "base/half.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "formats/encoded/encoding.h"
-#include "kernels/half.h"
+#include "base/half.h"
 
 /* Where one stored block goes in a code_block. */
 typedef struct block_place {

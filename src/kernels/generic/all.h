@@ -1,6 +1,8 @@
 /* Every kernel, for the vector header that was included before this one. */
 #pragma once
 
+#include "kernels/generic/coded_floats.h"
+#include "kernels/generic/coded_integers.h"
 #include "kernels/generic/float_panels.h"
 #include "kernels/generic/integer_panels.h"
 #include "kernels/generic/probes.h"
@@ -10,7 +12,9 @@
 INLINE void multiply_tile(tile_shape shape, tile t) {
     // A tile of the panel's whole width starts at 0. Saying so makes its offsets constants.
     if (shape.vectors == PANEL_VECTORS) t.vector = 0;
-    if (panel_is_integer(shape.format))
+    if (panel_is_coded(shape.format))
+        multiply_coded_tile(shape, t);
+    else if (panel_is_integer(shape.format))
         multiply_integer_tile(shape, t);
     else
         multiply_float_tile(shape, t);
@@ -31,6 +35,17 @@ INLINE void multiply_tile(tile_shape shape, tile t) {
         pack_integers(format, columns, depth, vector, panel);                    \
     }
 
+#define DEFINE_CODED(group)                                      \
+    static void quantize_by_##group(const preparation *work) {   \
+        quantize_for_codes(PANEL_CODED_##group, work);           \
+    }                                                            \
+    static size_t input_bytes_by_##group(size_t depth) {         \
+        return coded_input_bytes(PANEL_CODED_##group, depth);    \
+    }                                                            \
+    static void multiply_coded_by_##group(const product *work) { \
+        multiply_coded_integers(PANEL_CODED_##group, work);      \
+    }
+
 DEFINE_MULTIPLY(multiply_f32, PANEL_F32, false)
 DEFINE_MULTIPLY(multiply_f16, PANEL_F16, false)
 DEFINE_MULTIPLY(multiply_bf16, PANEL_BF16, false)
@@ -43,6 +58,8 @@ DEFINE_EXPAND(expand_int4, PANEL_INT4)
 DEFINE_PACK(pack_int8, PANEL_INT8)
 DEFINE_PACK(pack_int6, PANEL_INT6)
 DEFINE_PACK(pack_int4, PANEL_INT4)
+DEFINE_CODED(16)
+DEFINE_CODED(32)
 
 #define MULTIPLY_EXPANDED \
     (SHORT_SUM(PANEL_INT4) == SHORT_SUM(PANEL_INT8) ? multiply_int8 : multiply_coarse_int8)
@@ -55,6 +72,8 @@ DEFINE_PACK(pack_int4, PANEL_INT4)
 #define INTEGER_INPUTS(format)                                                              \
     .prepare = quantize_row, .input_bytes = integer_input_bytes, .spin = spin_dot_products, \
     .short_sum = SHORT_SUM(format)
+#define CODED_BY(group) \
+    .prepare = quantize_by_##group, .input_bytes = input_bytes_by_##group, .multiply = multiply_coded_by_##group, .spin = spin_dot_products, .short_sum = SHORT_SUM(PANEL_CODED_##group)
 
 #define GENERIC_KERNELS                                                                        \
     {                                                                                          \
@@ -72,7 +91,8 @@ DEFINE_PACK(pack_int4, PANEL_INT4)
                 [PANEL_INT4] = {INTEGER_INPUTS(PANEL_INT4), .pack = pack_int4,                 \
                                 .multiply = multiply_int4, .expand = expand_int4,              \
                                 .multiply_expanded = MULTIPLY_EXPANDED},                       \
-            },                                                                                 \
+[PANEL_CODED] = {FLOAT_INPUTS, .multiply = multiply_coded_floats}, [PANEL_CODED_16] = {CODED_BY(16)}, [PANEL_CODED_32] = {CODED_BY(32)}, \
+            }, \
         .streamed_rows = TILE_SUMS / PANEL_VECTORS, .shallow_depth = SHALLOW_DEPTH,            \
         .compact = compact_block, .widen_f16 = widen_f16_run, .widen_bf16 = widen_bf16_run,    \
         .narrow_f16 = narrow_f16_run, .transpose = transpose, .combine = combine,              \

@@ -10,7 +10,7 @@ enum { UNIT_QUADS = UNIT_DEPTH / 4 };
 #ifdef HAS_SHORT_SUMS
 
 /* Longer sums are faster and need coarser inputs, which hardly matters beside coarse weights. */
-#define SHORT_SUM(format) ((format) == PANEL_INT8 ? 4 : 8)
+#define SHORT_SUM(format) ((format) == PANEL_INT6 || (format) == PANEL_INT4 ? 8 : 4)
 
 enum { QUADS_AT_ONCE = UNIT_QUADS };
 
@@ -29,14 +29,14 @@ INLINE words dot_row(panel_format format, words sums, const words *weights, cons
 }
 
 /* A unit's weights take half the registers, so the sums stay in memory. */
-INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, const input_rows *rows,
+INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t, const input_rows *rows,
                      words sums[TILE_ROWS][PANEL_VECTORS]) {
     prefetch_rounds(shape, UNIT_QUADS, t);
     UNROLL for (size_t v = 0; v < shape.vectors; v++) {
         words weights[UNIT_QUADS];
         UNROLL for (size_t quad = 0; quad < UNIT_QUADS; quad++) {
             weights[quad] =
-                settled(load_quad(bits, t->panel + (t->vector + v) * unit_bytes(bits), quad));
+                settled(load_quad(bits, t->panel + (t->vector + v) * vector_bytes, quad));
         }
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             sums[r][v] = dot_row(shape.format, sums[r][v], weights, input_row(rows, r));
@@ -56,13 +56,13 @@ INLINE words dot_row(panel_format format, words sums, const words *weights, cons
     return words_dot(sums, *weights, splat_word(input));
 }
 
-INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, const input_rows *rows,
+INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t, const input_rows *rows,
                      words sums[TILE_ROWS][PANEL_VECTORS]) {
     UNROLL for (size_t quad = 0; quad < UNIT_QUADS; quad++) {
         prefetch_rounds(shape, 1, t);
         words weights[PANEL_VECTORS];
         UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            weights[v] = load_quad(bits, t->panel + (t->vector + v) * unit_bytes(bits), quad);
+            weights[v] = load_quad(bits, t->panel + (t->vector + v) * vector_bytes, quad);
         }
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             UNROLL for (size_t v = 0; v < shape.vectors; v++) {
@@ -75,14 +75,30 @@ INLINE void dot_unit(tile_shape shape, size_t bits, tile *t, const input_rows *r
 
 #endif
 
+INLINE void start_outputs(tile_shape shape, const tile *t) {
+    UNROLL for (size_t r = 0; r < shape.rows; r++) {
+        UNROLL for (size_t v = 0; v < shape.vectors; v++)
+            vec_store(tile_output(t, r, v), tile_start(t, r));
+    }
+}
+
+/* What a group's sums start from. `header` is the row's input_scale. */
+INLINE words first_sums(const char *header) {
+    return words_and(splat_word(header + offsetof(input_scale, offset)),
+                     words_splat(BIASED_DOT ? UINT32_MAX : 0));
+}
+
+INLINE void start_sums(tile_shape shape, const input_rows *headers,
+                       words sums[TILE_ROWS][PANEL_VECTORS]) {
+    UNROLL for (size_t r = 0; r < shape.rows; r++) {
+        UNROLL for (size_t v = 0; v < shape.vectors; v++)
+            sums[r][v] = first_sums(input_row(headers, r));
+    }
+}
+
 INLINE void multiply_integer_tile(tile_shape shape, tile t) {
     const size_t bits = shape.expanded ? 8 : panel_bits(shape.format);
-    if (!t.resume) {
-        UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            UNROLL for (size_t v = 0; v < shape.vectors; v++)
-                vec_store(tile_output(&t, r, v), tile_start(&t, r));
-        }
-    }
+    if (!t.resume) start_outputs(shape, &t);
     input_rows rows = tile_inputs(shape, &t);
     for (size_t k = 0; k < t.depth;) {
         const input_rows headers = rows;
@@ -90,15 +106,10 @@ INLINE void multiply_integer_tile(tile_shape shape, tile t) {
         advance_inputs(shape, &rows, sizeof(input_scale));
         t.panel += PANEL * sizeof(uint16_t);
         words sums[TILE_ROWS][PANEL_VECTORS];
-        UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            words offset = splat_word(input_row(&headers, r) + offsetof(input_scale, offset));
-            UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-                sums[r][v] = words_and(offset, words_splat(BIASED_DOT ? UINT32_MAX : 0));
-            }
-        }
+        start_sums(shape, &headers, sums);
         size_t end = min_size(t.depth, k + GROUP_DEPTH);
         do {
-            dot_unit(shape, bits, &t, &rows, sums);
+            dot_unit(shape, bits, unit_bytes(bits), &t, &rows, sums);
             advance_inputs(shape, &rows, UNIT_DEPTH);
             t.panel += PANEL_VECTORS * unit_bytes(bits);
         } while ((k += UNIT_DEPTH) < end);

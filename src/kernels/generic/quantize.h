@@ -34,35 +34,38 @@ INLINE vec block_peaks(const vec *block, size_t short_sum) {
     return vec_max(most, vec_negate(least));
 }
 
-/* Returns where the next group goes. */
+/* Rounds a group of inputs, whose `peaks` must fit a byte. Returns where the next group goes. */
+INLINE char *store_input_group(const vec *values, size_t count, vec peaks, size_t short_sum,
+                               char *prepared) {
+    vec peak = vec_max(vec_splat(vec_largest(peaks)), vec_splat(0x1p-100F));
+    float top = short_sum ? 128 - 0.5F * (float)short_sum : 127; // each input may round up
+    vec factor = vec_divide(vec_splat(top), peak);
+    vec totals = vec_splat(0);
+    char *bytes = prepared + sizeof(input_scale);
+    UNROLL for (size_t v = 0; v < count; v++, bytes += LANES) {
+        vec rounded = vec_fma(values[v], factor, vec_splat(ROUNDER));
+        words_store_bytes(bytes, vec_bits(rounded));
+        totals = vec_add(totals, vec_subtract(rounded, vec_splat(ROUNDER)));
+    }
+    float total = vec_sum(totals);
+    input_scale header = {.scale = NAN};
+    if (!isnan(total)) header = (input_scale){vec_first(peak) * (1 / top), -128 * (int32_t)total};
+    memcpy(prepared, &header, sizeof header);
+    return bytes;
+}
+
 INLINE char *quantize_group(size_t blocks, const float *row, const float *factors, size_t short_sum,
                             char *prepared) {
     enum { BLOCK_VECTORS = HADAMARD_BLOCK / LANES };
     vec rotated[2 * BLOCK_VECTORS];
     vec peaks = vec_splat(0);
-    vec poison = vec_splat(0);
     UNROLL for (size_t b = 0; b < blocks; b++) {
         vec *block = rotated + b * BLOCK_VECTORS;
         hadamard_row(row + b * HADAMARD_BLOCK, factors ? factors + b * HADAMARD_BLOCK : NULL,
                      block);
         peaks = vec_max(block_peaks(block, short_sum), peaks);
-        poison = vec_fma(block[0], vec_splat(0), poison); // the rotation spread any NaN to it
     }
-    vec peak = vec_max(vec_splat(vec_largest(peaks)), vec_splat(0x1p-100F));
-    float top = short_sum ? 128 - 0.5F * (float)short_sum : 127; // each input may round up
-    vec factor = vec_divide(vec_splat(top), peak);
-    vec total = vec_splat(0);
-    char *bytes = prepared + sizeof(input_scale);
-    UNROLL for (size_t v = 0; v < blocks * BLOCK_VECTORS; v++, bytes += LANES) {
-        vec rounded = vec_fma(rotated[v], factor, vec_splat(ROUNDER));
-        words_store_bytes(bytes, vec_bits(rounded));
-        total = vec_add(total, vec_subtract(rounded, vec_splat(ROUNDER)));
-    }
-    float scale = vec_first(vec_fma(peak, vec_splat(1 / top), poison));
-    int32_t offset = isnan(scale) ? 0 : -128 * (int32_t)vec_sum(total);
-    memcpy(prepared + offsetof(input_scale, scale), &scale, sizeof scale);
-    memcpy(prepared + offsetof(input_scale, offset), &offset, sizeof offset);
-    return bytes;
+    return store_input_group(rotated, blocks * BLOCK_VECTORS, peaks, short_sum, prepared);
 }
 
 static void quantize_row(const preparation *work) {

@@ -35,9 +35,9 @@ typedef struct tile_shape {
 
 INLINE void multiply_tile(tile_shape shape, tile t);
 
-/* A round of the inner loop covers two values of k, or four in an integer format. */
+/* A round of the inner loop covers two values of k, or four if they are bytes. */
 INLINE size_t round_depth(panel_format format) {
-    return panel_is_integer(format) ? 4 : 2;
+    return panel_input_group(format) ? 4 : 2;
 }
 
 /* A tile fetches as much as it reads, except that two lines do for one round of a shared panel. */
@@ -88,14 +88,14 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
               .panel = work->panel,
               .panel_stride = work->panel_stride ? work->panel_stride
                                                  : PANEL * (expanded ? 16 : panel_bits(format)) / 8,
-              .depth = panel_is_integer(format) ? panel_depth(format, work->depth) : work->depth,
+              .depth = panel_input_group(format) ? panel_depth(format, work->depth) : work->depth,
               .output_stride = work->output_stride,
               .resume = work->resume,
               .prefetch = work->next ? work->next : work->panel};
     size_t rounds = divide_up(t.depth, round_depth(format));
     if (work->next) t.prefetch_step = divide_up(work->next_bytes, tiles * rounds);
-    bool alone = !expanded && tiles == 1 && vectors == PANEL_VECTORS;
-    if (alone)
+    bool alone = (!expanded || panel_is_coded(format)) && tiles == 1 && vectors == PANEL_VECTORS;
+    if (alone && !expanded)
         stream_ahead(work->panel_stride ? t.depth * t.panel_stride
                                         : panel_bytes(format, work->depth),
                      rounds, &t);

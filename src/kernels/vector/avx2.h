@@ -152,6 +152,16 @@ INLINE words words_look_up(words a, const uint8_t table[16]) {
     return (words){_mm256_shuffle_epi8(entries, a.low), _mm256_shuffle_epi8(entries, a.high)};
 }
 
+INLINE __m256 look_up_half(__m256i a, vec table) {
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(table.low, a),
+                            _mm256_permutevar8x32_ps(table.high, a),
+                            (__m256)_mm256_slli_epi32(a, 28));
+}
+
+INLINE vec vec_look_up(words a, const float table[16]) {
+    return (vec){look_up_half(a.low, vec_load(table)), look_up_half(a.high, vec_load(table))};
+}
+
 /* The only multiply for bytes gives 16 bits, and widening them costs another. So several quads are
  * added up first. */
 #define HAS_SHORT_SUMS

@@ -115,6 +115,10 @@ INLINE words words_look_up(words a, const uint8_t table[16]) {
     return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), a);
 }
 
+INLINE vec vec_look_up(words a, const float table[16]) {
+    return _mm512_permutexvar_ps(a, vec_load(table));
+}
+
 /* These two need an extension: see kernels_for. As intrinsics, GCC copies their sums about. */
 enum { BIASED_DOT = true };
 

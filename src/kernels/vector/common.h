@@ -1,7 +1,7 @@
 /* What every vector header needs. */
 #pragma once
 
-#include "kernels/half.h"
+#include "base/half.h"
 #include "kernels/kernels.h"
 
 #include <string.h>

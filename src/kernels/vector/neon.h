@@ -139,6 +139,12 @@ INLINE words words_look_up(words a, const uint8_t table[16]) {
         vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(a.part[i]))));
 }
 
+INLINE vec vec_look_up(words a, const float table[16]) {
+    uint8x16x4_t bytes = vld1q_u8_x4((const uint8_t *)table);
+    BY_PARTS(vreinterpretq_f32_u8(
+        vqtbl4q_u8(bytes, vreinterpretq_u8_u32((a.part[i] & 15) * 0x04040404 + 0x03020100))));
+}
+
 enum { BIASED_DOT = false };
 
 /* Needs an extension: see kernels_for. Assembly keeps the compiler from using it elsewhere. */

@@ -148,6 +148,11 @@ static inline words words_look_up(words a, const uint8_t table[16]) {
     return a;
 }
 
+/* The entry that the lowest four bits of each word name. */
+static inline vec vec_look_up(words a, const float table[16]) {
+    LANEWISE(table[a.lane[i] & 15]);
+}
+
 /* Adds to each sum the products of its lane's four weights, stored plus 128, and four signed
  * inputs. A set whose instruction takes the weights as they are stored has BIASED_DOT. */
 enum { BIASED_DOT = true };

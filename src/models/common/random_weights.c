@@ -1,6 +1,6 @@
 #include "models/common/random_weights.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 
 static dtype configured_type(builder *b) {
     span given = SPAN("float32");

@@ -1,7 +1,7 @@
 #include "tasks/generation/processors.h"
 
 #include "base/elementary.h"
-#include "kernels/half.h"
+#include "base/half.h"
 
 #include <float.h>
 

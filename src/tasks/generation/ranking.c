@@ -1,6 +1,6 @@
 #include "tasks/generation/ranking.h"
 
-#include "kernels/half.h"
+#include "base/half.h"
 
 enum { WORTH_SORTING = 64 };
 
