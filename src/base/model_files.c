@@ -24,6 +24,7 @@ static const file_rule RULES[] = {
     {.kind = FILE_CONFIG,
      .patterns = "config.json generation_config.json modules.json sentence_*_config.json "
                  "config_sentence_transformers.json"},
+    {.kind = FILE_CONFIG, .patterns = "hf_quant_config.json", .unknown_to_0_1 = true},
     {.kind = FILE_EXPORT_MANIFEST, .patterns = "loquo_export.json"},
     {.kind = FILE_ADAPTER_CONFIG, .patterns = "adapter_config.json"},
     {.kind = FILE_ADAPTER_WEIGHTS, .patterns = "adapter_model.safetensors adapter_model.bin"},

@@ -105,7 +105,8 @@ static lq_status find_weights(arena *scratch, const char *folder, const char **n
                               lq_error *error) {
     const json *config = NULL; // it explains a quantized model better than its files would
     TRY(json_load_optional(scratch, folder, "config.json", &config, error));
-    TRY(in_context(error, refuse_quantized_config(config, error), "%s", folder));
+    TRY(in_context(error, quantization_read(config, folder, &(quantization){0}, error), "%s",
+                   folder));
     TRY(in_context(error, model_files_named_weights(config, name, error), "%s/config.json",
                    folder));
     if (*name) return LQ_OK;
@@ -154,6 +155,10 @@ void checkpoint_close(checkpoint *weights) {
     tensor_list_free(&weights->tensors);
     arena_free(&weights->memory);
     free(weights);
+}
+
+lq_status checkpoint_decode(checkpoint *weights, const quantization *settings, lq_error *error) {
+    return quantization_apply(settings, &weights->tensors, &weights->memory, error);
 }
 
 size_t checkpoint_count(const checkpoint *weights) {

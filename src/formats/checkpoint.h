@@ -4,7 +4,7 @@
 
 #include "base/file_watch.h"
 #include "base/json.h"
-#include "formats/tensor.h"
+#include "formats/quantized/quantized.h"
 
 enum { CHECKPOINT_MAX_SHARDS = 4096 };
 
@@ -14,6 +14,8 @@ typedef struct checkpoint checkpoint;
  * (one file or an index of shards) come before PyTorch files. A format that loquo does not read is
  * refused by name. */
 lq_status checkpoint_open(const char *path, checkpoint **opened, lq_error *error);
+/* The last step of opening a model's weights: each quantized layer becomes one tensor. */
+lq_status checkpoint_decode(checkpoint *weights, const quantization *settings, lq_error *error);
 void checkpoint_close(checkpoint *weights);
 
 size_t checkpoint_count(const checkpoint *weights);

@@ -16,15 +16,6 @@ static lq_status refuse_adapter(lq_error *error) {
                 "this is a LoRA adapter, not a whole model: merge it into its base model first");
 }
 
-static lq_status refuse_quantized(span method, lq_error *error) {
-    if (span_is(method, "awq")) method = SPAN("AWQ");
-    if (span_is(method, "gptq")) method = SPAN("GPTQ");
-    return fail(error, LQ_ERROR_UNSUPPORTED,
-                "these weights are quantized with %.*s, which loquo does not read: use the "
-                "original model with `precision` int8 or int4",
-                SPAN_ARGS(method));
-}
-
 lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) {
     static const struct {
         const char *ending;
@@ -49,15 +40,6 @@ lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) 
     return LQ_OK;
 }
 
-lq_status refuse_quantized_config(const json *config, lq_error *error) {
-    const json *quantization = json_get(config, "quantization_config");
-    if (!quantization) return LQ_OK;
-    const json *method = json_get(quantization, "quant_method");
-    return refuse_quantized(json_is(method, JSON_STRING) ? method->string
-                                                         : SPAN("the config's quantization_config"),
-                            error);
-}
-
 lq_status refuse_adapter_beside(const char *folder, lq_error *error) {
     if (!folder_has(folder, "adapter_config.json")) return LQ_OK;
     return fail(error, LQ_ERROR_UNSUPPORTED,
@@ -66,12 +48,9 @@ lq_status refuse_adapter_beside(const char *folder, lq_error *error) {
 }
 
 lq_status refuse_foreign_tensors(const tensor_list *tensors, lq_error *error) {
-    bool packed = false;
     for (size_t i = 0; i < tensors->views.count; i++) {
         span name = span_from(tensors->views.items[i].name);
         if (span_find(name, SPAN(".lora_A.")) != NOT_FOUND) return refuse_adapter(error);
-        if (span_ends_with(name, SPAN(".g_idx"))) return refuse_quantized(SPAN("GPTQ"), error);
-        packed |= span_ends_with(name, SPAN(".qweight"));
     }
-    return packed ? refuse_quantized(SPAN("AWQ or GPTQ"), error) : LQ_OK;
+    return LQ_OK;
 }

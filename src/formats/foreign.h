@@ -7,8 +7,6 @@
 
 /* By the end of a file's name, or by its first bytes, which may be empty. */
 lq_status refuse_foreign_file(const char *name, span contents, lq_error *error);
-/* By what a config says. It may be NULL. */
-lq_status refuse_quantized_config(const json *config, lq_error *error);
 /* By an adapter in the model's folder, which transformers would apply. */
 lq_status refuse_adapter_beside(const char *folder, lq_error *error);
 /* By the tensors' names. */

@@ -23,6 +23,13 @@ lq_status model_source_read_config(model_source *source, lq_error *error) {
     return source->config ? LQ_OK : fail_memory(error);
 }
 
+static lq_status decode_quantized(model_source *source, lq_error *error) {
+    quantization settings;
+    TRY(in_context(error, quantization_read(source->config, source->folder, &settings, error), "%s",
+                   source->config_path));
+    return source->weights ? checkpoint_decode(source->weights, &settings, error) : LQ_OK;
+}
+
 lq_status model_source_open(model_source *source, const char *path, bool with_weights,
                             lq_error *error) {
     TRY(model_source_locate(source, path, error));
@@ -33,8 +40,7 @@ lq_status model_source_open(model_source *source, const char *path, bool with_we
         source->config_path = source->path;
     TRY(model_source_read_config(source, error));
     if (with_weights) TRY(in_context(error, refuse_adapter_beside(path, error), "%s", path));
-    return in_context(error, refuse_quantized_config(source->config, error), "%s",
-                      source->config_path);
+    return decode_quantized(source, error);
 }
 
 void model_source_close(model_source *source) {

@@ -91,8 +91,6 @@ def test_weights_that_are_not_numbers(tmp_path):
     [
         ("llama", {"model_type": "mamba"}, ["mamba", "`loquo models`"]),
         ("llama", {"model_type": None}, ["model_type"]),
-        ("llama", {"quantization_config": {"quant_method": "awq"}}, ["AWQ"]),
-        ("llama", {"quantization_config": {"quant_method": "gptq"}}, ["GPTQ"]),
         ("llama", {"hidden_act": "xielu"}, ["hidden_act", "xielu"]),
         ("llama", {"rope_scaling": {"rope_type": "mrope"}}, ["rope_scaling", "mrope"]),
         ("llama", {"num_key_value_heads": 4}, ["num_key_value_heads"]),

@@ -216,7 +216,6 @@ REFUSED = [
     ("mixtral", {"num_local_experts": 4}, "block_sparse_moe.gate.weight has shape"),
     ("qwen3_moe", {"mlp_only_layers": ["3"]}, "mlp_only_layers"),
     ("gpt_oss", {"swiglu_limit": 9.0}, "swiglu_limit"),
-    ("gpt_oss", {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
     ("deepseek_v3", {"scoring_func": "softmax"}, "scoring_func"),
     ("deepseek_v3", {"topk_group": 1}, "topk_group"),
     ("deepseek_v3", {"n_group": 4}, "n_group"),

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import runpy
 import struct
 import zipfile
 from pathlib import Path
@@ -60,6 +61,19 @@ def npy_files():
 @seeds
 def tensors_seeds():
     return [*safetensors_files(), *pytorch_files(), *npy_files()]
+
+
+@seeds
+def quantized_seeds():
+    formats = runpy.run_path(str(FIXTURES.parent / "quantized.py"))
+    for name, case in formats["CASES"].items():
+        shape = (2, 288, 3) if name == "mxfp4" else (32, 128)
+        entries, content = {}, b""
+        for part, tensor in case.layer(formats["Draw"](0), *shape).items():
+            entry = {"dtype": tensor.dtype, "shape": tensor.shape, "start": len(content)}
+            entries[f"a.{part}"] = entry
+            content += tensor.content[:512]
+        yield encoded({"quantization_config": case.settings, "tensors": entries}) + b"\0" + content
 
 
 @seeds

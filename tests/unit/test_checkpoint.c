@@ -153,8 +153,6 @@ TEST(safetensors_must_tile_their_payload) {
         {ENTRY("a\\u0000b", "F32", "[2]", "[0, 8]"), "not text"},
         {ENTRY("\xFF", "F32", "[2]", "[0, 8]"), "the header"},
         {ENTRY("q.lora_A.weight", "F32", "[2]", "[0, 8]"), "LoRA"},
-        {ENTRY("q.g_idx", "I32", "[2]", "[0, 8]"), "GPTQ"},
-        {ENTRY("q.qweight", "I32", "[2]", "[0, 8]"), "AWQ"},
     };
     for (size_t i = 0; i < COUNT_OF(headers); i++)
         assert_refused(write_safetensors("a", headers[i][0], 8), headers[i][1]);
@@ -196,8 +194,7 @@ TEST(other_formats_are_refused_by_name) {
         {"graph.mindir", "", "MindIR"},
         {"tf_model.h5", "", "TensorFlow"},
         {"adapter_config.json", "{}", "LoRA"},
-        {"config.json", "{\"quantization_config\": {\"quant_method\": \"awq\"}}", "AWQ"},
-        {"config.json", "{\"quantization_config\": {\"quant_method\": \"gptq\"}}", "GPTQ"},
+        {"config.json", "{\"quantization_config\": {\"quant_method\": \"hqq\"}}", "hqq"},
         {"config.json", "{}", "no model.safetensors"},
         {"model.safetensors", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
         {"model.safetensors", "<!DOCTYPE html>", "not a safetensors or PyTorch file"},

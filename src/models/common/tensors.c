@@ -85,6 +85,21 @@ void tensors_skip_head(builder *b, const char *pattern) {
     tensors_ignore(b, pattern);
 }
 
+/* AutoGPTQ gives every layer that it quantizes a bias, of zeros if the model has none. */
+static bool is_filler(const checkpoint *weights, const tensor *unused) {
+    span name = span_from(unused->name);
+    if (!span_ends_with(name, SPAN(".bias"))) return false;
+    char matrix[TENSOR_MAX_NAME + sizeof "weight"];
+    snprintf(matrix, sizeof matrix, "%.*sweight", (int)(name.size - strlen("bias")), name.data);
+    size_t index = checkpoint_find(weights, matrix);
+    const tensor_encoding *stored =
+        index == NOT_FOUND ? NULL : checkpoint_tensor(weights, index)->encoding;
+    if (!stored || tensor_elements(unused) != stored->rows) return false;
+    for (size_t i = 0; i < stored->rows; i++)
+        if (tensor_read(unused, i) != 0) return false;
+    return true;
+}
+
 void check_unused_tensors(builder *b) {
     map used_modules = {0};
     for (size_t i = 0; i < tensor_count(b) && b->status == LQ_OK; i++)
@@ -92,7 +107,7 @@ void check_unused_tensors(builder *b) {
             b->status = fail_memory(b->error);
     for (size_t i = 0; i < tensor_count(b) && b->status == LQ_OK; i++) {
         const tensor *unused = checkpoint_tensor(b->spec->source.weights, i);
-        if (b->uses[i] != TENSOR_UNUSED) continue;
+        if (b->uses[i] != TENSOR_UNUSED || is_filler(b->spec->source.weights, unused)) continue;
         list_module(b, i, &b->spec->unknown_heads);
         list_module(b, i, &b->spec->skipped_heads);
         if (map_get(&used_modules, top_module(b, i)) == NOT_FOUND) continue;
