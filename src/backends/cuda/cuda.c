@@ -36,9 +36,6 @@ static lq_status fail_size(lq_error *error, const char *what, size_t size, size_
 
 static lq_status supports(const graph *network, value_id x, lq_error *error) {
     const graph_node *subject = &network->nodes.items[x];
-    const weight *first = &network->weights.items[subject->weights[0]];
-    if (first->encoding)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "a GPU can't read quantized weights");
     if (subject->kind == OP_ATTEND) {
         TRY(fail_size(error, "the size of a key head", subject->attend.head_size, LARGEST_KEY));
         TRY(fail_size(error, "the size of a value head", subject->attend.value_size,

@@ -9,13 +9,16 @@
 typedef struct loader {
     cuda_engine *model;
     lq_precision precision;
-    int *bits; /* these two for each weight */
+    int *bits; /* these three for each weight */
+    coded_use *coded;
     smoothing *smoothed;
 } loader;
 
 static int choose_bits(const weight *view, lq_precision precision, matrix_role role) {
     // A matrix narrower than a tile, such as a classifier's last, would gain nothing.
     if (role == MATRIX_NONE || role == MATRIX_EXACT || view->rows < TILE_COLUMNS) return 0;
+    if (role == MATRIX_PUBLISHED)
+        return precision != LQ_PRECISION_EXACT && format_of(view) == FORMAT_BF16 ? 16 : 0;
     switch (precision) {
     case LQ_PRECISION_EXACT: break;
     case LQ_PRECISION_BF16: return 16;
@@ -25,16 +28,26 @@ static int choose_bits(const weight *view, lq_precision precision, matrix_role r
     return 0;
 }
 
+static coded_use choose_coding(const weight *view, lq_precision precision, matrix_role role) {
+    const code_scheme *scheme = role == MATRIX_NONE ? NULL : weight_scheme(view);
+    if (!scheme) return CODED_NOT;
+    bool exact = precision == LQ_PRECISION_EXACT || role == MATRIX_EXACT;
+    return exact || !scheme_suits_tensor_cores(scheme) ? CODED_EXACT : CODED_ROUNDED;
+}
+
 static lq_status choose_formats(loader *self, lq_error *error) {
     cuda_engine *model = self->model;
     const graph *network = model->network;
     matrix_role *roles = arena_new(&model->memory, matrix_role, network->weights.count);
     self->bits = arena_new(&model->memory, int, network->weights.count);
+    self->coded = arena_new(&model->memory, coded_use, network->weights.count);
     self->smoothed = arena_new(&model->memory, smoothing, network->weights.count);
-    if (!roles || !self->bits || !self->smoothed) return fail_memory(error);
+    if (!roles || !self->bits || !self->coded || !self->smoothed) return fail_memory(error);
     matrix_roles(network, roles);
-    for (weight_id id = 1; id < network->weights.count; id++)
+    for (weight_id id = 1; id < network->weights.count; id++) {
         self->bits[id] = choose_bits(&network->weights.items[id], self->precision, roles[id]);
+        self->coded[id] = choose_coding(&network->weights.items[id], self->precision, roles[id]);
+    }
     for (value_id x = 1; x < network->nodes.count; x++)
         if (network->nodes.items[x].kind == OP_LSTM)
             self->bits[network->nodes.items[x].weights[0]] = 0;
@@ -46,7 +59,7 @@ static lq_status choose_formats(loader *self, lq_error *error) {
 /* Inputs stay in bf16, so int8 loses too little to be worth a balance, which costs a launch. */
 static weight_rounding rounding_of(const loader *self, weight_id id) {
     const weight *view = &self->model->network->weights.items[id];
-    if (!self->bits[id] || (self->bits[id] == 16 && view->type == DTYPE_BF16)) return ROUNDING_NONE;
+    if (!self->bits[id] || (self->bits[id] == 16 && format_of(view) == FORMAT_BF16)) return ROUNDING_NONE;
     return self->precision == LQ_PRECISION_INT4 ? ROUNDING_INTEGER : ROUNDING_FLOAT;
 }
 
@@ -72,6 +85,7 @@ static lq_status lower_heads(const loader *self, lq_error *error) {
                             .layout = &model->layout,
                             .exact = model->exact,
                             .bits = self->bits,
+ .coded = self->coded,
                             .smoothed = self->smoothed,
                             .weights = &model->weights};
     for (head_kind head = 0; head < HEAD_KINDS; head++) {
@@ -92,8 +106,8 @@ static lq_status describe(const loader *self, lq_model_info *info, lq_error *err
         int tiles = (int)divide_up(view->rows, TILE_COLUMNS);
         int groups = (int)divide_up(view->columns, TILE_DEPTH);
         bytes[id] = self->bits[id] ? matmul_packed_bytes(self->bits[id], tiles, groups)
-                                   : view->rows * view->columns * dtype_size(view->type);
-        bytes[id] *= weight_matrices(view);
+                                   : view->rows * view->columns * format_size(format_of(view));
+        bytes[id] = self->coded[id] ? coded_bytes(view) : bytes[id] * weight_matrices(view);
     }
     TRY(matrix_costs(network, bytes, info, error));
     info->weight_bytes = model->weights.bytes;

@@ -5,7 +5,12 @@ _Static_assert((int)INSTRUCTION_OPERANDS <= (int)MOST_STEP_OPERANDS, "each gets 
 
 static void lower_embedding(lowering *self, value_id x) {
     const graph_node *subject = &self->nodes[x];
-    embed_arguments job = {.table = weights_table(self->weights, subject->weights[0])};
+    const weight *table = &self->rules->network->weights.items[subject->weights[0]];
+    embed_arguments job = {.table = {.rows = (int)table->rows, .columns = (int)table->columns}};
+    if (weight_scheme(table) && !weight_column_order(table))
+        job.coded = weights_coded(self->weights, subject->weights[0]);
+    else
+        job.table = weights_table(self->weights, subject->weights[0]);
     emit(self, (instruction){.kind = RUN_EMBED,
                              .writes = {define_floats(self, x)},
                              .embed = {.job = job, .index = subject->index}});
@@ -222,7 +227,7 @@ static lq_status assign_buffers(program *made, lq_error *error) {
 
 static bool share_input(const void *context, weight_id a, weight_id b) {
     const lowering_rules *rules = context;
-    return rules->bits[a] == rules->bits[b] &&
+    return rules->bits[a] == rules->bits[b] && rules->coded[a] == rules->coded[b] &&
            rules->smoothed[a].balance == rules->smoothed[b].balance &&
            rules->smoothed[a].center == rules->smoothed[b].center;
 }

@@ -30,13 +30,15 @@ typedef struct grouped_layer {
     value_id input, route;
     size_t outputs, depth; /* of a member */
     product_list products;
-    bool exact;
+    grouped_kernel kernel;
+    coded_use coded;
 } grouped_layer;
 
 static grouped_layer layer_of(const lowering *self, const fusion *fused) {
     const graph_node *subject = &self->nodes[fused->main];
     const weight *stack = &self->rules->network->weights.items[subject->weights[0]];
     bool parted = self->nodes[subject->inputs[0]].width > stack->columns;
+    coded_use coded = self->rules->coded[subject->weights[0]];
     return (grouped_layer){
         .fused = fused,
         .input = subject->inputs[0],
@@ -47,21 +49,22 @@ static grouped_layer layer_of(const lowering *self, const fusion *fused) {
                      .per_row = (int)(subject->width / stack->rows),
                      .input_part = parted ? (int)round_up(stack->columns, TILE_DEPTH) : 0,
                      .output_part = (int)round_up(stack->rows, MATMUL_COLUMNS)},
-        .exact = !self->rules->bits[subject->weights[0]]};
+        .kernel = coded ? GROUPED_CODED : self->rules->bits[subject->weights[0]] ? GROUPED_TILED : GROUPED_EXACT,
+ .coded = coded};
 }
 
 /* The layers of one route share its list, if their blocks are equally high. */
 static rows_ref sorted_products(lowering *self, const grouped_layer *layer) {
     if (!layer->route) return (rows_ref){0};
     rows_ref route = floats_of(self, layer->route);
-    rows_ref *sorted = &self->forms[layer->route].sorted[layer->exact];
+    rows_ref *sorted = &self->forms[layer->route].sorted[layer->kernel];
     if (sorted->id) return *sorted;
     *sorted = new_temporary(self, products_row_bytes((size_t)layer->products.per_row));
     emit(self, (instruction){.kind = RUN_SORT,
                              .follows = layer->route,
                              .reads = {route},
                              .writes = {*sorted},
-                             .sort = {.products = layer->products, .exact = layer->exact}});
+                             .sort = {.products = layer->products, .kernel = layer->kernel}});
     return *sorted;
 }
 
@@ -97,7 +100,8 @@ static instruction exact_products(lowering *self, const grouped_layer *layer) {
     part.columns = (int)layer->outputs;
     part.main.bias = padded_biases(self, layer->fused->main);
     part.factor.bias = padded_biases(self, layer->fused->factor);
-    return (instruction){.kind = RUN_EXACT_GROUPED,
+    return (instruction){.kind = layer->coded ? RUN_CODED_GROUPED : RUN_EXACT_GROUPED,
+ .coded = layer->coded,
                          .reads = {input_floats(self, layer)},
                          .exact = {.depth = (int)layer->depth,
                                    .part_count = 1,
@@ -121,14 +125,14 @@ static instruction tiled_products(lowering *self, const grouped_layer *layer,
 
 static void emit_products(lowering *self, const grouped_layer *layer, activation_curve curve) {
     rows_ref sorted = sorted_products(self, layer);
-    instruction added =
-        layer->exact ? exact_products(self, layer) : tiled_products(self, layer, curve);
+    bool tiled = layer->kernel == GROUPED_TILED;
+    instruction added = tiled ? tiled_products(self, layer, curve) : exact_products(self, layer);
     added.reads[READS_PRODUCTS] = sorted;
     added.follows = layer->route;
     const product_list *list = &layer->products;
     if (list->per_row == 1 || (size_t)list->output_part == layer->outputs) {
         emit(self, added);
-        define_lazily(self, layer->fused->result, WRITES_FLOATS, !layer->exact);
+        define_lazily(self, layer->fused->result, WRITES_FLOATS, tiled);
         return;
     }
     added.writes[WRITES_FLOATS] =
@@ -145,7 +149,7 @@ static void emit_products(lowering *self, const grouped_layer *layer, activation
 void emit_grouped(lowering *self, const fusion *fused) {
     grouped_layer layer = layer_of(self, fused);
     activation_curve curve;
-    if (matmul_curve(fused->activate, &curve) || layer.exact) {
+    if (matmul_curve(fused->activate, &curve) || layer.kernel != GROUPED_TILED) {
         emit_products(self, &layer, curve);
         return;
     }

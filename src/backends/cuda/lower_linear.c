@@ -1,4 +1,4 @@
-/* Linear steps: with the CPU's bits, or on the tensor cores. */
+/* Linear steps: from floats to floats, or as tiles for the tensor cores. */
 #include "backends/cuda/lowering.h"
 
 #include <stdio.h>
@@ -27,20 +27,27 @@ static size_t find_shape(lowering *self, linear_shape wanted) {
 }
 
 exact_part exact_part_of(lowering *self, const fusion *fused) {
-    float_format format = format_of(matrix_of(self, fused->main));
-    if (fused->factor && format_of(matrix_of(self, fused->factor)) != format) format = FORMAT_F32;
-    exact_part part = {.format = format,
+    weight_id main = self->nodes[fused->main].weights[0];
+    weight_id factor = self->nodes[fused->factor].weights[0];
+    exact_part part = {.format = format_of(matrix_of(self, fused->main)),
                        .columns = (int)self->nodes[fused->main].width,
                        .activate = fused->activate};
-    part.main.weights = weights_exact(self->weights, self->nodes[fused->main].weights[0], format);
-    part.factor.weights =
-        weights_exact(self->weights, self->nodes[fused->factor].weights[0], format);
+    if (self->rules->coded[main]) {
+        part.main.weights = weights_coded(self->weights, main);
+        part.factor.weights = weights_coded(self->weights, factor);
+        return part;
+    }
+    if (factor && format_of(matrix_of(self, fused->factor)) != part.format) part.format = FORMAT_F32;
+    part.main.weights = weights_exact(self->weights, main, part.format);
+    part.factor.weights = weights_exact(self->weights, factor, part.format);
     return part;
 }
 
-static void lower_exactly(lowering *self, const step *planned) {
+static void lower_from_floats(lowering *self, const step *planned) {
     size_t depth = self->nodes[planned->subject].width;
-    instruction added = {.kind = RUN_EXACT_LINEAR,
+    coded_use coded = self->rules->coded[planned->reader];
+    instruction added = {.kind = coded ? RUN_CODED_LINEAR : RUN_EXACT_LINEAR,
+ .coded = coded,
                          .reads = {floats_of(self, planned->subject)},
                          .exact = {.depth = (int)depth, .part_count = (int)planned->part_count}};
     size_t columns = 0;
@@ -59,7 +66,7 @@ static void lower_exactly(lowering *self, const step *planned) {
     }
     linear_shape shape = {.weight_bytes = bytes};
     snprintf(shape.name, sizeof shape.name, "exact %zux%zu %zu", columns, depth, bytes);
-    added.shape = find_shape(self, shape);
+    if (!coded) added.shape = find_shape(self, shape); // a coded layer has no tilings to choose from
     emit(self, added);
 }
 
@@ -147,7 +154,7 @@ static bool is_plain(const fusion *fused) {
 
 void emit_linear(lowering *self, const step *planned) {
     if (!self->rules->bits[planned->reader]) {
-        lower_exactly(self, planned);
+        lower_from_floats(self, planned);
         return;
     }
     tiled_layers plain = {0};

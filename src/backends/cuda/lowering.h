@@ -18,7 +18,7 @@ typedef struct value_forms {
 
     rows_ref operand, offsets;
     smoothing smoothed; /* as the operand is */
-    rows_ref sorted[2]; /* a route's products: for the tensor cores, and for exact layers */
+    rows_ref sorted[GROUPED_KERNELS]; /* a route's products */
 
     size_t maker;       /* the instruction that computes it, counted from 1; or 0 */
     size_t maker_place; /* which of its `writes` would take the floats */

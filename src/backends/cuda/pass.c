@@ -110,6 +110,9 @@ static void run_exact_linear(const cuda_pass *run, const instruction *subject, i
         job.parts[i].addend = pass_floats(run, subject->reads[READS_ADDEND + i]);
         job.parts[i].output = pass_floats(run, subject->writes[i]);
     }
+    if (subject->coded)
+ coded_linear(run->stream, &job, subject->coded);
+ else
     exact_linear(run->stream, &job, run->tilings[subject->shape]);
 }
 
@@ -122,10 +125,11 @@ static void run_route(const cuda_pass *run, const instruction *subject, int rows
 }
 
 static void run_sort(const cuda_pass *run, const instruction *subject, size_t rows) {
+    static size_t (*const heights[])(const product_list *, size_t) = {[GROUPED_TILED] = grouped_height, [GROUPED_EXACT] = exact_grouped_height, [GROUPED_CODED] = coded_height};
     product_list list = subject->sort.products;
     products_place(&list, address_of(run, subject->writes[0]), rows);
     launch_sort(run->stream, pass_floats(run, subject->reads[READS_INPUT]), list, rows,
-                (subject->sort.exact ? exact_grouped_height : grouped_height)(&list, rows));
+                heights[subject->sort.kernel](&list, rows));
 }
 
 static void run_exact_grouped(const cuda_pass *run, const instruction *subject, int rows) {
@@ -134,6 +138,9 @@ static void run_exact_grouped(const cuda_pass *run, const instruction *subject, 
     job.rows = rows;
     job.parts[0].output = pass_floats(run, subject->writes[WRITES_FLOATS]);
     products_place(&job.products, address_of(run, subject->reads[READS_PRODUCTS]), (size_t)rows);
+    if (subject->coded)
+ coded_linear(run->stream, &job, subject->coded);
+ else
     exact_grouped(run->stream, &job);
 }
 
@@ -229,12 +236,14 @@ void pass_launch(const cuda_pass *run, const instruction *subject) {
     case RUN_HEADS: run_heads(run, subject, rows); break;
     case RUN_GROUPED:
     case RUN_MATMUL: run_matmul(run, subject, rows); break;
+    case RUN_CODED_LINEAR:
     case RUN_EXACT_LINEAR: run_exact_linear(run, subject, rows); break;
     case RUN_ATTENTION: run_attention(run, subject); break;
     case RUN_ADDITIVE: run_additive(run, subject, rows); break;
     case RUN_LSTM: run_lstm(run, subject); break;
     case RUN_ROUTE: run_route(run, subject, rows); break;
     case RUN_SORT: run_sort(run, subject, (size_t)rows); break;
+    case RUN_CODED_GROUPED:
     case RUN_EXACT_GROUPED: run_exact_grouped(run, subject, rows); break;
     case RUN_WEIGHTED_SUM: run_weighted_sum(run, subject, rows); break;
     case RUN_CONVOLVE: run_convolution(run, subject); break;

@@ -4,6 +4,7 @@
 
 #include "backends/common/buffers.h"
 #include "backends/cuda/cache_layout.h"
+#include "backends/cuda/coded.h"
 #include "backends/cuda/exact_linear.h"
 #include "backends/cuda/experts.h"
 #include "backends/cuda/fused_rows.h"
@@ -51,6 +52,7 @@ typedef enum instruction_kind {
     RUN_HEADS, /* reads and writes a temporary for each tensor; one that it caches writes none */
     RUN_MATMUL,
     RUN_EXACT_LINEAR, /* writes one for each part */
+    RUN_CODED_LINEAR, /* likewise, and has an `exact` */
     RUN_ATTENTION,
     RUN_ADDITIVE,
     RUN_LSTM,
@@ -58,11 +60,14 @@ typedef enum instruction_kind {
     RUN_SORT,
     RUN_GROUPED,       /* has a `matmul` */
     RUN_EXACT_GROUPED, /* has an `exact` */
+    RUN_CODED_GROUPED, /* likewise */
     RUN_WEIGHTED_SUM,
     RUN_CONVOLVE,
     RUN_LINEAR_ATTENTION, /* reads its node's inputs, in their order */
     INSTRUCTION_KINDS
 } instruction_kind;
+
+typedef enum grouped_kernel { GROUPED_TILED, GROUPED_EXACT, GROUPED_CODED, GROUPED_KERNELS } grouped_kernel;
 
 typedef struct instruction {
     instruction_kind kind;
@@ -70,6 +75,7 @@ typedef struct instruction {
     rows_ref reads[INSTRUCTION_OPERANDS];
     rows_ref writes[INSTRUCTION_OPERANDS];
     size_t shape;     /* of either linear kind: its index in `shapes` */
+    coded_use coded; /* of the two coded kinds */
     value_id follows; /* the route that it makes, or whose ids it takes for indices; or none */
     union {
         struct {
@@ -113,7 +119,7 @@ typedef struct instruction {
         route_arguments route;
         struct {
             product_list products;
-            bool exact;
+            grouped_kernel kernel; /* whose blocks it makes */
         } sort;
         weighted_arguments weighted;
         convolve_arguments convolve;
@@ -152,7 +158,8 @@ typedef struct lowering_rules {
     const graph *network;
     const cuda_layout *layout;
     bool exact;
-    const int *bits; /* on the tensor cores, or 0 for a matrix that exact_linear multiplies */
+    const int *bits; /* of its tiles, or 0 for a matrix that is coded or exact */
+    const coded_use *coded;
     const smoothing *smoothed;
     device_weights *weights;
 } lowering_rules;

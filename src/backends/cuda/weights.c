@@ -1,5 +1,6 @@
 #include "backends/cuda/weights.h"
 
+#include "backends/cuda/coded.h"
 #include "backends/cuda/exact_linear.h"
 #include "backends/cuda/matmul.h"
 
@@ -12,6 +13,7 @@ typedef enum weight_form {
     FORM_ARRAY,
     FORM_TABLE,
     FORM_EXACT,
+    FORM_CODED,
     FORM_TILED,
     FORM_TILED_BIAS,
 } weight_form;
@@ -33,19 +35,18 @@ static const weight *view_of(const device_weights *self, weight_id id) {
 }
 
 float_format format_of(const weight *view) {
-    return view->type == DTYPE_BF16  ? FORMAT_BF16
-           : view->type == DTYPE_F16 ? FORMAT_F16
-                                     : FORMAT_F32;
+    dtype type = weight_value_type(view);
+    return type == DTYPE_BF16 ? FORMAT_BF16 : type == DTYPE_F16 ? FORMAT_F16 : FORMAT_F32;
 }
 
-/* Kernels read f32, f16 and bf16. The host turns the rare other types into rows of f32. */
+/* Kernels read f32, f16 and bf16 as they lie. The host turns anything else into rows of f32. */
 static bool is_converted(const weight *view) {
-    return format_of(view) == FORMAT_F32 && view->type != DTYPE_F32;
+    return view->encoding || (format_of(view) == FORMAT_F32 && view->type != DTYPE_F32);
 }
 
 static weight_view on_card(const weight *view, const void *data) {
     weight_view sent = {.data = data,
-                        .format = format_of(view),
+                        .format = is_converted(view) ? FORMAT_F32 : format_of(view),
                         .rows = (int)view->rows,
                         .columns = (int)view->columns,
                         .run = (int)view->rows,
@@ -138,6 +139,11 @@ const void *weights_exact(device_weights *self, weight_id id, float_format forma
     size_t bytes = checked_multiply(members_of(self, id), exact_packed_bytes(&view, format));
     return request(
         self, (weight_request){.form = FORM_EXACT, .id = id, .format = format, .bytes = bytes});
+}
+
+const void *weights_coded(device_weights *self, weight_id id) {
+    if (!id) return NULL;
+    return request(self, (weight_request){.form = FORM_CODED, .id = id, .bytes = coded_bytes(view_of(self, id))});
 }
 
 static pack_arguments packing_of(device_weights *self, const tiled_matrix *packed) {
@@ -255,6 +261,9 @@ static void upload(const uploader *self, const weight_request *wanted) {
         gpu_upload(self->stream, to, wanted->array, wanted->array_bytes);
         break;
     case FORM_TABLE: send(self, wanted->id, 0, to); break;
+    case FORM_CODED:
+        self->weights->out_of_memory |= !coded_upload(self->stream, view_of(self->weights, wanted->id), to);
+        break;
     case FORM_EXACT:
     case FORM_TILED: upload_matrices(self, wanted, to); break;
     }

@@ -41,6 +41,8 @@ const void *weights_array(device_weights *self, const void *items, size_t bytes)
 weight_view weights_table(device_weights *self, weight_id id);
 /* Packed for exact_linear, member after member. NULL for no weight. */
 const void *weights_exact(device_weights *self, weight_id id, float_format format);
+/* For coded_linear, or as a table. It must have a scheme. NULL for no weight. */
+const void *weights_coded(device_weights *self, weight_id id);
 const char *weights_tiled(device_weights *self, const tiled_matrix *packed);
 /* NULL if no part has a bias. */
 const float *weights_tiled_bias(device_weights *self, const tiled_matrix *packed);

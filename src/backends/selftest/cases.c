@@ -453,13 +453,14 @@ static value_id recurrent_translator(specimen *self, const op_case *options) {
 #define SOURCE .source = USUAL_TOKENS
 #define TARGET .target = USUAL_TOKENS
 
+#define CODED(name) .form.scheme = &sample_schemes[SAMPLE_##name]
+
 // clang-format off
 static const op_case cases[] = {
     {"embed/f32", embedding, .index = INPUT_IDS},
     {"embed/f16", embedding, F16},
     {"embed/bf16", embedding, BF16, TARGET},
     {"embed/f64", embedding, .form.type = DTYPE_F64},
-    {"embed/quantized", embedding, .form.scheme = &sample_schemes[SAMPLE_NESTED_4]},
     {"embed/positions", embedding, TARGET, .index = INPUT_POSITIONS},
     {"embed/types", embedding, .index = INPUT_TYPES},
     {"embed/strided", embedding, BF16, .form.layout = LAYOUT_STRIDED},
@@ -471,12 +472,6 @@ static const op_case cases[] = {
     {"linear/f16", linear, F16},
     {"linear/bf16", linear, BF16},
     {"linear/f64", linear, .form.type = DTYPE_F64},
-    {"linear/quantized", linear, .form.scheme = &sample_schemes[SAMPLE_NESTED_4]},
-    {"linear/quantized-shuffled", linear, .form.scheme = &sample_schemes[SAMPLE_ZEROS_4], .form.shuffled = true},
-    {"linear/quantized-6", linear, .form.scheme = &sample_schemes[SAMPLE_NESTED_6]},
-    {"linear/quantized-8", linear, .form.scheme = &sample_schemes[SAMPLE_EVEN_8]},
-    {"linear/quantized-table", linear, .form.scheme = &sample_schemes[SAMPLE_DIVIDED]},
-    {"linear/quantized-e4m3", linear, .form.scheme = &sample_schemes[SAMPLE_E4M3]},
     {"linear/strided", linear, F16, .form.layout = LAYOUT_STRIDED},
     {"linear/transposed", linear, BF16, .form.layout = LAYOUT_TRANSPOSED},
     {"linear/interleaved", linear, .form.layout = LAYOUT_INTERLEAVED},
@@ -506,6 +501,27 @@ static const op_case cases[] = {
     {"linear/many-rows", linear, BF16, .source = 200, .width = 140, .biased = true,
      .linear.depth = 140},
     {"linear/logits", linear, TARGET, .width = 150, .biased = true},
+
+    {"coded/embed", embedding, CODED(NESTED_4), .width = 300},
+    {"coded/embed-shuffled", embedding, CODED(ZEROS_4), .form.shuffled = true},
+    {"coded/nested-2", linear, CODED(NESTED_2), .linear.depth = 300},
+    {"coded/nested-3", linear, CODED(NESTED_3), .source = 7, .linear.depth = 3},
+    {"coded/nested-4", linear, CODED(NESTED_4), .source = 7, .width = 70, .linear.depth = 1000},
+    {"coded/nested-6", siblings, CODED(NESTED_6)},
+    {"coded/minimums", linear, CODED(MINIMUMS_5), .biased = true,
+     .linear = {.activate = ACTIVATION_SILU, .gated = true, .added = true}},
+    {"coded/even-4", linear, CODED(EVEN_4), TARGET},
+    {"coded/even-8", linear, CODED(EVEN_8), .linear.depth = 530},
+    {"coded/shuffled", linear, CODED(ZEROS_4), .form.shuffled = true, .linear.gated = true},
+    {"coded/zeros-8", linear, CODED(ZEROS_8), .source = 7, .linear.depth = 400},
+    {"coded/uneven", linear, CODED(UNEVEN), .source = 7},
+    {"coded/powers", linear, CODED(POWERS), .source = 7},
+    {"coded/divided", linear, CODED(DIVIDED), .source = 7},
+    {"coded/fractions", linear, CODED(FRACTIONS), .source = 7},
+    {"coded/e4m3", linear, CODED(E4M3), .source = 7},
+    {"coded/experts", experts, CODED(NESTED_4), .biased = true, .experts = {.count = 3, .chosen = 2}},
+    {"coded/experts-shuffled", experts, CODED(ZEROS_4), .form.shuffled = true,
+     .experts = {.count = 3, .chosen = 2}},
 
     {"norm/layer", norm, .biased = true, .norm.centered = true},
     {"norm/layer-no-bias", norm, .norm.centered = true},
@@ -609,8 +625,6 @@ static const op_case cases[] = {
      .experts = {.count = 5, .chosen = 2, .gated = true, .apart = true}},
     {"experts/transposed", experts, BF16, .form.layout = LAYOUT_TRANSPOSED, .biased = true,
      .experts = {.count = 4, .chosen = 2, .gated = true}},
-    {"experts/quantized", experts, .form.scheme = &sample_schemes[SAMPLE_NESTED_4], .experts = {.count = 3, .chosen = 2}},
-    {"experts/quantized-shuffled", experts, .form.scheme = &sample_schemes[SAMPLE_ZEROS_4], .form.shuffled = true, .experts = {.count = 3, .chosen = 2}},
     {"experts/one-chosen", experts, .width = 7, .experts = {.count = 6, .chosen = 1}},
     {"experts/many-rows", experts, BF16, .source = 300, .width = 21,
      .experts = {.count = 3, .chosen = 2, .depth = 140}},

@@ -7,7 +7,7 @@
 enum { EXACT_PARTS = 3 };
 
 typedef struct exact_layer {
-    const void *weights; /* from exact_pack; NULL for a factor that is absent */
+    const void *weights; /* from exact_pack or coded_upload; NULL for a factor that is absent */
     const float *bias;   /* or NULL */
 } exact_layer;
 

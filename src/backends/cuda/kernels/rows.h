@@ -13,6 +13,7 @@ enum {
 /* An output row is the table's row of that index. */
 typedef struct embed_arguments {
     weight_view table;
+    const struct coded_matrix *coded; /* if not NULL, the table has only its sizes */
     const int32_t *indices;
     float_rows output;
     int rows;
