@@ -18,14 +18,21 @@ static bool is_name_part(span part) {
 bool hub_is_name(const char *name) {
     static const char *const files[] = {".json", ".model", ".tiktoken",    ".pth",  ".pt",
                                         ".bin",  ".txt",   ".safetensors", ".gguf", ".onnx"};
-    span whole = span_from(name), last = span_from(path_name(name));
+    span whole = {name, strcspn(name, ":")};
+    const char *slash = memrchr(name, '/', whole.size);
+    span last = slash ? span_after(whole, (size_t)(slash + 1 - name)) : whole;
+    if (name[whole.size] && !name[whole.size + 1]) return false;
     for (size_t i = 0; i < COUNT_OF(files); i++)
         if (span_ends_with(whole, span_from(files[i]))) return false;
-    return is_name_part(last) && !strstr(name, "--") && !strstr(name, "..") &&
+    return is_name_part(last) && span_find(whole, SPAN("--")) == NOT_FOUND && !strstr(name, "..") &&
            (last.size == whole.size || is_name_part((span){name, whole.size - last.size - 1}));
 }
 
 static lq_status open_repository(repository *model, lq_error *error) {
+    const char *given = model->request->name, *colon = strchr(given, ':');
+    model->name = arena_string(model->memory, (span){given, strcspn(given, ":")});
+    model->variant = colon ? colon + 1 : NULL;
+    if (!model->name) return fail_memory(error);
     if (!path_stays_inside(span_from(model->revision)))
         return fail(error, LQ_ERROR_ARGUMENT, "`revision`: '%s' is no branch, tag or commit",
                     model->revision);
@@ -119,7 +126,8 @@ static lq_status complete_cached(repository *model, snapshot cached, selection *
 static bool is_weights(const char *name) {
     file_kind kind = model_file_kind(path_name(name));
     return kind == FILE_WEIGHTS || kind == FILE_SHARD ||
-           span_ends_with(span_from(name), SPAN("_model.bin"));
+           span_ends_with(span_from(name), SPAN("_model.bin")) ||
+           span_ends_with(span_from(name), SPAN(".gguf"));
 }
 
 /* Whoever fetched the earlier commit's files finds them through the ref. So those that did not
@@ -199,7 +207,6 @@ lq_status hub_locate(const hub_request *request, char **path, lq_error *error) {
     arena memory = {0};
     repository model = {.memory = &memory,
                         .request = request,
-                        .name = request->name,
                         .revision = request->revision ? request->revision : "main"};
     selection chosen = {0};
     lq_status status = open_repository(&model, error);

@@ -22,7 +22,7 @@ typedef enum hub_login {
 
 /* All but the name may be zero. */
 typedef struct hub_request {
-    const char *name;
+    const char *name;     /* "owner/name", perhaps with a GGUF variant after a colon */
     const char *revision; /* NULL: main */
     const char *subfolder;
     bool tokenizer; /* the parts that are wanted; configs come with either */

@@ -19,6 +19,7 @@ typedef struct repository {
     arena *memory;
     const hub_request *request;
     const char *name;
+    const char *variant; /* of its GGUF files; NULL if none was named */
     const char *revision;
     hub_settings settings;
     http_client client;

@@ -1,6 +1,9 @@
 #include "hub/selection.h"
 
+#include "hub/variants.h"
+
 #include "base/file.h"
+#include "base/gguf_names.h"
 #include "base/size.h"
 
 /* One folder of a snapshot, with names that are relative to it. */
@@ -99,7 +102,6 @@ static bool next_tokenizer_folder(file_list list, size_t *at, span *folder) {
 static lq_status refuse_view(folder_view view, unsigned parts, lq_error *error) {
     static const char *const foreign[][2] = {
         {"adapter_config.json", "a LoRA adapter: merge it into its base model"},
-        {".gguf", "GGUF: use the model that it was made from"},
         {".mindir", "MindIR: use the model that it was made from"},
         {".onnx", "ONNX: use the model that it was made from"},
     };
@@ -130,6 +132,40 @@ static lq_status add_inner_tokenizers(repository *model, const snapshot *found, 
     return LQ_OK;
 }
 
+/* Some repositories of GGUF files have a config, or even a tokenizer, beside them. */
+static bool means_gguf(const repository *model, file_list list, unsigned parts) {
+    if (model->variant) return true;
+    if (model_files_weights(list) || model_files_single(list) || !variants_exist(list))
+        return false;
+    for (size_t i = 0; i < list.count && !(parts & PART_WEIGHTS); i++)
+        if (model_file_kind(list.files[i].name) == FILE_VOCABULARY) return false;
+    return true;
+}
+
+/* The tokenizer is in the first part. */
+static lq_status add_variant(repository *model, folder_view view, unsigned parts, selection *chosen,
+                             lq_error *error) {
+    const model_file *first = NULL;
+    chosen->usable = false;
+    if (variant_find(view.list, model->variant, &first, &chosen->unsuitable) != LQ_OK) return LQ_OK;
+    size_t count = parts & PART_WEIGHTS ? gguf_part_of(first->name, &(size_t){0}) : 1;
+    for (size_t part = 0; part < count; part++) {
+        const char *name = gguf_part_path(model->memory, first->name, part);
+        if (!name) return fail_memory(error);
+        size_t i = 0;
+        while (i < view.list.count && strcmp(view.list.files[i].name, name) != 0) i++;
+        if (i == view.list.count) {
+            error_set(&chosen->unsuitable, LQ_ERROR_IO, "it lacks the part %s", name);
+            return LQ_OK;
+        }
+        view.list.files[i].needed = true;
+    }
+    TRY(add_missing(model->memory, view, &chosen->missing, error));
+    chosen->usable = !chosen->missing.count;
+    chosen->path = path_join(model->memory, view.path, first->name);
+    return chosen->path ? LQ_OK : fail_memory(error);
+}
+
 lq_status selection_make(repository *model, const snapshot *found, selection *chosen,
                          lq_error *error) {
     const hub_request *request = model->request;
@@ -143,6 +179,7 @@ lq_status selection_make(repository *model, const snapshot *found, selection *ch
                           .usable = true,
                           .is_empty = !path_is_folder(view.path)};
     if (!chosen->missing.files) return fail_memory(error);
+    if (means_gguf(model, view.list, parts)) return add_variant(model, view, parts, chosen, error);
     TRY(add_view(memory, view, parts, chosen, error));
     bool suitable = has_parts(view.list, parts, found->listed);
     if (request->refresh && !*view.prefix && parts == PART_TOKENIZER &&

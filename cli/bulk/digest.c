@@ -1,6 +1,7 @@
 #include "bulk/digest.h"
 
 #include "base/file.h"
+#include "base/gguf_names.h"
 #include "base/model_files.h"
 #include "base/prepared_files.h"
 #include "base/size.h"
@@ -67,10 +68,21 @@ static lq_status digest_parts(model_digest *model, arena *memory, const char *fo
     return LQ_OK;
 }
 
+/* One file, or all that a GGUF model is split into. Its tokenizer is in the first. */
+static lq_status digest_files(model_digest *model, arena *memory, const char *path, unsigned parts,
+                              lq_error *error) {
+    size_t count = parts & PART_WEIGHTS ? gguf_part_of(path, &(size_t){0}) : 1;
+    for (size_t i = 0; i < count; i++) {
+        const char *file = gguf_part_path(memory, path, i);
+        TRY(file ? digest_file(&model->files, file, error) : fail_memory(error));
+    }
+    return LQ_OK;
+}
+
 lq_status digest_model(model_digest *model, const char *path, unsigned parts, lq_error *error) {
-    if (!path_is_folder(path)) return digest_file(&model->files, path, error);
     arena memory = {0};
-    lq_status status = digest_parts(model, &memory, path, parts, error);
+    lq_status status =
+        (path_is_folder(path) ? digest_parts : digest_files)(model, &memory, path, parts, error);
     arena_free(&memory);
     return status;
 }

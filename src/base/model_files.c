@@ -37,7 +37,7 @@ static const file_rule RULES[] = {
      .patterns = "vocab.json merges.txt vocab.txt *.model *.tiktoken training_args.bin",
      .rank = 1},
     {.kind = FILE_VOCABULARY,
-     .patterns = "gnmt_tokenizer.json albert_fork.spm source.spm target.spm",
+     .patterns = "gnmt_tokenizer.json albert_fork.spm source.spm target.spm " GGUF_TOKENIZER_FILE,
      .rank = 1,
      .unknown_to_0_1 = true},
 

@@ -11,6 +11,9 @@ enum {
     PART_SLOW_TOKENIZER = 4 /* the older files that some settings read in tokenizer.json's place */
 };
 
+/* How a folder that was made from a GGUF file keeps its tokenizer. */
+#define GGUF_TOKENIZER_FILE "tokenizer.gguf"
+
 typedef enum file_kind {
     FILE_UNREAD,
     FILE_CONFIG,

@@ -1,11 +1,14 @@
 #include "formats/checkpoint.h"
 
 #include "base/file.h"
+#include "base/gguf_names.h"
 #include "base/model_files.h"
 #include "base/size.h"
 #include "formats/foreign.h"
 #include "formats/safetensors.h"
 #include "formats/torch/torch.h"
+
+#include <sys/mman.h>
 
 typedef struct watched_file {
     const char *path; /* as its tensors name it */
@@ -19,13 +22,26 @@ struct checkpoint {
     tensor_list tensors;
     const char *path;
     const pickle *saved; // the object in a single PyTorch file; otherwise NULL
+    bool is_gguf;
+    gguf_file metadata; // of its first part
 };
 
 static bool name_ends_with(const char *name, const char *ending) {
     return span_ends_with(span_from(name), span_from(ending));
 }
 
+static lq_status parse_gguf(checkpoint *weights, const char *path, span contents, lq_error *error) {
+    gguf_file later = {0}, *file = weights->files.count == 1 ? &weights->metadata : &later;
+    lq_status status = gguf_read_metadata(contents, file, error);
+    if (status == LQ_OK) status = gguf_check_part(file, path, error);
+    if (status == LQ_OK)
+        status = gguf_read_tensors(file, &weights->memory, &weights->tensors, error);
+    gguf_free(&later);
+    return status;
+}
+
 static lq_status parse_file(checkpoint *weights, const char *path, span contents, lq_error *error) {
+    if (weights->is_gguf) return parse_gguf(weights, path, contents, error);
     TRY(refuse_foreign_file(path_name(path), contents, error));
     if (contents.size == 0)
         return fail(error, LQ_ERROR_FORMAT, "the file is empty: download or copy it again");
@@ -90,6 +106,19 @@ static lq_status add_shards(checkpoint *weights, arena *scratch, const char *ind
     return status;
 }
 
+/* Any part's name stands for them all. */
+static lq_status add_gguf_parts(checkpoint *weights, const char *path, lq_error *error) {
+    size_t count = gguf_part_of(path, &(size_t){0});
+    weights->is_gguf = true;
+    if (count > CHECKPOINT_MAX_SHARDS)
+        return fail(error, LQ_ERROR_FORMAT, "%s: past the limit of %d parts", path,
+                    CHECKPOINT_MAX_SHARDS);
+    for (size_t i = 0; i < count; i++)
+        TRY(add_file(weights, gguf_part_path(&weights->memory, path, i), error));
+    return in_context(error, gguf_check_whole(&weights->metadata, checkpoint_count(weights), error),
+                      "%s", path);
+}
+
 static lq_status explain_no_weights(const char **names, size_t count, lq_error *error) {
     for (size_t i = 0; i < count; i++)
         if (model_file_kind(names[i]) == FILE_SHARD)
@@ -130,6 +159,7 @@ static lq_status load(checkpoint *weights, arena *scratch, const char *path, lq_
                             : arena_string(&weights->memory, span_from(path));
     if (!file) return fail_memory(error);
     weights->path = file;
+    if (!name && gguf_at(file)) return add_gguf_parts(weights, file, error);
     TRY(name_ends_with(file, ".index.json") ? add_shards(weights, scratch, file, error)
                                             : add_file(weights, file, error));
     return in_context(error, refuse_foreign_tensors(&weights->tensors, error), "%s", file);
@@ -152,6 +182,7 @@ void checkpoint_close(checkpoint *weights) {
     for (size_t i = 0; i < weights->files.count; i++) file_unmap(weights->files.items[i]);
     array_free(&weights->files);
     array_free(&weights->watched);
+    gguf_free(&weights->metadata);
     tensor_list_free(&weights->tensors);
     arena_free(&weights->memory);
     free(weights);
@@ -171,6 +202,24 @@ const tensor *checkpoint_tensor(const checkpoint *weights, size_t index) {
 
 size_t checkpoint_find(const checkpoint *weights, const char *name) {
     return map_get(&weights->tensors.by_name, span_from(name));
+}
+
+const gguf_file *checkpoint_gguf(const checkpoint *weights) {
+    return weights->is_gguf ? &weights->metadata : NULL;
+}
+
+void *checkpoint_alloc(checkpoint *weights, size_t size) {
+    if (!array_reserve(&weights->files, weights->files.count + 1)) return NULL;
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return NULL;
+    weights->files.items[weights->files.count++] = (span){data, size};
+    return data;
+}
+
+void checkpoint_replace(checkpoint *weights, tensor_list *tensors) {
+    tensor_list former = weights->tensors;
+    weights->tensors = *tensors;
+    *tensors = former;
 }
 
 const file_watch *checkpoint_watch(const checkpoint *weights, size_t index) {
@@ -197,6 +246,7 @@ lq_status checkpoint_entry(const checkpoint *weights, const char *key, arena *me
 lq_status checkpoint_outline(const checkpoint *weights, arena *memory, const json **outline,
                              lq_error *error) {
     *outline = NULL;
+    if (weights->is_gguf) return gguf_outline(&weights->metadata, memory, outline, error);
     if (!weights->saved) return LQ_OK;
     return in_context(error, torch_to_json(memory, weights->saved, true, outline, error), "%s",
                       weights->path);

@@ -4,6 +4,7 @@
 
 #include "base/file_watch.h"
 #include "base/json.h"
+#include "formats/gguf/container.h"
 #include "formats/quantized/quantized.h"
 
 enum { CHECKPOINT_MAX_SHARDS = 4096 };
@@ -22,6 +23,13 @@ size_t checkpoint_count(const checkpoint *weights);
 const tensor *checkpoint_tensor(const checkpoint *weights, size_t index);
 /* The index of the tensor with this name, or NOT_FOUND. */
 size_t checkpoint_find(const checkpoint *weights, const char *name);
+
+/* The metadata of a GGUF file, or of its first part. NULL for any other format. */
+const gguf_file *checkpoint_gguf(const checkpoint *weights);
+/* Zeroed memory for a computed tensor, or NULL. Unlike an arena's, it survives file_release. */
+void *checkpoint_alloc(checkpoint *weights, size_t size);
+/* Before it is shared: exchanges its tensors for these, which must name the same files. */
+void checkpoint_replace(checkpoint *weights, tensor_list *tensors);
 
 /* Of the file that holds a tensor. */
 const file_watch *checkpoint_watch(const checkpoint *weights, size_t index);

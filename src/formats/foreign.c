@@ -22,7 +22,6 @@ lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) 
         const char *start;
         const char *format;
     } formats[] = {
-        {".gguf", "GGUF", "a GGUF model"},
         {".ggml", "lmgg", "a GGML model"},
         {".mindir", NULL, "a MindIR graph"},
         {".om", "IMOD", "a compiled Ascend model"},
@@ -33,6 +32,9 @@ lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) 
     };
     file_kind kind = model_file_kind(name);
     if (kind == FILE_ADAPTER_CONFIG || kind == FILE_ADAPTER_WEIGHTS) return refuse_adapter(error);
+    if (span_ends_with(span_from(name), SPAN(".gguf")) || span_starts_with(contents, SPAN("GGUF")))
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "a GGUF file is a whole model: name the file itself");
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (span_ends_with(span_from(name), span_from(formats[i].ending)) ||
             (formats[i].start && span_starts_with(contents, span_from(formats[i].start))))

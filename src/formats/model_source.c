@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/json_merge.h"
 #include "formats/foreign.h"
+#include "formats/gguf/gguf.h"
 
 lq_status model_source_locate(model_source *source, const char *path, lq_error *error) {
     arena *memory = &source->memory;
@@ -30,10 +31,19 @@ static lq_status decode_quantized(model_source *source, lq_error *error) {
     return source->weights ? checkpoint_decode(source->weights, &settings, error) : LQ_OK;
 }
 
+static lq_status open_gguf(model_source *source, bool with_weights, lq_error *error) {
+    source->config_path = source->path;
+    TRY(checkpoint_open(source->path, &source->gguf, error));
+    if (with_weights) source->weights = source->gguf;
+    return in_context(error, gguf_translate(source->gguf, &source->memory, &source->config, error),
+                      "%s", source->path);
+}
+
 lq_status model_source_open(model_source *source, const char *path, bool with_weights,
                             lq_error *error) {
     TRY(model_source_locate(source, path, error));
     source->tokenizer_path = source->path;
+    if (gguf_at(path)) return open_gguf(source, with_weights, error);
     if (with_weights)
         TRY(checkpoint_open(path, &source->weights, error));
     else if (path_is_file(path))
@@ -44,7 +54,7 @@ lq_status model_source_open(model_source *source, const char *path, bool with_we
 }
 
 void model_source_close(model_source *source) {
-    checkpoint_close(source->weights);
+    checkpoint_close(source->gguf ? source->gguf : source->weights);
     arena_free(&source->memory);
     *source = (model_source){0};
 }
@@ -62,6 +72,10 @@ lq_status model_source_generation(model_source *source, const json **defaults, c
                                   lq_error *error) {
     *defaults = source->config;
     *origin = source->config_path;
+    if (source->gguf)
+        return in_context(
+            error, gguf_generation(checkpoint_gguf(source->gguf), &source->memory, defaults, error),
+            "%s", source->path);
     const char *path = path_join(&source->memory, source->folder, "generation_config.json");
     if (!path) return fail_memory(error);
     span text = SPAN("");

@@ -7,6 +7,10 @@
 
 #include "formats/checkpoint.h"
 
+/* The config's key for how an embedding model pools, if no module's folder says so. Its value is
+ * one of sentence-transformers' modes. */
+#define CONFIG_POOLING "loquo_pooling_mode"
+
 typedef struct model_source {
     arena memory;
     const char *path;           /* as it was given */
@@ -15,10 +19,11 @@ typedef struct model_source {
     const char *config_path;    /* where it is or was sought, for messages */
     checkpoint *weights;        /* NULL if they were not asked for */
     const char *tokenizer_path; /* where its tokenizer is, if it has one; may be NULL */
+    checkpoint *gguf; /* if not NULL, it holds everything, and no file beside it is read */
 } model_source;
 
-/* `path` is a model's folder or its weights. Without `with_weights`, a file is its config. After a
- * failure, whatever could be opened is still there. */
+/* `path` is a model's folder or its weights. Without `with_weights`, a file other than GGUF is its
+ * config. After a failure, whatever could be opened is still there. */
 lq_status model_source_open(model_source *source, const char *path, bool with_weights,
                             lq_error *error);
 /* For an export, whose manifest says what else there is: this only finds the folder. */

@@ -1,9 +1,9 @@
 #include "formats/tensor.h"
 
+#include "base/half.h"
 #include "base/size.h"
 #include "base/utf8.h"
 #include "formats/encoded/encoding.h"
-#include "base/half.h"
 
 static const struct {
     const char *name;

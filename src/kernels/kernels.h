@@ -26,7 +26,8 @@ typedef struct product {
     const void *start;    /* or else begin them at a float for each row, spaced as the input's */
     const void *next;     /* memory to prefetch meanwhile, or NULL */
     size_t next_bytes;
-    const code_scheme *scheme; /* of a coded panel, whose products neither resume nor have a start */
+    const code_scheme
+        *scheme; /* of a coded panel, whose products neither resume nor have a start */
 } product;
 
 /* A row of input for a matmul. Only formats whose inputs are bytes heed the last fields. */
@@ -34,8 +35,8 @@ typedef struct preparation {
     const float *row;
     size_t depth;
     void *prepared;
-    const float *factors; /* that the row is first multiplied by; may be NULL */
-    size_t short_sum;     /* the multiplier's */
+    const float *factors;  /* that the row is first multiplied by; may be NULL */
+    size_t short_sum;      /* the multiplier's */
     const uint32_t *order; /* for a coded panel, the place in the row of each k; may be NULL */
 } preparation;
 

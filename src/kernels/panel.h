@@ -63,7 +63,12 @@ typedef struct compact_header {
 } compact_header;
 
 /* Formats of one family share their layout and their kernels. */
-typedef enum panel_family { FAMILY_FLOAT, FAMILY_COMPACT_BF16, FAMILY_INTEGER, FAMILY_CODED } panel_family;
+typedef enum panel_family {
+    FAMILY_FLOAT,
+    FAMILY_COMPACT_BF16,
+    FAMILY_INTEGER,
+    FAMILY_CODED
+} panel_family;
 
 /* A panel is a series of blocks, each of them a header and then its weights. */
 typedef struct panel_layout {
@@ -82,21 +87,25 @@ typedef struct panel_layout {
         .family = FAMILY_COMPACT_BF16, .bits = 12, .block_depth = COMPACT_DEPTH, \
         .header_bytes = sizeof(compact_header), .depth_multiple = 2              \
     }
-#define INTEGER_LAYOUT(width)                                                      \
-    {                                                                              \
-        .family = FAMILY_INTEGER, .bits = (width), .block_depth = GROUP_DEPTH,     \
-        .header_bytes = PANEL * sizeof(uint16_t), .depth_multiple = HADAMARD_BLOCK, .input_group = GROUP_DEPTH \
+#define INTEGER_LAYOUT(width)                                                       \
+    {                                                                               \
+        .family = FAMILY_INTEGER, .bits = (width), .block_depth = GROUP_DEPTH,      \
+        .header_bytes = PANEL * sizeof(uint16_t), .depth_multiple = HADAMARD_BLOCK, \
+        .input_group = GROUP_DEPTH                                                  \
     }
 /* Its bits are those of a weight as tiles read it. */
-#define CODED_LAYOUT(group) \
-    { .family = FAMILY_CODED, .bits = 8, .block_depth = CODE_BLOCK, .depth_multiple = CODE_UNIT, .input_group = (group) }
+#define CODED_LAYOUT(group)                                                                        \
+    {                                                                                              \
+        .family = FAMILY_CODED, .bits = 8, .block_depth = CODE_BLOCK, .depth_multiple = CODE_UNIT, \
+        .input_group = (group)                                                                     \
+    }
 
 /* It is in the header so that a kernel's format folds into constants. */
 static const panel_layout panel_layouts[] = {
-    [PANEL_F32] = FLOAT_LAYOUT(32),   [PANEL_F16] = FLOAT_LAYOUT(16),
-    [PANEL_BF16] = COMPACT_LAYOUT,    [PANEL_BF16_ROUNDED] = COMPACT_LAYOUT,
-    [PANEL_INT8] = INTEGER_LAYOUT(8), [PANEL_INT6] = INTEGER_LAYOUT(6),
-    [PANEL_INT4] = INTEGER_LAYOUT(4), [PANEL_CODED] = CODED_LAYOUT(0),
+    [PANEL_F32] = FLOAT_LAYOUT(32),      [PANEL_F16] = FLOAT_LAYOUT(16),
+    [PANEL_BF16] = COMPACT_LAYOUT,       [PANEL_BF16_ROUNDED] = COMPACT_LAYOUT,
+    [PANEL_INT8] = INTEGER_LAYOUT(8),    [PANEL_INT6] = INTEGER_LAYOUT(6),
+    [PANEL_INT4] = INTEGER_LAYOUT(4),    [PANEL_CODED] = CODED_LAYOUT(0),
     [PANEL_CODED_16] = CODED_LAYOUT(16), [PANEL_CODED_32] = CODED_LAYOUT(32),
 };
 _Static_assert(COUNT_OF(panel_layouts) == PANEL_FORMATS, "every format has a layout");

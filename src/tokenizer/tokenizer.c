@@ -2,7 +2,9 @@
 #include "tokenizer/pipeline.h"
 
 #include "base/size.h"
+#include "formats/gguf/container.h"
 #include "tokenizer/characters.h"
+#include "tokenizer/gguf/gguf.h"
 
 lq_status tokenizer_create(lq_tokenizer **tokenizer, lq_error *error) {
     static const json empty = {.type = JSON_OBJECT};
@@ -24,6 +26,7 @@ lq_status tokenizer_create(lq_tokenizer **tokenizer, lq_error *error) {
 
 /* A tokenizer needs no config.json, so a bad one is left for the model to refuse. */
 static lq_status read_model_vocabulary(lq_tokenizer *tokenizer, lq_error *error) {
+    if (!tokenizer->folder) return LQ_OK;
     arena memory = {0};
     const json *config = NULL;
     lq_status status = json_load_optional(&memory, tokenizer->folder, "config.json", &config, NULL);
@@ -41,7 +44,8 @@ lq_status lq_tokenizer_open(const char *path, const lq_tokenizer_options *option
     TRY(options_merge(&settings, options, error));
     const tokenizer_source *source = NULL;
     TRY(tokenizer_source_of(path, &source, error));
-    if (!source) source = &published_source; // it says what is missing
+    if (!source)
+        source = gguf_at(path) ? &gguf_source : &published_source; // it says what is missing
     TRY(tokenizer_create(tokenizer, error));
     lq_status status = source->load(*tokenizer, path, &settings, error);
     if (status == LQ_OK) status = read_model_vocabulary(*tokenizer, error);

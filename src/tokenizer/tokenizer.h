@@ -39,7 +39,7 @@ const char *tokenizer_class_name(size_t index);
 const json *tokenizer_config(const lq_tokenizer *tokenizer);
 /* The special token in a role such as "bos_token". Its data is NULL if there is none. */
 span tokenizer_special(const lq_tokenizer *tokenizer, const char *role);
-/* The folder that it came from, or that holds its one file. */
+/* The folder that it came from, or that holds its one file. NULL for a GGUF file. */
 const char *tokenizer_folder(const lq_tokenizer *tokenizer);
 /* Whether decoding can skip this id: a special token, or a SentencePiece control or unknown. */
 bool tokenizer_is_special(const lq_tokenizer *tokenizer, int32_t id);

@@ -180,7 +180,15 @@ def test_every_op_agrees_with_the_portable_kernels(precision):
 @pytest.mark.skipif(not SANITIZED, reason="the whole self-test has them")
 @pytest.mark.parametrize(
     "ops",
-    ["route/", "experts/one-chosen", "convolve/", "recur/", "slice/", "coded/nested", "coded/shuffled"]
+    [
+        "route/",
+        "experts/one-chosen",
+        "convolve/",
+        "recur/",
+        "slice/",
+        "coded/nested",
+        "coded/shuffled",
+    ],
 )
 def test_ops_that_have_no_program_pass_the_sanitizers(ops):
     run("selftest", *CUDA, "--precision", "exact", "--filter", ops)

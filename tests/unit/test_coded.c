@@ -161,7 +161,8 @@ TEST(short_sums_never_overflow) {
     assert_close(relative_error(got, 2), 0, 1e-5);
 }
 
-/* Each column has one of the 256 bytes, as its codes if they are e4m3, and otherwise as its scales. */
+/* Each column has one of the 256 bytes, as its codes if they are e4m3, and otherwise as its scales.
+ */
 static size_t first_byte;
 
 static void use_every_byte(size_t row, code_block *block) {

@@ -12,7 +12,8 @@ typedef enum matrix_role {
     /* A small one that makes a choice, as a router does, or whose errors would add up in a
      * recurrent state. It is never rounded. */
     MATRIX_EXACT,
-    /* Any other in a quantized checkpoint. Its values are kept, and only its inputs may be rounded. */
+    /* Any other in a quantized checkpoint. Its values are kept, and only its inputs may be rounded.
+     */
     MATRIX_PUBLISHED,
 } matrix_role;
 

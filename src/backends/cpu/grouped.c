@@ -96,8 +96,8 @@ static void gather_row(const grouped_job *job, size_t row) {
     for (size_t i = 0; i < job->per_row; i++) {
         char *to = job->inputs + places[i] * job->input_stride;
         const float *own = shared ? input : input + i * depth;
-        matrix reader = job->stack->order ? matrix_from_stack(job->stack, member_of(job, row, i))
- : *job->stack;
+        matrix reader =
+            job->stack->order ? matrix_from_stack(job->stack, member_of(job, row, i)) : *job->stack;
         if (shared && i && !reader.order)
             memcpy(to, job->inputs + places[0] * job->input_stride, job->input_stride);
         else if (linear_prepared_stride(run->set, &reader))

@@ -58,7 +58,7 @@ void linear_prepare(const kernels *set, const matrix *weights, const float *row,
                                    .prepared = prepared,
                                    .factors = weights->balance,
                                    .short_sum = kernel->short_sum,
- .order = weights->order});
+                                   .order = weights->order});
     if (!weights->center) return;
     float start = set->dot(row, weights->center, depth);
     memcpy(prepared + linear_prepared_stride(set, weights) - sizeof start, &start, sizeof start);

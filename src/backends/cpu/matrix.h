@@ -55,7 +55,8 @@ static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
 static inline matrix matrix_from_stack(const matrix *packed, size_t index) {
     matrix one = *packed;
     one.data = matrix_at(packed, index * matrix_panels(packed), 0);
-    if (one.scheme && one.source->members) one.order = weight_column_order(&one.source->members[index]);
+    if (one.scheme && one.source->members)
+        one.order = weight_column_order(&one.source->members[index]);
     return one;
 }
 

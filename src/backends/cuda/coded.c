@@ -79,7 +79,8 @@ bool coded_upload(gpu_stream *stream, const weight *view, char *to) {
             size_t count = min_size(step, panels - first);
             for (size_t k = 0; k < count; k++)
                 weight_pack_codes(&member, scheme, first + k, packed + k * stored->panel_bytes);
-            gpu_upload(stream, to + first * stored->panel_bytes, packed, count * stored->panel_bytes);
+            gpu_upload(stream, to + first * stored->panel_bytes, packed,
+                       count * stored->panel_bytes);
         }
         if (stored->order_at)
             gpu_upload(stream, to + stored->order_at, weight_column_order(&member),
@@ -95,9 +96,9 @@ typedef struct coded_tiling {
     size_t rows, shared;
 } coded_tiling;
 
-#define LIST_TILING(rows, stages)                                                    \
+#define LIST_TILING(rows, stages)                                                      \
     {{[CODED_EXACT] = "coded_exact_" #rows, [CODED_ROUNDED] = "coded_rounded_" #rows}, \
-     rows,                                                                           \
+     rows,                                                                             \
      CODED_SHARED_BYTES((size_t)(rows), (size_t)(stages))},
 
 static const coded_tiling tilings[] = {CODED_TILINGS(LIST_TILING)};

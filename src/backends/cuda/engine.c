@@ -59,7 +59,8 @@ static lq_status choose_formats(loader *self, lq_error *error) {
 /* Inputs stay in bf16, so int8 loses too little to be worth a balance, which costs a launch. */
 static weight_rounding rounding_of(const loader *self, weight_id id) {
     const weight *view = &self->model->network->weights.items[id];
-    if (!self->bits[id] || (self->bits[id] == 16 && format_of(view) == FORMAT_BF16)) return ROUNDING_NONE;
+    if (!self->bits[id] || (self->bits[id] == 16 && format_of(view) == FORMAT_BF16))
+        return ROUNDING_NONE;
     return self->precision == LQ_PRECISION_INT4 ? ROUNDING_INTEGER : ROUNDING_FLOAT;
 }
 
@@ -85,7 +86,7 @@ static lq_status lower_heads(const loader *self, lq_error *error) {
                             .layout = &model->layout,
                             .exact = model->exact,
                             .bits = self->bits,
- .coded = self->coded,
+                            .coded = self->coded,
                             .smoothed = self->smoothed,
                             .weights = &model->weights};
     for (head_kind head = 0; head < HEAD_KINDS; head++) {

@@ -49,8 +49,10 @@ static grouped_layer layer_of(const lowering *self, const fusion *fused) {
                      .per_row = (int)(subject->width / stack->rows),
                      .input_part = parted ? (int)round_up(stack->columns, TILE_DEPTH) : 0,
                      .output_part = (int)round_up(stack->rows, MATMUL_COLUMNS)},
-        .kernel = coded ? GROUPED_CODED : self->rules->bits[subject->weights[0]] ? GROUPED_TILED : GROUPED_EXACT,
- .coded = coded};
+        .kernel = coded                                    ? GROUPED_CODED
+                  : self->rules->bits[subject->weights[0]] ? GROUPED_TILED
+                                                           : GROUPED_EXACT,
+        .coded = coded};
 }
 
 /* The layers of one route share its list, if their blocks are equally high. */
@@ -101,7 +103,7 @@ static instruction exact_products(lowering *self, const grouped_layer *layer) {
     part.main.bias = padded_biases(self, layer->fused->main);
     part.factor.bias = padded_biases(self, layer->fused->factor);
     return (instruction){.kind = layer->coded ? RUN_CODED_GROUPED : RUN_EXACT_GROUPED,
- .coded = layer->coded,
+                         .coded = layer->coded,
                          .reads = {input_floats(self, layer)},
                          .exact = {.depth = (int)layer->depth,
                                    .part_count = 1,

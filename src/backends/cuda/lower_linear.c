@@ -37,7 +37,8 @@ exact_part exact_part_of(lowering *self, const fusion *fused) {
         part.factor.weights = weights_coded(self->weights, factor);
         return part;
     }
-    if (factor && format_of(matrix_of(self, fused->factor)) != part.format) part.format = FORMAT_F32;
+    if (factor && format_of(matrix_of(self, fused->factor)) != part.format)
+        part.format = FORMAT_F32;
     part.main.weights = weights_exact(self->weights, main, part.format);
     part.factor.weights = weights_exact(self->weights, factor, part.format);
     return part;
@@ -47,7 +48,7 @@ static void lower_from_floats(lowering *self, const step *planned) {
     size_t depth = self->nodes[planned->subject].width;
     coded_use coded = self->rules->coded[planned->reader];
     instruction added = {.kind = coded ? RUN_CODED_LINEAR : RUN_EXACT_LINEAR,
- .coded = coded,
+                         .coded = coded,
                          .reads = {floats_of(self, planned->subject)},
                          .exact = {.depth = (int)depth, .part_count = (int)planned->part_count}};
     size_t columns = 0;
@@ -66,7 +67,8 @@ static void lower_from_floats(lowering *self, const step *planned) {
     }
     linear_shape shape = {.weight_bytes = bytes};
     snprintf(shape.name, sizeof shape.name, "exact %zux%zu %zu", columns, depth, bytes);
-    if (!coded) added.shape = find_shape(self, shape); // a coded layer has no tilings to choose from
+    if (!coded)
+        added.shape = find_shape(self, shape); // a coded layer has no tilings to choose from
     emit(self, added);
 }
 

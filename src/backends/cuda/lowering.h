@@ -17,7 +17,7 @@ typedef struct value_forms {
     size_t head_size;
 
     rows_ref operand, offsets;
-    smoothing smoothed; /* as the operand is */
+    smoothing smoothed;               /* as the operand is */
     rows_ref sorted[GROUPED_KERNELS]; /* a route's products */
 
     size_t maker;       /* the instruction that computes it, counted from 1; or 0 */

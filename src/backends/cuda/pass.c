@@ -111,9 +111,9 @@ static void run_exact_linear(const cuda_pass *run, const instruction *subject, i
         job.parts[i].output = pass_floats(run, subject->writes[i]);
     }
     if (subject->coded)
- coded_linear(run->stream, &job, subject->coded);
- else
-    exact_linear(run->stream, &job, run->tilings[subject->shape]);
+        coded_linear(run->stream, &job, subject->coded);
+    else
+        exact_linear(run->stream, &job, run->tilings[subject->shape]);
 }
 
 static void run_route(const cuda_pass *run, const instruction *subject, int rows) {
@@ -125,7 +125,10 @@ static void run_route(const cuda_pass *run, const instruction *subject, int rows
 }
 
 static void run_sort(const cuda_pass *run, const instruction *subject, size_t rows) {
-    static size_t (*const heights[])(const product_list *, size_t) = {[GROUPED_TILED] = grouped_height, [GROUPED_EXACT] = exact_grouped_height, [GROUPED_CODED] = coded_height};
+    static size_t (*const heights[])(const product_list *,
+                                     size_t) = {[GROUPED_TILED] = grouped_height,
+                                                [GROUPED_EXACT] = exact_grouped_height,
+                                                [GROUPED_CODED] = coded_height};
     product_list list = subject->sort.products;
     products_place(&list, address_of(run, subject->writes[0]), rows);
     launch_sort(run->stream, pass_floats(run, subject->reads[READS_INPUT]), list, rows,
@@ -139,9 +142,9 @@ static void run_exact_grouped(const cuda_pass *run, const instruction *subject, 
     job.parts[0].output = pass_floats(run, subject->writes[WRITES_FLOATS]);
     products_place(&job.products, address_of(run, subject->reads[READS_PRODUCTS]), (size_t)rows);
     if (subject->coded)
- coded_linear(run->stream, &job, subject->coded);
- else
-    exact_grouped(run->stream, &job);
+        coded_linear(run->stream, &job, subject->coded);
+    else
+        exact_grouped(run->stream, &job);
 }
 
 static void run_weighted_sum(const cuda_pass *run, const instruction *subject, int rows) {

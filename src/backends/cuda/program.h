@@ -67,7 +67,12 @@ typedef enum instruction_kind {
     INSTRUCTION_KINDS
 } instruction_kind;
 
-typedef enum grouped_kernel { GROUPED_TILED, GROUPED_EXACT, GROUPED_CODED, GROUPED_KERNELS } grouped_kernel;
+typedef enum grouped_kernel {
+    GROUPED_TILED,
+    GROUPED_EXACT,
+    GROUPED_CODED,
+    GROUPED_KERNELS
+} grouped_kernel;
 
 typedef struct instruction {
     instruction_kind kind;
@@ -75,7 +80,7 @@ typedef struct instruction {
     rows_ref reads[INSTRUCTION_OPERANDS];
     rows_ref writes[INSTRUCTION_OPERANDS];
     size_t shape;     /* of either linear kind: its index in `shapes` */
-    coded_use coded; /* of the two coded kinds */
+    coded_use coded;  /* of the two coded kinds */
     value_id follows; /* the route that it makes, or whose ids it takes for indices; or none */
     union {
         struct {

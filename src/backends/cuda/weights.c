@@ -143,7 +143,9 @@ const void *weights_exact(device_weights *self, weight_id id, float_format forma
 
 const void *weights_coded(device_weights *self, weight_id id) {
     if (!id) return NULL;
-    return request(self, (weight_request){.form = FORM_CODED, .id = id, .bytes = coded_bytes(view_of(self, id))});
+    return request(
+        self,
+        (weight_request){.form = FORM_CODED, .id = id, .bytes = coded_bytes(view_of(self, id))});
 }
 
 static pack_arguments packing_of(device_weights *self, const tiled_matrix *packed) {
@@ -262,7 +264,8 @@ static void upload(const uploader *self, const weight_request *wanted) {
         break;
     case FORM_TABLE: send(self, wanted->id, 0, to); break;
     case FORM_CODED:
-        self->weights->out_of_memory |= !coded_upload(self->stream, view_of(self->weights, wanted->id), to);
+        self->weights->out_of_memory |=
+            !coded_upload(self->stream, view_of(self->weights, wanted->id), to);
         break;
     case FORM_EXACT:
     case FORM_TILED: upload_matrices(self, wanted, to); break;

@@ -1,7 +1,7 @@
 #include "backends/selftest/random_codes.h"
 
-#include "base/size.h"
 #include "base/half.h"
+#include "base/size.h"
 
 #define NESTED(width, size) \
     .bits = (width), .group = (size), .scale_type = DTYPE_I8, .outer = OUTER_F16

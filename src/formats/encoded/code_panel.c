@@ -1,7 +1,7 @@
 #include "formats/encoded/code_panel.h"
 
-#include "base/size.h"
 #include "base/half.h"
+#include "base/size.h"
 
 #include <math.h>
 
@@ -103,10 +103,9 @@ void code_block_pack(const code_scheme *scheme, const code_block *codes, size_t 
             store_factor(scheme->offset == OFFSET_ZERO ? DTYPE_U8 : scheme->scale_type,
                          codes->offsets[group], column, list + sizes.scales);
     }
-    char *lines = block + sizes.outers +
-                  divide_up(round_up(depth, CODE_UNIT), scheme->group) * sizes.group +
-                  column / CODE_LANES * sizes.bits * CODE_LINE +
-                  column % CODE_LANES * sizeof(uint32_t);
+    char *lines =
+        block + sizes.outers + divide_up(round_up(depth, CODE_UNIT), scheme->group) * sizes.group +
+        column / CODE_LANES * sizes.bits * CODE_LINE + column % CODE_LANES * sizeof(uint32_t);
     // With a constant width, the loops over a unit become a few shifts.
     switch (sizes.bits) {
     case 2: store_units(2, codes->codes, depth, lines); break;

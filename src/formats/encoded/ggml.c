@@ -1,8 +1,8 @@
 #include "formats/encoded/ggml.h"
 
+#include "base/half.h"
 #include "base/size.h"
 #include "formats/encoded/encoding.h"
-#include "base/half.h"
 
 /* Where one stored block goes in a code_block. */
 typedef struct block_place {

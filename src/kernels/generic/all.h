@@ -72,8 +72,10 @@ DEFINE_CODED(32)
 #define INTEGER_INPUTS(format)                                                              \
     .prepare = quantize_row, .input_bytes = integer_input_bytes, .spin = spin_dot_products, \
     .short_sum = SHORT_SUM(format)
-#define CODED_BY(group) \
-    .prepare = quantize_by_##group, .input_bytes = input_bytes_by_##group, .multiply = multiply_coded_by_##group, .spin = spin_dot_products, .short_sum = SHORT_SUM(PANEL_CODED_##group)
+#define CODED_BY(group)                                                    \
+    .prepare = quantize_by_##group, .input_bytes = input_bytes_by_##group, \
+    .multiply = multiply_coded_by_##group, .spin = spin_dot_products,      \
+    .short_sum = SHORT_SUM(PANEL_CODED_##group)
 
 #define GENERIC_KERNELS                                                                        \
     {                                                                                          \
@@ -91,8 +93,10 @@ DEFINE_CODED(32)
                 [PANEL_INT4] = {INTEGER_INPUTS(PANEL_INT4), .pack = pack_int4,                 \
                                 .multiply = multiply_int4, .expand = expand_int4,              \
                                 .multiply_expanded = MULTIPLY_EXPANDED},                       \
-[PANEL_CODED] = {FLOAT_INPUTS, .multiply = multiply_coded_floats}, [PANEL_CODED_16] = {CODED_BY(16)}, [PANEL_CODED_32] = {CODED_BY(32)}, \
-            }, \
+                [PANEL_CODED] = {FLOAT_INPUTS, .multiply = multiply_coded_floats},             \
+                [PANEL_CODED_16] = {CODED_BY(16)},                                             \
+                [PANEL_CODED_32] = {CODED_BY(32)},                                             \
+            },                                                                                 \
         .streamed_rows = TILE_SUMS / PANEL_VECTORS, .shallow_depth = SHALLOW_DEPTH,            \
         .compact = compact_block, .widen_f16 = widen_f16_run, .widen_bf16 = widen_bf16_run,    \
         .narrow_f16 = narrow_f16_run, .transpose = transpose, .combine = combine,              \

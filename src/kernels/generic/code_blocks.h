@@ -138,7 +138,8 @@ INLINE void load_factors(dtype type, const char *list, vec factors[PANEL_VECTORS
                                   DTYPE_F8_E8M0, DTYPE_F8_E4M3, DTYPE_U8};
     UNROLL for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (type != types[i] && i + 1 < COUNT_OF(types)) continue;
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) factors[v] = load_factor(types[i], list, v);
+        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) factors[v] =
+            load_factor(types[i], list, v);
         return;
     }
 }

@@ -14,9 +14,10 @@ static void read_float_factors(const code_reader *from, group_factors *groups) {
 
 INLINE vec decode_weights(code_form form, const float *table, words codes, int index,
                           const group_factors *group, size_t v) {
-    vec level = form.levels == LEVELS_EVEN   ? lifted_byte(codes, index)
-                : form.levels == LEVELS_E4M3 ? e4m3_byte(codes, index)
-                                             : vec_look_up(words_shift_right(codes, 8 * index), table);
+    vec level = form.levels == LEVELS_EVEN ? lifted_byte(codes, index)
+                : form.levels == LEVELS_E4M3
+                    ? e4m3_byte(codes, index)
+                    : vec_look_up(words_shift_right(codes, 8 * index), table);
     return vec_fma(vec_subtract(level, vec_load(group->zeros + v * LANES)),
                    vec_load(group->scales + v * LANES), vec_load(group->minimums + v * LANES));
 }

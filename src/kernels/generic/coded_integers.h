@@ -1,5 +1,6 @@
 /* The matmul of bytes and a coded panel. Only the inputs are rounded, in groups that lie within the
- * weights' own. One row is multiplied as the codes are unpacked, and more share a block of bytes. */
+ * weights' own. One row is multiplied as the codes are unpacked, and more share a block of bytes.
+ */
 #pragma once
 
 #include "kernels/generic/code_blocks.h"
@@ -36,11 +37,10 @@ INLINE void quantize_for_codes(panel_format format, const preparation *work) {
             float gathered[LANES];
             for (size_t i = 0; job.order && i < min_size(left, LANES); i++)
                 gathered[i] = job.row[job.order[k + i]];
-            values[v] = left ? vec_load_some(job.order ? gathered : job.row + k, left, 0)
-                             : vec_splat(0);
-            peaks = vec_max(job.short_sum ? short_totals(values[v], job.short_sum)
-                                          : vec_abs(values[v]),
-                            peaks);
+            values[v] =
+                left ? vec_load_some(job.order ? gathered : job.row + k, left, 0) : vec_splat(0);
+            peaks = vec_max(
+                job.short_sum ? short_totals(values[v], job.short_sum) : vec_abs(values[v]), peaks);
         }
         prepared = store_input_group(values, vectors, peaks, job.short_sum, prepared);
     }
@@ -76,8 +76,8 @@ INLINE void merge_tile(tile_shape shape, const tile *t, const input_rows *header
         UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             float *output = tile_output(t, r, v);
             const float *minimums = has_minimums ? group->minimums + (t->vector + v) * LANES : NULL;
-            vec_store(output,
-                      merge_group(vec_load(output), sums[r][v], scales[v], minimums, scale, offsets));
+            vec_store(output, merge_group(vec_load(output), sums[r][v], scales[v], minimums, scale,
+                                          offsets));
         }
     }
 }

@@ -29,8 +29,8 @@ INLINE words dot_row(panel_format format, words sums, const words *weights, cons
 }
 
 /* A unit's weights take half the registers, so the sums stay in memory. */
-INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t, const input_rows *rows,
-                     words sums[TILE_ROWS][PANEL_VECTORS]) {
+INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t,
+                     const input_rows *rows, words sums[TILE_ROWS][PANEL_VECTORS]) {
     prefetch_rounds(shape, UNIT_QUADS, t);
     UNROLL for (size_t v = 0; v < shape.vectors; v++) {
         words weights[UNIT_QUADS];
@@ -56,8 +56,8 @@ INLINE words dot_row(panel_format format, words sums, const words *weights, cons
     return words_dot(sums, *weights, splat_word(input));
 }
 
-INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t, const input_rows *rows,
-                     words sums[TILE_ROWS][PANEL_VECTORS]) {
+INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t,
+                     const input_rows *rows, words sums[TILE_ROWS][PANEL_VECTORS]) {
     UNROLL for (size_t quad = 0; quad < UNIT_QUADS; quad++) {
         prefetch_rounds(shape, 1, t);
         words weights[PANEL_VECTORS];
@@ -91,8 +91,8 @@ INLINE words first_sums(const char *header) {
 INLINE void start_sums(tile_shape shape, const input_rows *headers,
                        words sums[TILE_ROWS][PANEL_VECTORS]) {
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        UNROLL for (size_t v = 0; v < shape.vectors; v++)
-            sums[r][v] = first_sums(input_row(headers, r));
+        UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
+            first_sums(input_row(headers, r));
     }
 }
 

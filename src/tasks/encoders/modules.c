@@ -42,8 +42,7 @@ static const struct {
     {"lasttoken", "pooling_mode_lasttoken"},
 };
 
-/* One name, or a list of them. */
-static lq_status read_named_poolers(recipe *steps, const json *given, lq_error *error) {
+lq_status read_named_poolers(recipe *steps, const json *given, lq_error *error) {
     const json *names = given->type == JSON_ARRAY ? given->items : given;
     steps->pooler_count = given->type == JSON_ARRAY ? given->count : 1;
     if (!steps->pooler_count || steps->pooler_count > POOLERS)

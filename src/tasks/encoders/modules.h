@@ -21,6 +21,8 @@ lq_status read_module_config(recipe_reader *self, const char *folder, const char
 /* An absent one leaves `*count` alone. */
 lq_status read_count(const json *config, const char *key, size_t *count, lq_error *error);
 lq_status only_text(const json *config, const char *key, const char *supported, lq_error *error);
+/* One name, or a list of them. */
+lq_status read_named_poolers(recipe *steps, const json *given, lq_error *error);
 
 /* Reads modules.json, and the modules after the Transformer. */
 lq_status read_modules(recipe_reader *self, const char *list, lq_error *error);

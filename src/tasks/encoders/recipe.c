@@ -211,7 +211,10 @@ static lq_status read_recipes(recipe_reader *self, recipe_book *book, lq_error *
 lq_status recipes_read(model_spec *spec, unsigned heads, lq_tokenizer *tokenizer, recipe_book *book,
                        lq_error *error) {
     recipe own = book->embedding = book->classifying = plain_recipe(spec, heads, tokenizer);
-    if (spec->traits.generation) return LQ_OK; // it has nothing to do with the files beside it
+    const json *pooling = json_get(spec->source.config, CONFIG_POOLING);
+    if (pooling) TRY(read_named_poolers(&book->embedding, pooling, error));
+    // These have nothing to do with the files beside them.
+    if (spec->traits.generation || spec->source.gguf) return LQ_OK;
     recipe_reader self = {.spec = spec,
                           .memory = &spec->network.memory,
                           .tokenizer = tokenizer,

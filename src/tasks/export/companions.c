@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/model_files.h"
 #include "base/output.h"
+#include "tokenizer/gguf/gguf.h"
 #include "tokenizer/pickled/pickled.h"
 
 typedef bool (*file_filter)(const char *name);
@@ -70,12 +71,29 @@ static lq_status copy_tokenizer(arena *memory, const char *from, const char *pre
                                 const char *to, const char **name, lq_error *error) {
     bool saved = false;
     *name = ".";
+    if (gguf_at(from)) return gguf_save_tokenizer(memory, from, to, error);
     TRY(pickled_save(from, prefix_dir, to, &saved, error));
     if (saved) return LQ_OK;
     if (path_is_folder(from)) return copy_matching(memory, from, is_tokenizer_file, to, error);
     *name = path_name(from);
     const char *target = path_join(memory, to, *name);
     return target ? copy_file(from, target, error) : fail_memory(error);
+}
+
+static lq_status write_json(arena *memory, const json *value, const char *to, const char *name,
+                            lq_error *error) {
+    span text;
+    TRY(json_to_text(memory, value, &text, error));
+    const char *path = path_join(memory, to, name);
+    return path ? file_write(path, text, error) : fail_memory(error);
+}
+
+static lq_status write_configs(arena *memory, model_source *source, const char *to,
+                               lq_error *error) {
+    const json *generation = NULL;
+    TRY(model_source_generation(source, &generation, &(const char *){NULL}, error));
+    TRY(write_json(memory, source->config, to, "config.json", error));
+    return write_json(memory, generation, to, "generation_config.json", error);
 }
 
 static lq_status list_files(arena *memory, const char *root, const char *inside, name_list *found,
@@ -99,7 +117,9 @@ lq_status companions_copy(model_spec *spec, const char *tokenizer_path, const ch
                           const char *to, manifest *listed, lq_error *error) {
     arena *memory = &spec->network.memory;
     // A model that brings its own settings has nothing to do with the files beside it.
-    if (!spec->traits.generation) {
+    if (spec->source.gguf) {
+        TRY(write_configs(memory, &spec->source, to, error));
+    } else if (!spec->traits.generation) {
         TRY(copy_matching(memory, spec->source.folder, is_config, to, error));
         TRY(copy_modules(memory, spec->source.folder, to, error));
     }

@@ -67,7 +67,9 @@ lq_status load_tiktoken(lq_tokenizer *tokenizer, const char *path, lq_error *err
 /* The vocabulary, normalizers, model and decoder. `memory` is for scratch. */
 lq_status run_as_sentencepiece(lq_tokenizer *tokenizer, const piece_file *file, arena *memory,
                                lq_error *error);
-/* Its decoder alone. */
+/* Any two neighbours merge if they make a piece, and the highest score goes first. */
+lq_status merge_by_score(model *words, const piece_file *file, arena *memory, lq_error *error);
+/* The file's decoder alone. */
 lq_status add_piece_decoder(lq_tokenizer *tokenizer, const piece_file *file, lq_error *error);
 /* See tokenizer_use_sentencepiece. */
 lq_status split_digit_commas(lq_tokenizer *tokenizer, lq_error *error);

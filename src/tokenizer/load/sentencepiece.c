@@ -52,9 +52,7 @@ static int by_falling_score(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
-/* Any two neighbours merge if they make a piece, and the highest score goes first. */
-static lq_status merge_by_score(model *words, const piece_file *file, arena *memory,
-                                lq_error *error) {
+lq_status merge_by_score(model *words, const piece_file *file, arena *memory, lq_error *error) {
     const scored_piece **order = arena_new(memory, const scored_piece *, file->count);
     uint32_t *ranks = arena_new(memory, uint32_t, file->count);
     if (!order || !ranks) return fail_memory(error);

@@ -51,7 +51,7 @@ enum {
 /* X(rows, stages), lowest first. Each fits any card. */
 #define CODED_TILINGS(X) X(8, 5) X(32, 3)
 
-#define CODED_SHARED_BYTES(rows, stages)                                                \
-    (sizeof(float) * (256 + 3 * CODED_GROUPS * CODED_COLUMNS) +                         \
+#define CODED_SHARED_BYTES(rows, stages)                                               \
+    (sizeof(float) * (256 + 3 * CODED_GROUPS * CODED_COLUMNS) +                        \
      (stages) * ((1 + CODED_GROUPS) * CODED_LIST_BYTES + CODED_DEPTH * CODED_COLUMNS + \
                  sizeof(float) * (rows)*CODED_INPUT_STRIDE))

@@ -87,7 +87,8 @@ template <bool ROUNDED, int HEIGHT, int STAGES> struct coded_block {
             }
             quad gathered = quad_of(0);
             UNROLL for (int i = 0; i < 4; i++) {
-                if (first + i < job.depth) gathered.at[i] = from[order ? order[first + i] : first + i];
+                if (first + i < job.depth)
+                    gathered.at[i] = from[order ? order[first + i] : first + i];
             }
             store_quad(&to.inputs[row][offset], gathered);
         }
@@ -137,8 +138,8 @@ template <bool ROUNDED, int HEIGHT, int STAGES> struct coded_block {
         return thread / WARP / UNITS * CODED_LANES + thread % WARP / 4;
     }
 
-    /* A warp has one unit of 16 columns. A lane takes a whole quad of both operands, since the order
-     * of k within a step is free. Multiplying by ones gives the sum that a minimum needs. */
+    /* A warp has one unit of 16 columns. A lane takes a whole quad of both operands, since the
+     * order of k within a step is free. Multiplying by ones gives the sum that a minimum needs. */
     __device__ __forceinline__ void extend_rounded(const stage &ready, int depth) {
         constexpr uint32_t ONES = 0x3F803F80;
         const int lane = thread % WARP, column = own_column();
@@ -156,15 +157,16 @@ template <bool ROUNDED, int HEIGHT, int STAGES> struct coded_block {
             UNROLL for (int j = 0; j < SUMS; j++) {
                 if (j * OCTET >= block.count) break;
                 const quad x = load_quad(&ready.inputs[j * OCTET + lane / 4][k]);
-                const uint32_t low = pack_bf16(x.at[0], x.at[1]), high = pack_bf16(x.at[2], x.at[3]);
+                const uint32_t low = pack_bf16(x.at[0], x.at[1]),
+                               high = pack_bf16(x.at[2], x.at[3]);
                 float products[4] = {}, totals[4] = {};
                 mma_bf16(products, levels, low, high);
-                UNROLL for (int i = 0; i < 4; i++)
-                    sums[j][i] = fmaf(products[i], own[i / 2].scale, sums[j][i]);
+                UNROLL for (int i = 0; i < 4; i++) sums[j][i] =
+                    fmaf(products[i], own[i / 2].scale, sums[j][i]);
                 if (!stored.zeros && !stored.minimums) continue;
                 mma_bf16(totals, ones, low, high);
-                UNROLL for (int i = 0; i < 4; i++)
-                    sums[j][i] = fmaf(totals[i], own[i / 2].addend, sums[j][i]);
+                UNROLL for (int i = 0; i < 4; i++) sums[j][i] =
+                    fmaf(totals[i], own[i / 2].addend, sums[j][i]);
             }
         }
     }
@@ -179,14 +181,15 @@ template <bool ROUNDED, int HEIGHT, int STAGES> struct coded_block {
                     shared.sums[own_unit()][row][own_column() + i / 2 * OCTET] = sums[j][i];
                 }
             } else {
-                shared.sums[0][thread / CODED_COLUMNS * SUMS + j][thread % CODED_COLUMNS] = sums[j][0];
+                shared.sums[0][thread / CODED_COLUMNS * SUMS + j][thread % CODED_COLUMNS] =
+                    sums[j][0];
             }
         }
         __syncthreads();
         const int row = thread * 4 / CODED_COLUMNS % HEIGHT, column = thread * 4 % CODED_COLUMNS;
         quad total = load_quad(&shared.sums[0][row][column]);
-        UNROLL for (int chain = 1; chain < CHAINS; chain++)
-            total = total + load_quad(&shared.sums[chain][row][column]);
+        UNROLL for (int chain = 1; chain < CHAINS; chain++) total =
+            total + load_quad(&shared.sums[chain][row][column]);
         return total;
     }
 
@@ -245,7 +248,8 @@ template <bool ROUNDED, int HEIGHT, int STAGES> struct coded_block {
             if (second) __syncthreads(); // the ring lies where the first one's sums do
             quad sum = multiply((const coded_matrix *)layer.weights, across);
             if (exists && layer.bias)
-                sum = sum + load_quad(layer.bias + block.member * job.products.output_part + column);
+                sum =
+                    sum + load_quad(layer.bias + block.member * job.products.output_part + column);
             x = second ? x * sum : activate_quad(part->activate, sum);
         }
         if (!exists) return;

@@ -72,7 +72,8 @@ DEVICE code_place place_in_panel(const coded_layout &stored, const char *panel, 
 DEVICE float coded_weight(const coded_matrix *matrix, int row, int k) {
     const coded_layout &stored = matrix->layout;
     const char *panels = (const char *)matrix + CODED_MEMBERS_AT;
-    const code_place at = place_in_panel(stored, panels + row / CODED_COLUMNS * stored.panel_bytes, k);
+    const code_place at =
+        place_in_panel(stored, panels + row / CODED_COLUMNS * stored.panel_bytes, k);
     const code_factors own = factors_at(stored, at.outers, at.group, row % CODED_COLUMNS);
     const uint32_t codes = quad_codes(stored, at.unit, row % CODED_COLUMNS, k % CODED_UNIT / 4);
     return fmaf(matrix->levels[codes >> k % 4 * 8 & 0xFF] - own.zero, own.scale, own.addend);

@@ -1,7 +1,7 @@
 /* Ops that work on each row alone, in the order of kernels/generic/rows.h. */
+#include "backends/cuda/kernels/codes.cuh"
 #include "backends/cuda/kernels/quads.cuh"
 #include "backends/cuda/kernels/rows.h"
-#include "backends/cuda/kernels/codes.cuh"
 
 DEVICE int own_column() {
     return blockIdx.y * ROW_THREADS + threadIdx.x;
@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS)
     if (column >= job.table.columns) return;
     const int index = job.indices[row];
     *float_at(job.output, row, column) =
- job.coded ? coded_weight(job.coded, index, column) : weight_at(job.table, index, column);
+        job.coded ? coded_weight(job.coded, index, column) : weight_at(job.table, index, column);
 }
 
 /* A thread's share of NORM_HELD · blockDim.x floats, whose loads overlap. */
