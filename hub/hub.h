@@ -27,6 +27,7 @@ typedef struct hub_request {
     const char *subfolder;
     bool tokenizer; /* the parts that are wanted; configs come with either */
     bool weights;
+    bool adapter; /* an adapter's weights, and not those of any model beside it */
     bool runs;    /* refuse, before fetching its weights, a model that can't be opened */
     bool refresh; /* follow the revision to its latest commit, even if the cache has another */
 
@@ -43,3 +44,7 @@ typedef struct hub_request {
 bool hub_is_name(const char *name);
 /* Downloads whatever the cache lacks. The caller frees the model's `*path` with lq_free. */
 lq_status hub_locate(const hub_request *request, char **path, lq_error *error);
+/* If `path` is an adapter, does the same for the model that it names, with the request's parts and
+ * settings. `*base` is NULL if it is none, or if only a tokenizer is wanted and it has its own. */
+lq_status hub_locate_base(const hub_request *request, const char *path, char **base,
+                          lq_error *error);

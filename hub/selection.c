@@ -14,7 +14,8 @@ typedef struct folder_view {
 } folder_view;
 
 static unsigned parts_of(const hub_request *request) {
-    return (request->tokenizer ? PART_TOKENIZER : 0) | (request->weights ? PART_WEIGHTS : 0);
+    return (request->tokenizer ? PART_TOKENIZER : 0) | (request->weights ? PART_WEIGHTS : 0) |
+           (request->adapter ? PART_ADAPTER : 0);
 }
 
 static lq_status open_view(arena *memory, const snapshot *found, span folder, folder_view *view,
@@ -78,7 +79,8 @@ static bool has_needed_file(file_list list) {
 /* A model that has weights can run on ids with no tokenizer. Only the hub's list can show that a
  * config is all that there is. */
 static bool has_parts(file_list list, unsigned parts, bool listed) {
-    if (parts & PART_WEIGHTS) return model_files_have(list, PART_WEIGHTS);
+    if (parts & PART_ADAPTER) return model_files_have(list, PART_ADAPTER);
+    if (parts & PART_WEIGHTS) return model_files_have(list, PART_WEIGHTS | PART_ADAPTER);
     return model_files_have(list, PART_TOKENIZER) || ((listed || !parts) && has_needed_file(list));
 }
 
@@ -101,12 +103,12 @@ static bool next_tokenizer_folder(file_list list, size_t *at, span *folder) {
 
 static lq_status refuse_view(folder_view view, unsigned parts, lq_error *error) {
     static const char *const foreign[][2] = {
-        {"adapter_config.json", "a LoRA adapter: merge it into its base model"},
         {".mindir", "MindIR: use the model that it was made from"},
         {".onnx", "ONNX: use the model that it was made from"},
     };
     const char *wanted =
         parts & PART_WEIGHTS ? "safetensors or PyTorch weights" : "tokenizer or config";
+    if (parts & PART_ADAPTER) wanted = "PEFT adapter";
     span folder = {0};
     if (*view.prefix)
         return fail(error, LQ_ERROR_UNSUPPORTED, "%s holds no %s", view.prefix, wanted);

@@ -403,11 +403,15 @@ typedef struct lq_model_options {
     /* Unless it is LQ_NO_LAYER, the model only embeds, from this entry of transformers'
      * hidden_states: 0 is the embeddings, and -1 the last. Later layers are not loaded. */
     int64_t layer;
+
+    /* A PEFT LoRA folder that every request gets. Unlike an lq_adapter, it may bring a new head, a
+     * larger vocabulary and a tokenizer. NULL: none, unless the model's path is such a folder. */
+    const char *adapter_path;
 } lq_model_options;
 #define LQ_MODEL_OPTIONS_INIT                                                              \
     {                                                                                      \
         sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0, 0, \
-            LQ_NO_LAYER                                                                    \
+            LQ_NO_LAYER, NULL                                                              \
     }
 
 typedef struct lq_model_info {
@@ -451,6 +455,19 @@ LQ_API const lq_tokenizer *lq_model_get_tokenizer(const lq_model *model);
  * The caller frees the NUL-terminated `*description` with lq_free. */
 LQ_API lq_status lq_inspect(const char *path, const lq_model_options *options, char **description,
                             lq_error *error);
+
+/* ---- Adapters -------------------------------------------------------------------------------- */
+
+/* A LoRA adapter that a request may choose. Requests with different adapters, or with none, run in
+ * one batch over one copy of the model. Immutable once open, and safe to share between threads. */
+typedef struct lq_adapter lq_adapter;
+
+/* Reads a PEFT folder into memory, for a model that has no adapter of its own and that must outlive
+ * it. Any thread may call it, even while the model runs. */
+LQ_API lq_status lq_adapter_open(const lq_model *model, const char *path, lq_adapter **adapter,
+                                 lq_error *error);
+/* Jobs that use it may go on. */
+LQ_API void lq_adapter_close(lq_adapter *adapter);
 
 /* ---- Constraints ----------------------------------------------------------------------------- */
 
@@ -623,6 +640,8 @@ typedef struct lq_request {
     /* Embedding: if not NULL, a factory's tokenizer that encodes the text in place of the model's.
      * Under LQ_POOLING_NONE, the result is as wide as it pads, less its crop_start. */
     const lq_tokenizer *factory_tokenizer;
+
+    const lq_adapter *adapter; /* that was opened for this model, or NULL */
 } lq_request;
 #define LQ_REQUEST_INIT                                                                            \
     {                                                                                              \
@@ -631,7 +650,7 @@ typedef struct lq_request {
             LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
             LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT, NULL,  \
             NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0}, NULL, 0, {NULL, 0}, false,           \
-            LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL                                       \
+            LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL, NULL                                 \
     }
 
 /* Checks a request and tokenizes its input, as submit would. Call it on another thread than the
@@ -1050,11 +1069,12 @@ typedef struct lq_export_options {
      * decoder is exported for one use: generating and scoring, embedding, or classifying. */
     uint64_t tasks;
     int64_t layer;
+    const char *adapter_path; /* as in lq_model_options; it is merged into the weights */
 } lq_export_options;
 #define LQ_EXPORT_OPTIONS_INIT                                                                     \
     {                                                                                              \
         sizeof(lq_export_options), NULL, NULL, LQ_MATH_FP32, 0, 0, 0, false, false, NULL, NULL, 0, \
-            NULL, NULL, 0, LQ_NO_LAYER                                                             \
+            NULL, NULL, 0, LQ_NO_LAYER, NULL                                                       \
     }
 
 typedef struct lq_export_result {

@@ -3,6 +3,9 @@
 #include "base/request_fields.h"
 #include "hub/hub.h"
 
+/* As in base/adapter_folder.h. */
+bool adapter_folder_has_tokenizer(const char *folder);
+
 /* Writes each row's number of tokens, and returns how many rows were cut. */
 size_t gather_counts(const lq_encoder *encoder, size_t rows, int64_t *counts);
 /* Joins one array of every row: the one whose pointer is at offset `field` in lq_encoding. */

@@ -148,7 +148,8 @@ static void note_fault(batcher *self, const lq_error *fault) {
 }
 
 static rota_entry *turn_of(batcher *self, const job_handle *handle) {
-    return &self->turns.entries[handle->job.request.served - self->models->items];
+    const service *served = handle->job.request.served;
+    return &self->turns.entries[(served->base ? served->base : served) - self->models->items];
 }
 
 /* A failure is in the results of the jobs that it hit. Only a device's outlasts the step. */

@@ -257,5 +257,6 @@ void response_write_model(const service *served, int64_t created, buffer *out) {
     json_write_member(out, "id", span_from(served->name));
     buffer_printf(out, ", \"object\": \"model\", \"created\": %" PRId64 ", \"owned_by\": \"loquo\"",
                   created);
+    if (served->base) json_write_member(out, "parent", span_from(served->base->name));
     end_with_context(served, out);
 }

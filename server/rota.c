@@ -13,12 +13,12 @@ static lq_status open_one(const service *served, lq_scheduler_options options, s
 
 lq_status rota_open(rota *self, const catalog *models, lq_scheduler_options options,
                     lq_error *error) {
-    *self = (rota){.entries = calloc(models->count, sizeof *self->entries)};
+    size_t count = catalog_model_count(models);
+    *self = (rota){.entries = calloc(count, sizeof *self->entries)};
     if (!self->entries) return fail_memory(error);
-    for (; self->count < models->count; self->count++) {
+    for (; self->count < count; self->count++) {
         rota_entry *entry = &self->entries[self->count];
-        TRY(open_one(&models->items[self->count], options, models->count, &entry->scheduler,
-                     error));
+        TRY(open_one(&models->items[self->count], options, count, &entry->scheduler, error));
         entry->batch_size = lq_scheduler_get_state(entry->scheduler)->batch_size;
         options.shares_threads = self->entries->scheduler;
     }

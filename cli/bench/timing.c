@@ -64,17 +64,26 @@ static lq_status time_whole(model_run *run, lq_job *const *jobs, size_t count, t
     return LQ_OK;
 }
 
-static lq_status time_round(model_run *run, const row_item *items, lq_job **jobs, size_t count,
-                            size_t new_tokens, timing *measured, lq_error *error) {
-    for (size_t i = 0; i < count; i++)
+static lq_status submit_round(model_run *run, const row_item *items, const adapter_list *adapters,
+                              lq_job **jobs, size_t count, lq_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (adapters->count)
+            run->request.adapter = adapters->items[items[i].index % adapters->count];
         TRY(in_context(error, jobs_submit(run, &items[i], &jobs[i], error), "row %zu",
                        items[i].index + 1));
+    }
+    return LQ_OK;
+}
+
+static lq_status time_round(model_run *run, lq_job **jobs, size_t count, size_t new_tokens,
+                            timing *measured, lq_error *error) {
     if (run->task != LQ_TASK_GENERATE) return time_whole(run, jobs, count, measured, error);
     return time_generation(run, jobs, count, new_tokens, measured, error);
 }
 
-lq_status time_rows(model_run *run, const row_item *items, size_t count, size_t new_tokens,
-                    timing *measured, lq_error *error) {
+lq_status time_rows(model_run *run, const row_item *items, size_t count,
+                    const adapter_list *adapters, size_t new_tokens, timing *measured,
+                    lq_error *error) {
     *measured = (timing){.rows = count};
     size_t most = run->task == LQ_TASK_GENERATE ? run->batch_size : count;
     lq_status status = LQ_OK;
@@ -82,7 +91,8 @@ lq_status time_rows(model_run *run, const row_item *items, size_t count, size_t 
         size_t size = min_size(most, count - done);
         lq_job **jobs = calloc(size, sizeof *jobs);
         if (!jobs) return fail_memory(error);
-        status = time_round(run, items + done, jobs, size, new_tokens, measured, error);
+        status = submit_round(run, items + done, adapters, jobs, size, error);
+        if (status == LQ_OK) status = time_round(run, jobs, size, new_tokens, measured, error);
         for (size_t i = 0; i < size; i++) lq_job_close(jobs[i]);
         free(jobs);
     }

@@ -17,6 +17,10 @@ typedef struct timing {
     size_t rows;
 } timing;
 
-/* Runs the rows once, generating about `new_tokens` for each after its first. */
-lq_status time_rows(model_run *run, const row_item *items, size_t count, size_t new_tokens,
-                    timing *measured, lq_error *error);
+typedef ARRAY(lq_adapter *) adapter_list;
+
+/* Runs the rows once, generating about `new_tokens` for each after its first. They take any
+ * adapters in turn. */
+lq_status time_rows(model_run *run, const row_item *items, size_t count,
+                    const adapter_list *adapters, size_t new_tokens, timing *measured,
+                    lq_error *error);

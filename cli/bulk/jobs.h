@@ -10,9 +10,9 @@
 #include "options/request.h"
 
 /* The option groups of every such command, and of those among them that give a result for a row. */
-#define MODEL_OPTIONS                                                                     \
-    &text_options, &length_options, &output_options, &precision_options, &device_options, \
-        &thread_options, &batch_options, &scheduler_options
+#define MODEL_OPTIONS                                                                      \
+    &text_options, &length_options, &output_options, &adapter_options, &precision_options, \
+        &device_options, &thread_options, &batch_options, &scheduler_options
 #define JOB_OPTIONS &input_options, MODEL_OPTIONS
 
 /* The context of every hook. */

@@ -1,5 +1,6 @@
 #include "bench/figures.h"
 #include "bulk/window.h"
+#include "options/source.h"
 
 #include "base/machine.h"
 
@@ -12,6 +13,7 @@ static struct {
     size_t new_tokens;
     size_t runs;
     bool no_limits;
+    text_list row_adapters;
 } settings = {.new_tokens = 64, .runs = 3};
 
 static const option_group bench_options = {
@@ -28,6 +30,8 @@ static const option_group bench_options = {
              .min = 1, .max = 10000},
             {"random-weights", NULL, "need only config.json",
              .sets = &model_settings.model.random_weights},
+            {"row-adapter", "PATH", "rows take these adapters in turn; may be repeated",
+             .texts = &settings.row_adapters},
             {"profile", NULL, "time each kind of op", .sets = &model_settings.scheduler.profile},
             {"no-limits", NULL, "don't measure the machine's limits", .sets = &settings.no_limits},
             {0},
@@ -120,15 +124,15 @@ static phase median(phase *phases, size_t count) {
     return phases[count / 2];
 }
 
-static lq_status time_runs(arena *memory, model_run *run, const window *work, timing *typical,
-                           lq_error *error) {
+static lq_status time_runs(arena *memory, model_run *run, const window *work,
+                           const adapter_list *adapters, timing *typical, lq_error *error) {
     row_item *items = NULL;
     TRY(window_items(work, memory, &items, error));
     phase *prefills = arena_new(memory, phase, settings.runs);
     phase *decodes = arena_new(memory, phase, settings.runs);
     if (!prefills || !decodes) return fail_memory(error);
     for (size_t i = 0; i < settings.runs; i++) {
-        TRY(time_rows(run, items, work->count, settings.new_tokens, typical, error));
+        TRY(time_rows(run, items, work->count, adapters, settings.new_tokens, typical, error));
         prefills[i] = typical->prefill;
         decodes[i] = typical->decode;
     }
@@ -160,7 +164,19 @@ static lq_status load(invocation *call, model_run *run, double *seconds, lq_erro
     return LQ_OK;
 }
 
-static lq_status measure(invocation *call, model_run *run, window *work, lq_error *error) {
+static lq_status open_adapters(invocation *call, const lq_model *model, adapter_list *adapters,
+                               lq_error *error) {
+    if (!array_reserve(adapters, settings.row_adapters.count)) return fail_memory(error);
+    for (; adapters->count < settings.row_adapters.count; adapters->count++) {
+        const char *path = settings.row_adapters.items[adapters->count].data;
+        TRY(locate_adapter(call, path, 0, &path, error));
+        TRY(lq_adapter_open(model, path, &adapters->items[adapters->count], error));
+    }
+    return LQ_OK;
+}
+
+static lq_status measure(invocation *call, model_run *run, window *work, adapter_list *adapters,
+                         lq_error *error) {
     bool real_rows = input_named(call);
     if (real_rows && settings.prompt_tokens)
         return fail(error, LQ_ERROR_ARGUMENT, "give either --prompt-tokens or rows");
@@ -170,10 +186,11 @@ static lq_status measure(invocation *call, model_run *run, window *work, lq_erro
     }
     figures found = {.run = run, .runs = settings.runs, .limits = LQ_LIMITS_INIT};
     TRY(load(call, run, &found.load_seconds, error));
+    TRY(open_adapters(call, run->model, adapters, error));
     TRY(make_request(call, run, error));
     TRY(open_scheduler(run, real_rows, error));
     if (!real_rows) TRY(draw_rows(call, run, work, error));
-    TRY(time_runs(&call->memory, run, work, &found.median, error));
+    TRY(time_runs(&call->memory, run, work, adapters, &found.median, error));
     found.peak_bytes = peak_bytes();
     found.state = lq_scheduler_get_state(run->scheduler);
     bool on_cpu = strcmp(run->info->device, "cpu") == 0; // the limits are the CPU's
@@ -185,7 +202,11 @@ static lq_status measure(invocation *call, model_run *run, window *work, lq_erro
 static lq_status bench(invocation *call, lq_error *error) {
     model_run run = {0};
     window work = {0};
-    lq_status status = measure(call, &run, &work, error);
+    adapter_list adapters = {0};
+    lq_status status = measure(call, &run, &work, &adapters, error);
+    for (size_t i = 0; i < adapters.count; i++) lq_adapter_close(adapters.items[i]);
+    array_free(&adapters);
+    array_free(&settings.row_adapters);
     buffer_free(&work.rows);
     return jobs_close(&run, status);
 }

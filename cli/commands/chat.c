@@ -202,7 +202,7 @@ const command chat_command = {
     .summary = "Talk with an instruct model",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .groups = {&template_options, &generation_options, &structure_options, &text_options,
-               &length_options, &chat_options, &precision_options, &device_options, &thread_options,
-               &scheduler_options},
+               &length_options, &chat_options, &adapter_options, &precision_options,
+               &device_options, &thread_options, &scheduler_options},
     .run = run,
 };

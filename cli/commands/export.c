@@ -104,6 +104,7 @@ static lq_status export_model(invocation *call, lq_error *error) {
     settings.prefix_dir = model.prefix_dir;
     settings.tasks = task < TASK_COUNT ? 1U << task : 0;
     settings.layer = model.layer;
+    settings.adapter_path = model.adapter_path;
     settings.device = model.device;
     settings.threads = bounds.threads;
     settings.progress = show_progress;
@@ -135,7 +136,7 @@ const command export_command = {
     .summary = "Write a model as ONNX graphs",
     .example = "openai-community/gpt2 --onnx-dir out --seq-length 128 --batch-size 4 --verify",
     .takes_text = true,
-    .groups = {&export_options, &layer_options, &row_options, &output_options, &device_options,
-               &thread_options},
+    .groups = {&export_options, &adapter_options, &layer_options, &row_options, &output_options,
+               &device_options, &thread_options},
     .run = run,
 };

@@ -139,6 +139,6 @@ const command inspect_command = {
     .usage = "MODEL",
     .summary = "Describe a checkpoint: its architecture, tokenizer, tensors and memory",
     .example = "openai-community/gpt2",
-    .groups = {&output_options, &inspect_options},
+    .groups = {&output_options, &adapter_options, &inspect_options},
     .run = inspect,
 };

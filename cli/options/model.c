@@ -21,6 +21,17 @@ const option_group precision_options = {
         },
 };
 
+const option_group adapter_options = {
+    .title = "Model",
+    .options =
+        (const option[]){
+            {"adapter", "PATH", "apply this PEFT LoRA folder or hub adapter",
+             .mistaken_for = "lora|lora-path|adapter-path",
+             .string = &model_settings.model.adapter_path, .incidental = true},
+            {0},
+        },
+};
+
 const option_group layer_options = {
     .title = "Model",
     .options =
@@ -88,7 +99,10 @@ lq_status model_locate(invocation *call, const char **path, lq_model_options *op
     unsigned parts = (options->random_weights ? 0 : PART_WEIGHTS) |
                      (source_settings.tokenizer ? 0 : PART_TOKENIZER);
     if (source_settings.tokenizer) TRY(locate_tokenizer(call, &options->tokenizer_path, error));
-    return locate_model(call, parts, path, error);
+    TRY(locate_model(call, parts, path, error));
+    if (!options->adapter_path) return LQ_OK;
+    return locate_adapter(call, options->adapter_path, parts & PART_TOKENIZER,
+                          &options->adapter_path, error);
 }
 
 lq_status model_load(const char *path, const lq_model_options *options, lq_model **model,

@@ -4,6 +4,7 @@
 #include "command.h"
 
 extern const option_group precision_options; /* --precision */
+extern const option_group adapter_options;   /* --adapter */
 extern const option_group layer_options;     /* --layer */
 extern const option_group device_options;    /* --device and --device-id */
 /* --cache-size, --chunk-size, --no-prefix-reuse and --no-speculation */
@@ -13,7 +14,7 @@ extern struct model_settings {
     lq_scheduler_options scheduler;
 } model_settings;
 
-/* Locates MODEL and --tokenizer-path, and gives the options to open them with. */
+/* Locates MODEL, --adapter and --tokenizer-path, and gives the options to open them with. */
 lq_status model_locate(invocation *call, const char **path, lq_model_options *options,
                        lq_error *error);
 /* Opens what was located, and says so if --device-id alone has ended up on the CPU. */

@@ -4,14 +4,16 @@
 #include "options/bounds.h"
 #include "options/model.h"
 #include "options/request.h"
+#include "options/source.h"
 #include "options/spelling.h"
 
+#include "base/adapter_folder.h"
 #include "base/file.h"
 #include "base/size.h"
 
 #include <stdatomic.h>
 
-static text_list served_names;
+static text_list served_names, adapters;
 static bool separates_reasoning;
 
 const option_group service_options = {
@@ -21,6 +23,9 @@ const option_group service_options = {
             {"served-name", "NAME",
              "a model's name in requests, once for each (default: MODEL's last part)",
              .texts = &served_names},
+            {"adapter", "NAME=PATH",
+             "a LoRA adapter that a request may name as its model; may be repeated",
+             .mistaken_for = "lora|lora-modules", .texts = &adapters},
             {"separate-reasoning", NULL, "keep reasoning out of every chat completion's content",
              .sets = &separates_reasoning},
             {0},
@@ -60,6 +65,36 @@ static const char *model_at(const invocation *call, size_t index) {
     return index ? call->texts[index - 1] : call->model;
 }
 
+static lq_status check_name(const open_catalog *self, const service *served, lq_error *error) {
+    for (const service *other = self->services; other < served; other++)
+        if (strcmp(other->name, served->name) == 0)
+            return fail(error, LQ_ERROR_ARGUMENT, "two models are named '%s': see --served-name",
+                        served->name);
+    return LQ_OK;
+}
+
+/* One that has no name is the first model's own. */
+static lq_status name_adapters(invocation *call, open_catalog *self, lq_error *error) {
+    self->adapter_paths = arena_new(&call->memory, const char *, adapters.count + 1);
+    if (!self->adapter_paths) return fail_memory(error);
+    for (size_t i = 0; i < adapters.count; i++) {
+        const char *given = adapters.items[i].data, *equals = strchr(given, '=');
+        if (!equals || path_exists(given)) {
+            if (model_settings.model.adapter_path)
+                return fail(error, LQ_ERROR_ARGUMENT, "name each adapter: --adapter NAME=PATH");
+            model_settings.model.adapter_path = given;
+            continue;
+        }
+        if (equals == given || !equals[1])
+            return fail(error, LQ_ERROR_ARGUMENT, "--adapter takes NAME=PATH, not '%s'", given);
+        service *served = &self->services[self->models.count++];
+        self->adapter_paths[self->models.adapter_count++] = equals + 1;
+        served->name = arena_string(&call->memory, (span){given, (size_t)(equals - given)});
+        TRY(served->name ? check_name(self, served, error) : fail_memory(error));
+    }
+    return LQ_OK;
+}
+
 lq_status catalog_prepare(invocation *call, open_catalog *self, lq_error *error) {
     size_t count = 1 + call->text_count;
     service common = {.separates_reasoning = separates_reasoning};
@@ -70,7 +105,7 @@ lq_status catalog_prepare(invocation *call, open_catalog *self, lq_error *error)
     if (served_names.count && count > 1 && served_names.count != count)
         return fail(error, LQ_ERROR_ARGUMENT, "give --served-name once for each of the %zu models",
                     count);
-    self->services = arena_new(&call->memory, service, count);
+    self->services = arena_new(&call->memory, service, count + adapters.count);
     self->prompts = arena_new(&call->memory, prompter, count);
     if (!self->services || !self->prompts) return fail_memory(error);
     self->models = (catalog){.items = self->services,
@@ -84,12 +119,9 @@ lq_status catalog_prepare(invocation *call, open_catalog *self, lq_error *error)
             served->name = served_names.items[served_names.count - count + i].data;
         else
             TRY(choose_name(call, model_at(call, i), served, error));
-        for (const service *other = self->services; other < served; other++)
-            if (strcmp(other->name, served->name) == 0)
-                return fail(error, LQ_ERROR_ARGUMENT,
-                            "two models are named '%s': see --served-name", served->name);
+        TRY(check_name(self, served, error));
     }
-    return LQ_OK;
+    return name_adapters(call, self, error);
 }
 
 /* A template that is missing or unusable costs only the chat routes, unless it was asked for. */
@@ -118,18 +150,63 @@ static lq_status open_service(invocation *call, service *served, prompter *promp
     return load_template(prompts, served, error);
 }
 
+/* Among several models, that is the one whose name ends as its config's does. */
+static lq_status choose_base(invocation *call, const open_catalog *self, const char *path,
+                             const service **base, lq_error *error) {
+    size_t count = catalog_model_count(&self->models);
+    *base = self->services;
+    if (count == 1) return LQ_OK;
+    adapter_base named;
+    service wanted = {0}, given = {0};
+    TRY(adapter_folder_base(&call->memory, path, &named, error));
+    TRY(choose_name(call, named.name, &wanted, error));
+    for (size_t i = 0; i < count; i++, ++*base) {
+        TRY(choose_name(call, model_at(call, i), &given, error));
+        if (strcmp(given.name, wanted.name) == 0 || strcmp((*base)->name, wanted.name) == 0)
+            return LQ_OK;
+    }
+    return fail(error, LQ_ERROR_ARGUMENT, "%s is for %s, and no model here is named '%s'", path,
+                named.name, wanted.name);
+}
+
+static lq_status open_adapter(invocation *call, const open_catalog *self, const char *path,
+                              service *served, lq_error *error) {
+    const service *base = NULL;
+    lq_adapter *adapter = NULL;
+    TRY(choose_base(call, self, path, &base, error));
+    TRY(lq_adapter_open(base->model, path, &adapter, error));
+    const char *name = served->name;
+    *served = *base;
+    served->name = name;
+    served->alias = NULL;
+    served->base = base;
+    served->defaults.adapter = adapter;
+    return LQ_OK;
+}
+
 lq_status catalog_open(invocation *call, open_catalog *self, lq_error *error) {
-    for (size_t i = 0; i < self->models.count; i++) {
+    size_t count = catalog_model_count(&self->models);
+    const char *first = call->model, **paths = self->adapter_paths;
+    for (size_t i = 0; i < self->models.adapter_count; i++)
+        TRY(locate_adapter(call, paths[i], 0, &paths[i], error));
+    for (size_t i = 0; i < count; i++) {
         call->model = model_at(call, i);
         TRY(open_service(call, &self->services[i], &self->prompts[i], error));
+        model_settings.model.adapter_path = NULL;
     }
+    call->model = first;
+    for (size_t i = 0; i < self->models.adapter_count; i++)
+        TRY(open_adapter(call, self, paths[i], &self->services[count + i], error));
     return LQ_OK;
 }
 
 void catalog_close(open_catalog *self) {
-    for (size_t i = 0; i < self->models.count; i++) {
+    for (size_t i = self->models.count; i--;) {
+        lq_adapter_close((lq_adapter *)self->services[i].defaults.adapter);
+        if (i >= catalog_model_count(&self->models)) continue;
         prompter_free(&self->prompts[i]);
         lq_model_close((lq_model *)self->services[i].model);
     }
     array_free(&served_names);
+    array_free(&adapters);
 }

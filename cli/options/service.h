@@ -5,7 +5,7 @@
 
 #include "server/service.h"
 
-/* --served-name and --separate-reasoning */
+/* --served-name, --adapter and --separate-reasoning */
 extern const option_group service_options;
 
 /* Zeroed at first. */
@@ -13,6 +13,7 @@ typedef struct open_catalog {
     catalog models;
     service *services;
     prompter *prompts;
+    const char **adapter_paths;
 } open_catalog;
 
 /* Reads the options, which needs no model. */

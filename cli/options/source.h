@@ -18,7 +18,10 @@ extern struct source_settings {
 } source_settings;
 
 /* Locates MODEL, which is a path or else a hub name, at --revision. The path lives in
- * `call->memory`. */
+ * `call->memory`. If it is an adapter, its base is fetched too. */
 lq_status locate_model(invocation *call, unsigned parts, const char **path, lq_error *error);
+/* Likewise for an adapter's weights and any other parts, without its base. */
+lq_status locate_adapter(invocation *call, const char *name, unsigned parts, const char **path,
+                         lq_error *error);
 /* Locates --tokenizer-path if it was given, and otherwise MODEL's tokenizer. */
 lq_status locate_tokenizer(invocation *call, const char **path, lq_error *error);

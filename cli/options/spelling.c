@@ -7,6 +7,7 @@
 static const struct {
     const char *field, *option;
 } spellings[] = {
+    {"adapter_path", "--adapter"},
     {"batch_size", "--batch-size"},
     {"cache_size", "--cache-size"},
     {"chunk_size", "--chunk-size"},

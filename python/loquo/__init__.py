@@ -15,13 +15,14 @@ from loquo.errors import (
 from loquo.exporting import export
 from loquo.factory import Tokenizer
 from loquo.machine import architectures, devices, selftest
-from loquo.model import Candidate, Model, Result, Span
+from loquo.model import Adapter, Candidate, Model, Result, Span
 from loquo.pipelines import pipeline
 from loquo.rotary import RotaryEmbedding
 from loquo.tokenizer import AutoTokenizer, BatchEncoding, PreTrainedTokenizer
 
 __version__ = VERSION
 __all__ = [
+    "Adapter",
     "ArgumentError",
     "AutoTokenizer",
     "BatchEncoding",

@@ -35,7 +35,7 @@ EXCEPTIONS = {
     lib.LQ_ERROR_DEVICE: errors.DeviceError,
 }
 # The fields that the library's messages name, where a keyword here has another name.
-KEYWORDS = {"tokenizer_path": "tokenizer"}
+KEYWORDS = {"tokenizer_path": "tokenizer", "adapter_path": "adapter"}
 
 # The library looks for ONNX Runtime by the PATH, which need not lead to this environment.
 if (_runtime := importlib.util.find_spec("onnxruntime")) and _runtime.origin:

@@ -100,6 +100,7 @@ def make_request(
     *,
     text_pair: str | None = None,
     constraint: Any = None,
+    adapter: Any = None,
     factory_tokenizer: Any = None,
     chat_fields: Mapping[str, Any] | None = None,
     **fields: Any,
@@ -118,6 +119,10 @@ def make_request(
     else:
         request.set(ids=row, id_count=len(row))
     request.set(text_pair=text_pair, constraint=constraint)
+    if adapter is not None:
+        if not hasattr(adapter, "_handle"):
+            raise TypeError(f"adapter must come from Model.load_adapter, not {adapter!r}")
+        request.set(adapter=adapter._handle)
     if factory_tokenizer is not None:
         request.set(factory_tokenizer=factory_tokenizer._handle)
     for name, value in fields.items():

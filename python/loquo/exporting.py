@@ -37,6 +37,7 @@ def export(
     model: StrPath,
     onnx_dir: StrPath = ".",
     *,
+    adapter: StrPath | None = None,
     tokenizer: StrPath | None = None,
     tasks: Iterable[Task] | None = None,
     layer: int | None = None,
@@ -76,7 +77,8 @@ def export(
         progress=lib.on_progress,
         user=ffi.new_handle(interrupts),
     )
-    path = hub.locate(model, weights=True, subfolder=subfolder, revision=revision, **download)
+    path, adapter_path = hub.locate_model(model, adapter, subfolder, revision, **download)
+    options.set(adapter_path=adapter_path)
     handed = ffi.new("lq_export_result **")
     try:
         call(lib.lq_export, c_string(path), c_string(onnx_dir), options.pointer, handed)

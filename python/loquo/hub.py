@@ -6,7 +6,7 @@ import time
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from loquo._native import StrPath, c_string, exception, ffi, lib
 from loquo.errors import FileError, UnsupportedError
@@ -56,13 +56,13 @@ def on_notice(user: Any, text: Any) -> None:
     warnings.warn(ffi.string(text).decode(errors="replace"), stacklevel=1)
 
 
-def _download(**fields: Any) -> Path:
+def _download(function: Any, fields: dict[str, Any], *arguments: Any) -> Path | None:
     listener = _Listener()
     user = ffi.new_handle(listener)
     calls = {"user": user, "progress": lib.on_download, "notice": lib.on_notice}
     request = ffi.new("hub_request *", fields | {"listener": calls})
     found, error = ffi.new("char **"), ffi.new("lq_error *")
-    status = lib.hub_locate(request, found, error)
+    status = function(request, *arguments, found, error)
     path = ffi.gc(found[0], lib.lq_free)
     listener.clear()
     if listener.interrupts:
@@ -70,24 +70,20 @@ def _download(**fields: Any) -> Path:
     if status != lib.LQ_OK:
         kind = UnsupportedModelError if status == lib.LQ_ERROR_UNSUPPORTED else FileError
         raise kind(*exception(error).args)
-    return Path(os.fsdecode(ffi.string(path))).absolute()
+    return Path(os.fsdecode(ffi.string(path))).absolute() if path else None
 
 
-def locate(
-    name: StrPath,
+def _request(
     *,
-    weights: bool,
+    name: StrPath | None = None,
+    weights: bool = False,
+    adapter: bool = False,
     subfolder: StrPath | None = None,
     revision: str | None = None,
     cache_dir: StrPath | None = None,
     local_files_only: bool = False,
     token: str | bool | None = None,
-) -> Path:
-    """The absolute path of a folder or a file, or else of a hub model, downloaded if need be."""
-    if os.fspath(name) and Path(name).exists():
-        return Path(name, subfolder or "").absolute()
-    if not lib.hub_is_name(c_string(name)):
-        raise FileError(f"{os.fspath(name)}: No such file or directory")
+) -> dict[str, Any]:
     texts = {
         "name": name,
         "subfolder": subfolder,
@@ -95,11 +91,49 @@ def locate(
         "cache": cache_dir and Path(cache_dir).expanduser(),
         "token": token if isinstance(token, str) else None,
     }
-    return _download(
-        **{key: c_string(text) for key, text in texts.items() if text},
-        tokenizer=True,
-        weights=weights,
-        runs=weights,
-        login=LOGINS[token] if isinstance(token, bool) else lib.HUB_LOGIN_IF_ALLOWED,
-        offline=bool(local_files_only),
+    return {key: c_string(text) for key, text in texts.items() if text} | {
+        "tokenizer": True,
+        "weights": weights,
+        "adapter": adapter,
+        "runs": weights,
+        "login": LOGINS[token] if isinstance(token, bool) else lib.HUB_LOGIN_IF_ALLOWED,
+        "offline": bool(local_files_only),
+    }
+
+
+def _find(name: StrPath, subfolder: StrPath | None = None, **settings: Any) -> Path:
+    if os.fspath(name) and Path(name).exists():
+        return Path(name, subfolder or "").absolute()
+    if not lib.hub_is_name(c_string(name)):
+        raise FileError(f"{os.fspath(name)}: No such file or directory")
+    return cast(
+        Path, _download(lib.hub_locate, _request(name=name, subfolder=subfolder, **settings))
     )
+
+
+def _find_base(path: Path, **settings: Any) -> Path | None:
+    return _download(lib.hub_locate_base, _request(**settings), c_string(path))
+
+
+def locate(name: StrPath, *, weights: bool, **settings: Any) -> Path:
+    """The absolute path of a folder or a file, or else of a hub model, downloaded if need be.
+
+    For an adapter that lacks what is wanted, it is that of the base. `settings` are the KEYWORDS.
+    """
+    path = _find(name, weights=weights, **settings)
+    return _find_base(path, weights=weights, **settings) or path
+
+
+def locate_adapter(name: StrPath, **settings: Any) -> Path:
+    return _find(name, adapter=True, **settings)
+
+
+def locate_model(
+    name: StrPath, adapter: StrPath | None, subfolder: str | None, revision: str | None, **rest: Any
+) -> tuple[Path, Path | None]:
+    """The paths of a model and of its own adapter, which `name` may be."""
+    path = _find(name, subfolder, weights=True, revision=revision, **rest)
+    if adapter is not None:
+        return path, locate_adapter(adapter, **rest)
+    base = _find_base(path, weights=True, **rest)
+    return (base, path) if base else (path, None)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -204,6 +205,20 @@ class Run:
                     on_finish(Result._copy(result))
 
 
+class Adapter:
+    """A LoRA adapter for one model, which each row may choose: see Model.load_adapter."""
+
+    def __init__(self, model: "Model", path: Path) -> None:
+        self.path = path
+        parent = model._handle
+        self._handle = opened(
+            "lq_adapter", lib.lq_adapter_open, parent, c_string(path), parent=parent
+        )
+
+    def __repr__(self) -> str:
+        return f"<loquo adapter, from {self.path}>"
+
+
 class Model:
     """A checkpoint in memory. Threads and pipelines may share it, and it survives a fork."""
 
@@ -211,6 +226,7 @@ class Model:
         self,
         name: StrPath,
         *,
+        adapter: StrPath | None = None,
         tokenizer: StrPath | None = None,
         precision: Precision = "exact",
         threads: int | None = None,
@@ -225,13 +241,16 @@ class Model:
     ) -> None:
         """With `tasks`, it loads only what they need. `layer` is as in `loquo embed`.
 
-        `download` takes `cache_dir`, `local_files_only` and `token`.
+        Every row gets the `adapter`, which `name` may also be. `download` takes `cache_dir`,
+        `local_files_only` and `token`.
         """
         refuse_unknown("Model()", download, hub.KEYWORDS)
-        self.path = hub.locate(
-            name, weights=True, subfolder=subfolder, revision=revision, **download
+        self.path, self.adapter_path = hub.locate_model(
+            name, adapter, subfolder, revision, **download
         )
         self.tokenizer_path = self.path
+        if self.adapter_path and lib.adapter_folder_has_tokenizer(c_string(self.adapter_path)):
+            self.tokenizer_path = self.adapter_path
         if tokenizer is not None:
             self.tokenizer_path = hub.locate(tokenizer, weights=False, **download)
         options = Options(
@@ -243,6 +262,7 @@ class Model:
             tasks=task_bits(tasks),
             layer=layer,
             prefix_dir=prefix_dir,
+            adapter_path=self.adapter_path,
         )
         self._handle = opened("lq_model", lib.lq_model_open, c_string(self.path), options.pointer)
         warn_of(lib.lq_model_get_info(self._handle).notice)
@@ -258,6 +278,14 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<loquo model: {self.architecture}, from {self.path}>"
+
+    def load_adapter(self, name: StrPath, **download: Any) -> Adapter:
+        """Reads a PEFT folder or hub adapter, to be given as `adapter` to `run` or to a pipeline.
+
+        `download` takes `subfolder`, `revision`, `cache_dir`, `local_files_only` and `token`.
+        """
+        refuse_unknown("load_adapter()", download, hub.KEYWORDS)
+        return Adapter(self, hub.locate_adapter(name, **download))
 
     @cached_property
     def _chat_template(self) -> Any:
@@ -294,12 +322,13 @@ class Model:
         *,
         batch_size: int | None = None,
         seed: int | None = None,
+        adapter: Adapter | Iterable[Adapter | None] | None = None,
         **fields: Any,
     ) -> list[Result]:
         """Runs each row: a text, a tuple of two texts, a list of messages, or ids.
 
         `fields` are the settings of lq_request, by its names or by transformers', and the keywords
-        for a constraint and for tools.
+        for a constraint and for tools. `adapter` is one for all the rows, or a list of one for each.
         """
         if isinstance(rows, str):
             raise TypeError("rows must be a list of texts, not one text")
@@ -308,8 +337,10 @@ class Model:
         )
         fields = self._with_structure(fields)
         requests = (
-            make_request(task, self._input(row), seed=row_seed, **fields)
-            for row, row_seed in zip(rows, seeds(seed), strict=False)
+            make_request(task, self._input(row), seed=row_seed, adapter=chosen, **fields)
+            for (row, chosen), row_seed in zip(
+                with_adapters(rows, adapter), seeds(seed), strict=False
+            )
         )
         return Run(self, requests, batch_size).results()
 
@@ -329,3 +360,9 @@ class Model:
 def seeds(first: int | None) -> Iterable[int]:
     """Row i has the seed `first` + i, as in the command."""
     return itertools.count(secrets.randbits(62) if first is None else first)
+
+
+def with_adapters(rows: Iterable[Any], adapter: Any) -> Iterable[tuple[Any, Adapter | None]]:
+    if isinstance(adapter, Iterable) and not isinstance(adapter, str):
+        return zip(rows, adapter, strict=True)
+    return ((row, adapter) for row in rows)

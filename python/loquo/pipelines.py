@@ -25,11 +25,11 @@ from loquo._native import (
 from loquo._requests import FIELDS, Task, is_chat, make_request
 from loquo._structure import CONSTRAINTS, STRUCTURE_KEYWORDS
 from loquo.errors import ArgumentError, Error, UnsupportedError
-from loquo.model import Model, Result, Run, seeds
+from loquo.model import Adapter, Model, Result, Run, seeds, with_adapters
 from loquo.tokenizer import AutoTokenizer, Files, PreTrainedTokenizer
 
 GENERATION = {"add_special_tokens", *(name for name, field in FIELDS.items() if field.decoding)}
-SEARCH = frozenset({*GENERATION, *STRUCTURE_KEYWORDS, "suffix", "truncation"})
+SEARCH = frozenset({*GENERATION, *STRUCTURE_KEYWORDS, "adapter", "suffix", "truncation"})
 # The fields that the library's messages name, where a pipeline's keyword has another name.
 KEYWORDS = {"overflow": "truncation", "seq_length": "max_length"}
 
@@ -114,6 +114,7 @@ class _Generating(Pipeline):
         *,
         seed: int | None = None,
         truncation: bool = False,
+        adapter: Any = None,
         **settings: Any,
     ) -> Iterator[Options]:
         continues = settings.get("continue_final_message") is not None
@@ -123,9 +124,16 @@ class _Generating(Pipeline):
         overflow = _overflow(truncation)
         return (
             make_request(
-                self.task, self._prompt(row, continues), seed=row_seed, overflow=overflow, **fields
+                self.task,
+                self._prompt(row, continues),
+                seed=row_seed,
+                overflow=overflow,
+                adapter=chosen,
+                **fields,
             )
-            for row, row_seed in zip(rows, seeds(seed), strict=False)
+            for (row, chosen), row_seed in zip(
+                with_adapters(rows, adapter), seeds(seed), strict=False
+            )
         )
 
     def _prompt(self, row: Any, may_end_with_answer: bool) -> Any:
@@ -354,6 +362,7 @@ PIPELINES: dict[str, type[Pipeline]] = {
     "translation": TranslationPipeline,
 }
 MODEL_OPTIONS = [
+    "adapter",
     "precision",
     "threads",
     "cache_size",
@@ -401,6 +410,8 @@ def pipeline(
         )
     kind = choice("task", task, PIPELINES)
     options = {name: arguments.pop(name) for name in MODEL_OPTIONS if name in arguments}
+    if isinstance(options.get("adapter"), Adapter):
+        arguments["adapter"] = options.pop("adapter")
     if not isinstance(model, Model):
         model = Model(model, tokenizer=_tokenizer_path(tokenizer), **options)
     elif options or tokenizer is not None:

@@ -4,13 +4,15 @@
 #pragma once
 
 #include "base/pool.h"
-#include "graph/graph.h"
+#include "graph/changes.h"
 
 /* The cached state of one stream of tokens: the cross-attention keys and values of its source, and
  * the keys, values and recurrent state of the target tokens that it has been given. */
 typedef struct sequence sequence;
 typedef struct session session;
 typedef struct engine engine;
+/* An adapter's changes, made ready for one engine: immutable, and shared between threads. */
+typedef struct engine_adapter engine_adapter;
 
 /* ---- Batches ---- */
 
@@ -19,6 +21,9 @@ typedef struct segment {
     sequence *state; /* NULL for a source, unless the head is HEAD_CROSS_CACHE */
     size_t first;
     size_t count;
+    /* May be NULL. A sequence has the same one all its life. Segments that share one run faster if
+     * they are neighbours. */
+    const engine_adapter *adapter;
 } segment;
 
 enum { NO_TARGET = -1 };
@@ -138,6 +143,11 @@ typedef struct backend {
     /* Fills in the peak of the cache and the profile. */
     void (*report)(session *self, lq_scheduler_state *state);
     const sequence_methods *sequences;
+    /* NULL if it takes no adapters. Any thread may call them. All weights are copied but the tables
+     * of OP_EMBED, which must outlive the adapter. */
+    lq_status (*open_adapter)(const engine *model, const change_list *changes,
+                              engine_adapter **opened, lq_error *error);
+    void (*close_adapter)(engine_adapter *adapter);
 } backend;
 
 /* How the scheduler should cut up work for an engine. None is 0, and none changes a result. */

@@ -27,7 +27,8 @@ static const file_rule RULES[] = {
     {.kind = FILE_CONFIG, .patterns = "hf_quant_config.json", .unknown_to_0_1 = true},
     {.kind = FILE_EXPORT_MANIFEST, .patterns = "loquo_export.json"},
     {.kind = FILE_ADAPTER_CONFIG, .patterns = "adapter_config.json"},
-    {.kind = FILE_ADAPTER_WEIGHTS, .patterns = "adapter_model.safetensors adapter_model.bin"},
+    {.kind = FILE_ADAPTER_WEIGHTS, .patterns = "adapter_model.safetensors"},
+    {.kind = FILE_ADAPTER_WEIGHTS, .patterns = "adapter_model.bin", .rank = 1},
 
     {.kind = FILE_TOKENIZER_CONFIG,
      .patterns = "tokenizer_config.json special_tokens_map.json added_tokens.json "
@@ -190,7 +191,8 @@ const model_file *model_files_single(file_list list) {
     const model_file *found = NULL;
     for (size_t i = 0; i < list.count; i++) {
         bool candidate = matches(SINGLE_FILES, list.files[i].name);
-        if ((candidate && found) || strcmp(list.files[i].name, "config.json") == 0) return NULL;
+        if ((candidate && found) || matches("config.json adapter_config.json", list.files[i].name))
+            return NULL;
         if (candidate) found = &list.files[i];
     }
     return found;
@@ -211,8 +213,13 @@ lq_status model_files_choose(file_list list, unsigned parts, const char *folder,
         mark_kind(list, FILE_VOCABULARY, PART_TOKENIZER);
     }
     if (parts & PART_SLOW_TOKENIZER) mark_slow_vocabulary(list);
-    if (!(parts & PART_WEIGHTS)) return LQ_OK;
+    if (!(parts & (PART_WEIGHTS | PART_ADAPTER))) return LQ_OK;
     mark_kind(list, FILE_MODULE_WEIGHTS, 0);
+    bool is_adapter = best_rule(list, FILE_ADAPTER_CONFIG);
+    if (is_adapter) mark_kind(list, FILE_ADAPTER_WEIGHTS, PART_ADAPTER);
+    // A trainer's rng_state.pth beside an adapter is no model.
+    const file_rule *own = best_rule(list, FILE_WEIGHTS);
+    if (!(parts & PART_WEIGHTS) || (is_adapter && own && own->alone)) return LQ_OK;
     arena memory = {0};
     lq_status status = mark_weights(&memory, list, folder, error);
     arena_free(&memory);

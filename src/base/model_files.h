@@ -8,7 +8,8 @@
 enum {
     PART_TOKENIZER = 1,
     PART_WEIGHTS = 2,
-    PART_SLOW_TOKENIZER = 4 /* the older files that some settings read in tokenizer.json's place */
+    PART_SLOW_TOKENIZER = 4, /* the older files that some settings read in tokenizer.json's place */
+    PART_ADAPTER = 8         /* its weights, which also come with PART_WEIGHTS */
 };
 
 /* How a folder that was made from a GGUF file keeps its tokenizer. */

@@ -177,6 +177,17 @@ lq_status checkpoint_open(const char *path, checkpoint **opened, lq_error *error
     return status;
 }
 
+lq_status checkpoint_open_file(const char *path, checkpoint **opened, lq_error *error) {
+    checkpoint *weights = *opened = calloc(1, sizeof **opened);
+    if (!weights) return fail_memory(error);
+    weights->path = arena_string(&weights->memory, span_from(path));
+    lq_status status = add_file(weights, weights->path, error);
+    if (status == LQ_OK) return LQ_OK;
+    checkpoint_close(weights);
+    *opened = NULL;
+    return status;
+}
+
 void checkpoint_close(checkpoint *weights) {
     if (!weights) return;
     for (size_t i = 0; i < weights->files.count; i++) file_unmap(weights->files.items[i]);
@@ -222,10 +233,30 @@ void checkpoint_replace(checkpoint *weights, tensor_list *tensors) {
     *tensors = former;
 }
 
+static const watched_file *find_file(const checkpoint *weights, const char *path) {
+    for (size_t i = 0; i < weights->watched.count; i++)
+        if (weights->watched.items[i].path == path) return &weights->watched.items[i];
+    return NULL;
+}
+
+lq_status checkpoint_put(checkpoint *weights, const tensor *view, const checkpoint *owner,
+                         lq_error *error) {
+    if (!find_file(weights, view->file) &&
+        !array_push(&weights->watched, *find_file(owner, view->file)))
+        return fail_memory(error);
+    size_t index = checkpoint_find(weights, view->name);
+    if (index == NOT_FOUND)
+        return tensor_list_add(&weights->tensors, &weights->memory, span_from(view->name), view,
+                               error);
+    tensor *place = &weights->tensors.views.items[index];
+    const char *name = place->name;
+    *place = *view;
+    place->name = name;
+    return LQ_OK;
+}
+
 const file_watch *checkpoint_watch(const checkpoint *weights, size_t index) {
-    const watched_file *file = weights->watched.items;
-    while (file->path != checkpoint_tensor(weights, index)->file) file++;
-    return &file->watch;
+    return &find_file(weights, checkpoint_tensor(weights, index)->file)->watch;
 }
 
 lq_status checkpoint_check_unchanged(const checkpoint *weights, lq_error *error) {

@@ -15,6 +15,8 @@ typedef struct checkpoint checkpoint;
  * (one file or an index of shards) come before PyTorch files. A format that loquo does not read is
  * refused by name. */
 lq_status checkpoint_open(const char *path, checkpoint **opened, lq_error *error);
+/* One file's tensors as they are stored, whatever they are for. */
+lq_status checkpoint_open_file(const char *path, checkpoint **opened, lq_error *error);
 /* The last step of opening a model's weights: each quantized layer becomes one tensor. */
 lq_status checkpoint_decode(checkpoint *weights, const quantization *settings, lq_error *error);
 void checkpoint_close(checkpoint *weights);
@@ -30,6 +32,10 @@ const gguf_file *checkpoint_gguf(const checkpoint *weights);
 void *checkpoint_alloc(checkpoint *weights, size_t size);
 /* Before it is shared: exchanges its tensors for these, which must name the same files. */
 void checkpoint_replace(checkpoint *weights, tensor_list *tensors);
+/* For a checkpoint that is not yet shared: adds a tensor, or replaces the one of its name. Its
+ * `file` is one of those of `owner`, which may be `weights` and must outlive it. Tensors move. */
+lq_status checkpoint_put(checkpoint *weights, const tensor *view, const checkpoint *owner,
+                         lq_error *error);
 
 /* Of the file that holds a tensor. */
 const file_watch *checkpoint_watch(const checkpoint *weights, size_t index);

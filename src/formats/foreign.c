@@ -1,7 +1,5 @@
 #include "formats/foreign.h"
 
-#include "base/file.h"
-#include "base/model_files.h"
 #include "base/size.h"
 
 static lq_status refuse_format(const char *format, lq_error *error) {
@@ -12,8 +10,10 @@ static lq_status refuse_format(const char *format, lq_error *error) {
 }
 
 static lq_status refuse_adapter(lq_error *error) {
-    return fail(error, LQ_ERROR_UNSUPPORTED,
-                "this is a LoRA adapter, not a whole model: merge it into its base model first");
+    return fail(
+        error, LQ_ERROR_UNSUPPORTED,
+        "these are a LoRA adapter's weights, which are read only as adapter_model.safetensors "
+        "or adapter_model.bin, beside adapter_config.json");
 }
 
 lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) {
@@ -30,8 +30,6 @@ lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) 
         {".ckpt.index", NULL, "a TensorFlow checkpoint"},
         {".msgpack", NULL, "a Flax checkpoint"},
     };
-    file_kind kind = model_file_kind(name);
-    if (kind == FILE_ADAPTER_CONFIG || kind == FILE_ADAPTER_WEIGHTS) return refuse_adapter(error);
     if (span_ends_with(span_from(name), SPAN(".gguf")) || span_starts_with(contents, SPAN("GGUF")))
         return fail(error, LQ_ERROR_UNSUPPORTED,
                     "a GGUF file is a whole model: name the file itself");
@@ -41,12 +39,6 @@ lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) 
             return refuse_format(formats[i].format, error);
     return LQ_OK;
 }
-
-lq_status refuse_adapter_beside(const char *folder, lq_error *error) {
-    if (!folder_has(folder, "adapter_config.json")) return LQ_OK;
-    return fail(error, LQ_ERROR_UNSUPPORTED,
-                "adapter_config.json puts a LoRA adapter on these weights, which loquo does not "
-                "apply: merge it into them, or move it away to run the base model");
 }
 
 lq_status refuse_foreign_tensors(const tensor_list *tensors, lq_error *error) {

@@ -7,7 +7,5 @@
 
 /* By the end of a file's name, or by its first bytes, which may be empty. */
 lq_status refuse_foreign_file(const char *name, span contents, lq_error *error);
-/* By an adapter in the model's folder, which transformers would apply. */
-lq_status refuse_adapter_beside(const char *folder, lq_error *error);
 /* By the tensors' names. */
 lq_status refuse_foreign_tensors(const tensor_list *tensors, lq_error *error);

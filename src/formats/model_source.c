@@ -49,7 +49,6 @@ lq_status model_source_open(model_source *source, const char *path, bool with_we
     else if (path_is_file(path))
         source->config_path = source->path;
     TRY(model_source_read_config(source, error));
-    if (with_weights) TRY(in_context(error, refuse_adapter_beside(path, error), "%s", path));
     return decode_quantized(source, error);
 }
 

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "graph/changes.h"
+
 lq_status graph_start(graph *model, lq_error *error) {
     bool fits = array_push(&model->nodes, (graph_node){.name = ""}) &&
                 array_push(&model->weights, (weight){0}) &&
@@ -28,6 +30,17 @@ lq_status graph_add_node(graph *model, graph_node added, const weight weights[NO
     if (!array_push(&model->nodes, added)) return fail_memory(error);
     *id = (value_id)model->nodes.count - 1;
     return LQ_OK;
+}
+
+lq_status graph_apply_changes(graph *model, const change_list *changes, lq_error *error) {
+    for (size_t i = 0; i < changes->count; i++) {
+        const node_change *change = &changes->items[i];
+        weight_id *ids = model->nodes.items[change->node].weights;
+        for (size_t k = 0; k < NODE_WEIGHTS; k++)
+            if (change->weights[k].data)
+                TRY(add_weight(model, &change->weights[k], &ids[k], error));
+    }
+    return graph_keep_heads(model, ~0U, error);
 }
 
 lq_status graph_add_state(graph *model, graph_state added, state_id *id, lq_error *error) {

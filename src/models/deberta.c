@@ -121,6 +121,7 @@ static weight project_distances(builder *b, const bert *model, const distances *
     float *channels = builder_alloc(b, width * stride, sizeof *channels);
     float *row = builder_alloc(b, width, sizeof *row);
     const float *biases = read_floats(b, bias);
+    tensor_note_computed(b, matrix);
     FOR_EACH_INDEX(b, channel, width) {
         weight_read_row(&matrix, channel, row);
         for (size_t first = 0; first < stride; first += BLOCK)

@@ -3,6 +3,7 @@
 #include "backends/registry.h"
 #include "base/file.h"
 #include "base/names.h"
+#include "tasks/adapter.h"
 #include "tasks/constraints.h"
 #include "tasks/export/exported.h"
 #include "tokenizer/tokenizer.h"
@@ -106,7 +107,10 @@ static lq_status note_unknown_heads(lq_model *model, lq_error *error) {
 static lq_status load_checkpoint(lq_model *model, const char *path, const lq_model_options *options,
                                  lq_error *error) {
     const graph *network = &model->spec.network;
-    TRY(model_spec_open(path, options->random_weights, &model->spec, error));
+    spec_options wanted = {.random_weights = options->random_weights,
+                           .adapter_path = options->adapter_path,
+                           .runs_pairs = true};
+    TRY(model_spec_open_with(path, wanted, &model->spec, error));
     if (options->layer != LQ_NO_LAYER)
         TRY(model_spec_choose_layer(&model->spec, options->layer, error));
     const backend_entry *entry = NULL;
@@ -119,6 +123,7 @@ static lq_status load_checkpoint(lq_model *model, const char *path, const lq_mod
     lq_status status = entry->open(network, &settings, &model->info, &model->engine, error);
     TRY(checkpoint_check_unchanged(model->spec.source.weights, error));
     TRY(in_context(error, status, "%s", path));
+    if (model->spec.adapter) TRY(model_load_adapter(model, error));
     TRY(watch_embeddings(model, error));
     return note_unknown_heads(model, error);
 }
@@ -126,6 +131,7 @@ static lq_status load_checkpoint(lq_model *model, const char *path, const lq_mod
 static lq_status load_export(lq_model *model, const char *path, const lq_model_options *options,
                              lq_error *error) {
     graph_set chosen = {0};
+    if (options->adapter_path) return refuse_adapter_on_export(error);
     TRY(exported_describe(path, options, &model->spec, &chosen, error));
     TRY(read_settings(model, graph_set_heads(&chosen), options, error));
     const char *device = options->device ? options->device : "cpu";
@@ -172,6 +178,7 @@ lq_status lq_model_open(const char *path, const lq_model_options *options, lq_mo
 
 void lq_model_close(lq_model *model) {
     if (!model) return;
+    lq_adapter_close(model->adapter);
     if (model->engine) model->engine->methods->close_engine(model->engine);
     model_free_constraints(model);
     recipes_free(&model->recipes);

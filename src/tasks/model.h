@@ -12,6 +12,7 @@ struct lq_model {
     model_spec spec;
     engine *engine;
     lq_tokenizer *tokenizer; /* may be NULL */
+    lq_adapter *adapter;     /* that every request gets; may be NULL */
     kernels set;
     const json *generation;        /* the checkpoint's defaults; may be NULL */
     const char *generation_origin; /* for messages */

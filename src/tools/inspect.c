@@ -121,7 +121,10 @@ static lq_status describe_export(buffer *out, const char *path, const lq_model_o
 static lq_status describe_checkpoint(buffer *out, const char *path, const lq_model_options *options,
                                      model_spec *spec, lq_error *error) {
     lq_error refusal = {0};
-    lq_status status = model_spec_open(path, options->random_weights, spec, &refusal);
+    spec_options wanted = {.random_weights = options->random_weights,
+                           .adapter_path = options->adapter_path,
+                           .runs_pairs = true};
+    lq_status status = model_spec_open_with(path, wanted, spec, &refusal);
     const tokenizer_source *tokenizer_only = NULL;
     if (!spec->source.weights && status != LQ_OK)
         TRY(tokenizer_source_of(path, &tokenizer_only, error));

@@ -159,7 +159,6 @@ def test_every_size_is_checked(case, tmp_path):
     [
         ("model-q4_0.gguf", b"GGUF\3\0\0\0", "GGUF"),
         ("model.mindir", b"\n\x050.1.0", "MindIR"),
-        ("adapter_config.json", b'{"peft_type": "LORA"}', "LoRA"),
     ],
 )
 def test_another_format_is_named(name, content, saying, tmp_path):

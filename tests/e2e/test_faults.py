@@ -41,6 +41,7 @@ JOBS = {
     "translate": "translate MODELS/t5-gated dogs --beams 2 --max-length 4 --reference ../given/one",
     "classify": "classify MODELS/bert --input ../given/ids.jsonl --json",
     "embed": "embed MODELS/t5-gated dogs --output out.npy",
+    "adapter": "score FIXTURES/adapters/patterns --input ../given/ids.jsonl --json",
     "inspect": "inspect FIXTURES/torch/zip.pt --json",
     "selftest": "selftest --filter layer/translator --precision int8 --threads 1",
     "prepare": "prepare ../given/letters --input ../given/rows.csv.gz --save-dir out --overwrite",

@@ -93,12 +93,6 @@ def test_the_only_file_of_weights_may_have_any_name(hub, name):
     assert contents(pull()) == hub.files
 
 
-def test_an_adapter_is_not_taken_for_a_model(hub):
-    hub.files = {"adapter_config.json": b"{}", "adapter_model.safetensors": b"1"}
-    fails("pull", NAME, saying="LoRA")
-    assert hub.downloads() == []
-
-
 def test_a_checkpoint_that_is_one_file_gives_its_path(hub):
     hub.files = {"gnmt.pth": b"zip", "README.md": b"no"}
     assert pull().read_bytes() == b"zip"
@@ -106,7 +100,7 @@ def test_a_checkpoint_that_is_one_file_gives_its_path(hub):
 
 @pytest.mark.parametrize(
     ("file", "named"),
-    [("q4.gguf", "GGUF"), ("adapter_config.json", "LoRA"), ("tf_model.h5", "no safetensors")],
+    [("q4.gguf", "GGUF"), ("tf_model.h5", "no safetensors")],
 )
 def test_another_format_is_named_before_any_download(hub, file, named):
     hub.files = {"config.json": b"{}", file: b"{}"}

@@ -77,13 +77,6 @@ def test_a_bias_of_the_head_is_no_extra_head(tmp_path):
     fails("generate", folder, "Tea", saying="lm_head.bias")
 
 
-def test_an_adapter_beside_the_weights(tmp_path):
-    folder = tiny.checkpoint("llama", tmp_path)
-    tiny.update_json(folder / "adapter_config.json", {"peft_type": "LORA"})
-    fails("generate", folder, "Tea", saying="adapter_config.json")
-    fails("export", folder, "--onnx-dir", tmp_path / "out", saying="adapter_config.json")
-
-
 @pytest.mark.parametrize(
     ("case", "old", "new"),
     [

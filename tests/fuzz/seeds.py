@@ -129,6 +129,16 @@ def model_seeds():
 
 
 @seeds
+def adapter_seeds():
+    bases = ["llama", "gpt2", "gpt_neox", "deepseek_v3", "bert-pretrained", "deberta-v2"]
+    for path in sorted(FIXTURES.glob("adapters/*/adapter_config.json")):
+        base = Path(json.loads(path.read_text())["base_model_name_or_path"]).name
+        files = {file.name: file.read_bytes() for file in sorted(path.parent.glob("adapter_*"))}
+        if base in bases:
+            yield from (bytes([8 * way + bases.index(base)]) + folder(files) for way in range(3))
+
+
+@seeds
 def manifest_seeds():
     model = {
         "architecture": "llama",

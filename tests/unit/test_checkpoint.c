@@ -193,7 +193,6 @@ TEST(other_formats_are_refused_by_name) {
         {"pytorch_model.bin", "GGUF\3", "GGUF"},
         {"graph.mindir", "", "MindIR"},
         {"tf_model.h5", "", "TensorFlow"},
-        {"adapter_config.json", "{}", "LoRA"},
         {"config.json", "{\"quantization_config\": {\"quant_method\": \"hqq\"}}", "hqq"},
         {"config.json", "{}", "no model.safetensors"},
         {"model.safetensors", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},

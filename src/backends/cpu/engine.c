@@ -169,6 +169,7 @@ static lq_status load(cpu_engine *model, const engine_options *options, lq_model
     TRY(plan_heads(model, error));
     model->base.heads = graph_heads(model->network);
     model->base.rewinds = true;
+    model->precision = options->precision;
     const graph *network = model->network;
     model->base.defaults =
         host_defaults(network->nodes.items[network->heads[HEAD_LOGITS].value].width);

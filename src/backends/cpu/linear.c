@@ -1,5 +1,7 @@
 #include "backends/cpu/linear.h"
 
+#include "backends/cpu/adapted.h"
+
 enum {
     READS_TO_EXPAND = 4, /* a panel that is read this often is decoded first */
     SLICE_ROWS = 6,
@@ -173,6 +175,17 @@ static void multiply_panel(const linear_blocking *blocking, const linear_task *w
     }
 }
 
+static void update_sums(const layer *own, const linear_task *work, size_t columns, float *output,
+                        size_t stride) {
+    if (own->update)
+        adapted_update_panel(own->update, &(panel_sums){.panel = work->panel,
+                                                        .columns = columns,
+                                                        .first_row = work->first_row,
+                                                        .rows = work->rows,
+                                                        .output = output,
+                                                        .output_stride = stride});
+}
+
 static void run_task(const linear_blocking *blocking, const linear_task *work, prefetch_range after,
                      char *scratch) {
     const linear_part *part = work->part;
@@ -191,11 +204,13 @@ static void run_task(const linear_blocking *blocking, const linear_task *work, p
         blocking, work, part->main.weights,
         (product){.columns = columns, .output = output, .output_stride = part->output_stride},
         second ? panel_prefetch(blocking, second, work->panel, 0) : after, scratch);
+    update_sums(&part->main, work, columns, output, part->output_stride);
     if (second) {
         float *factors = (float *)(scratch + EXPANDED_BYTES);
         multiply_panel(blocking, work, second,
                        (product){.columns = columns, .output = factors, .output_stride = PANEL},
                        after, scratch);
+        update_sums(&part->factor, work, columns, factors, PANEL);
         last.factor = (operand){factors, PANEL};
         if (part->factor.bias)
             blocking->set->combine(&(combination){.rows = work->rows,

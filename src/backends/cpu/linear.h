@@ -7,7 +7,8 @@ enum { LINEAR_MAX_PARTS = 3, LINEAR_MOST_ROWS = 256 /* in one thread's task */ }
 
 typedef struct layer {
     const matrix *weights;
-    const float *bias; /* may be NULL */
+    const float *bias;                 /* may be NULL */
+    const struct layer_update *update; /* likewise: see adapted.h */
 } layer;
 
 /* output = activate(main) · factor + addend */

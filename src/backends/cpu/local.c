@@ -1,13 +1,20 @@
 /* Steps that work on each row alone. */
 #include "backends/cpu/pass.h"
 
-static void normalize_row(const pass *run, const graph_node *subject, const float *input,
+static const float *vector_of(const pass *run, value_id x, size_t k, size_t row) {
+    const packed_change *change = adapted_change(&run->adapted, x, row);
+    return change && change->vectors[k] ? change->vectors[k]
+                                        : run->model->vectors[run->nodes[x].weights[k]];
+}
+
+static void normalize_row(const pass *run, value_id x, size_t row, const float *input,
                           float *output) {
+    const graph_node *subject = &run->nodes[x];
     normalization norm = {.width = graph_norm_size(run->model->network, subject),
                           .centered = subject->norm.centered,
                           .epsilon = subject->norm.epsilon,
-                          .gain = run->model->vectors[subject->weights[0]],
-                          .bias = run->model->vectors[subject->weights[1]]};
+                          .gain = vector_of(run, x, 0, row),
+                          .bias = vector_of(run, x, 1, row)};
     for (size_t i = 0; i < subject->width; i += norm.width) {
         run->set->normalize(&norm, input + i, output + i);
         norm.gain += subject->norm.group;
@@ -49,12 +56,14 @@ static void compute_row(const pass *run, value_id x, size_t row) {
     combination plain = {.rows = 1, .columns = width, .input = {.data = input}, .output = output};
     switch (subject->kind) {
     case OP_EMBED: {
-        const weight *table = &run->model->network->weights.items[subject->weights[0]];
+        const packed_change *change = adapted_change(&run->adapted, x, row);
+        const weight *table =
+            change ? &change->table : &run->model->network->weights.items[subject->weights[0]];
         read_weights(run->set, table, (size_t)run->work->inputs[subject->index][row], 0, width,
                      output);
         return;
     }
-    case OP_NORM: normalize_row(run, subject, input, output); return;
+    case OP_NORM: normalize_row(run, x, row, input, output); return;
     case OP_ROTATE: rotate_row(run, subject, row, input, output); return;
     case OP_AFFINE:
         run->set->affine(input, width, subject->affine.scale, subject->affine.offset, output);

@@ -59,6 +59,7 @@ static void lay_out_pass(pass *run, const needs *wants, bump_allocator *from) {
     }
     run->prepared = bump(from, wants->prepared, 1);
     run->shared = bump(from, wants->shared, 1);
+    adapted_lay_out(run, from);
     if (wants->aligns)
         run->alignments = bump(from, work->tokens * padded_width(run->most_keys), sizeof(float));
     for (size_t i = 0; i < program->slots.count; i++) {
@@ -89,5 +90,6 @@ bool pass_allocate(pass *run, region *memory) {
         for (size_t k = 0; k < part->count; k++)
             run->places[part->first + k] = (token_place){.state = part->state, .index = past + k};
     }
+    adapted_find_runs(run, false);
     return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/common/plan.h"
+#include "backends/cpu/adapted.h"
 #include "backends/cpu/linear.h"
 #include "backends/cpu/page_memory.h"
 
@@ -17,6 +18,7 @@ typedef struct cpu_engine {
     engine base;
     const graph *network;
     kernels set;
+    lq_precision precision;
     matrix *matrices; /* for each weight; blank unless a linear layer uses it */
     float **vectors;  /* likewise, for biases, gains and small tables */
     region packed;
@@ -62,6 +64,7 @@ typedef struct pass {
     char *prepared;        /* a linear layer's input */
     float *shared;         /* scratch for all the threads of one op */
     float *alignments;     /* for each token, padded_width(most_keys) */
+    adapted_rows adapted;
 } pass;
 
 /* Space for whole vectors, at a distance that does not put every row in one cache set. */
@@ -83,7 +86,8 @@ static inline operand rows_from(const pass *run, value_id x, size_t row) {
 
 static inline layer layer_of(const pass *run, value_id x) {
     const weight_id *weights = run->nodes[x].weights;
-    return x ? (layer){&run->model->matrices[weights[0]], run->model->vectors[weights[1]]}
+    return x ? (layer){.weights = &run->model->matrices[weights[0]],
+                       .bias = run->model->vectors[weights[1]]}
              : (layer){0};
 }
 

@@ -37,11 +37,14 @@ static void run_linear_step(const pass *run, const step *planned) {
                           row_of(run, fused->result, 0),
                           stride_of(run, fused->result)};
     }
+    layer_update updates[STEP_MOST_LAYERS];
+    adapted_begin_linear(run, planned, &job, updates);
     linear_run(run->set, run->workers, run->scratch, &job);
 }
 
 static void keep_output_rows(pass *run) {
     run->rows = run->work->output_count;
+    adapted_find_runs(run, true);
     for (size_t i = 0; i < run->program->buffers.slots.count; i++) {
         const buffer_slot *shape = &run->program->buffers.slots.items[i];
         for (size_t row = 0; shape->narrowed && row < run->rows; row++) {
@@ -210,4 +213,6 @@ const backend cpu_backend = {
     .run = run_batch,
     .report = report,
     .sequences = &paged_sequences,
+    .open_adapter = cpu_open_adapter,
+    .close_adapter = cpu_close_adapter,
 };

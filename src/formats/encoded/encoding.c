@@ -91,6 +91,23 @@ lq_status tensor_transpose(tensor *view, arena *memory, lq_error *error) {
     return LQ_OK;
 }
 
+lq_status tensor_update(tensor *view, arena *memory, low_rank update, lq_error *error) {
+    tensor part = *view;
+    TRY(tensor_gather(view, memory, &(gathering){.parts = &part, .part_count = 1}, error));
+    ((tensor_encoding *)view->encoding)->update = update;
+    return LQ_OK;
+}
+
+static void add_update(const tensor_encoding *stored, size_t row, size_t first, size_t count,
+                       float *restrict out) {
+    const low_rank *update = &stored->update;
+    for (size_t k = 0; k < update->rank; k++) {
+        const float *restrict right = update->right + k * stored->columns + first;
+        float left = update->left[row * update->rank + k];
+        for (size_t i = 0; i < count; i++) out[i] += left * right[i];
+    }
+}
+
 /* The part that holds a gathered row, and in `*row` its index there. */
 static const tensor *find_part(const tensor_encoding *stored, size_t *row) {
     const tensor *part = stored->parts;
@@ -105,6 +122,7 @@ static void read_stored(const tensor_encoding *stored, size_t row, size_t first,
     if (stored->parts) {
         const tensor *part = find_part(stored, &row);
         tensor_read_row(part, row, first, count, out);
+        add_update(stored, row, first, count, out);
         return;
     }
     for (size_t end = first + count; first < end;) {
@@ -140,12 +158,13 @@ void encoding_read(const tensor_encoding *stored, size_t row, size_t first, size
 
 const tensor_encoding *encoding_codes(const tensor_encoding *stored, size_t *row) {
     if (!stored->parts) return stored;
+    if (stored->update.rank) return NULL;
     const tensor_encoding *part = find_part(stored, row)->encoding;
     return part && part->unpack && !part->transposed && !part->column_order ? part : NULL;
 }
 
 dtype encoding_value_type(const tensor_encoding *stored) {
-    dtype type = stored->parts ? stored->parts->type : DTYPE_F32;
+    dtype type = stored->parts && !stored->update.rank ? stored->parts->type : DTYPE_F32;
     for (size_t i = 0; i < stored->part_count; i++)
         if (stored->parts[i].type != type) return DTYPE_F32;
     return type == DTYPE_F16 || type == DTYPE_BF16 ? type : DTYPE_F32;

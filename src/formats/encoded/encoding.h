@@ -11,6 +11,12 @@
 
 enum { ENCODING_MOST_SOURCES = 4 };
 
+/* The matrix left · right, both stored row after row. */
+typedef struct low_rank {
+    size_t rank;
+    const float *left, *right;
+} low_rank;
+
 struct tensor_encoding {
     const char *name; /* such as "Q4_K" or "awq" */
     size_t matrices;
@@ -34,6 +40,7 @@ struct tensor_encoding {
     const tensor *parts;
     size_t part_count;
     const uint32_t *row_order; /* NULL if the parts' rows simply follow each other */
+    low_rank update;           /* that is added to their values, if its rank is not 0 */
 };
 
 /* Sets all of `view` but its name and file. It has rank 3 if `stacked`, and otherwise 2. */
@@ -58,6 +65,9 @@ typedef struct gathering {
 
 /* Sets all of `view` but its name and file. The orders must outlive it, and no data moves. */
 lq_status tensor_gather(tensor *view, arena *memory, const gathering *wanted, lq_error *error);
+
+/* Adds to a matrix as it is read. The update must outlive it, and no data moves. */
+lq_status tensor_update(tensor *view, arena *memory, low_rank update, lq_error *error);
 
 /* Some values of a stored row, from the tensor's column `first` on. */
 void encoding_read(const tensor_encoding *stored, size_t row, size_t first, size_t count,

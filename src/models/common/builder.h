@@ -14,8 +14,6 @@ enum {
     MAX_RECURRENT_WIDTH = 1 << 28,
 };
 
-typedef enum tensor_use { TENSOR_UNUSED, TENSOR_IGNORED, TENSOR_USED } tensor_use;
-
 typedef struct builder {
     model_spec *spec; /* an architecture fills in its traits and its network's heads */
     lq_status status;
@@ -69,6 +67,7 @@ enum { REQUIRED = 0 };
 /* From now on, settings are those of text_config, if there is one, and the tensors of other towers
  * are passed over. */
 void enter_text_part(builder *b);
+bool is_of_other_tower(const char *tensor_name);
 
 /* The setting as it is, or NULL. */
 const json *config_get(const builder *b, const char *key);
@@ -139,6 +138,8 @@ weight tensor_stack(builder *b, const char *name, const char *suffix, size_t cou
 /* A convolution's "name.weight" of [channels, 1, taps], with a row for each tap. */
 weight tensor_taps(builder *b, const char *name, size_t channels, size_t taps);
 
+/* Says that the architecture computes with a weight's values, as read_floats does by itself. */
+void tensor_note_computed(builder *b, weight view);
 /* A small weight's values, for the architecture to compute with. NULL after a failure. */
 float *read_floats(builder *b, weight view);
 /* A vector that the architecture computes, in memory from builder_alloc or read_floats. */

@@ -1,5 +1,6 @@
 #include "models/common/builder.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -23,10 +24,17 @@ void config_refuse(builder *b, const char *format, ...) {
     record(b, fail(b->error, LQ_ERROR_UNSUPPORTED, "%s", message));
 }
 
+static const char *const towers[] = {
+    "*visual.*",      "*vision_tower.*", "*vision_embedder.*",      "*embed_vision.*",
+    "*audio_tower.*", "*embed_audio.*",  "*multi_modal_projector.*"};
+
+bool is_of_other_tower(const char *tensor_name) {
+    for (size_t i = 0; i < COUNT_OF(towers); i++)
+        if (fnmatch(towers[i], tensor_name, 0) == 0) return true;
+    return false;
+}
+
 void enter_text_part(builder *b) {
-    static const char *const towers[] = {
-        "*visual.*",      "*vision_tower.*", "*vision_embedder.*",      "*embed_vision.*",
-        "*audio_tower.*", "*embed_audio.*",  "*multi_modal_projector.*"};
     for (size_t i = 0; i < COUNT_OF(towers); i++) tensors_ignore(b, towers[i]);
     const json *text = config_get(b, "text_config");
     if (text && b->status == LQ_OK)

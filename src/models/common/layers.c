@@ -79,6 +79,7 @@ weight tied_matrix(builder *b, const char *name, weight original) {
     weight own = tensor_matrix(b, name, "weight", original.rows, original.columns);
     if (b->status != LQ_OK || !weight_equal(&own, &original)) return own;
     b->spec->parameters = parameters;
+    tensor_note_computed(b, own); // the graph was shaped by their being equal
     return original;
 }
 

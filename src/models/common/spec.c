@@ -1,6 +1,7 @@
 #include "models/common/spec.h"
 
 #include "base/file.h"
+#include "models/adapters/adapters.h"
 #include "models/common/builder.h"
 
 #define ENTRY(stem) extern const architecture stem##_architectures[];
@@ -78,16 +79,36 @@ static lq_status describe(builder *b, lq_error *error) {
     return b->status == LQ_OK ? graph_verify(&b->spec->network, error) : b->status;
 }
 
-lq_status model_spec_open(const char *path, bool random_weights, model_spec *spec,
-                          lq_error *error) {
-    TRY(model_source_open(&spec->source, path, !random_weights, error));
+/* Builds the graph, in place of any that the spec has. */
+static lq_status build(model_spec *spec, lq_error *error) {
+    graph_free(&spec->network);
+    *spec = (model_spec){.source = spec->source, .adapter = spec->adapter};
     const checkpoint *weights = spec->source.weights;
     builder b = {.spec = spec, .error = error};
-    b.uses =
+    spec->uses = b.uses =
         arena_new(&spec->network.memory, tensor_use, weights ? checkpoint_count(weights) + 1 : 1);
     if (!b.uses) return fail_memory(error);
     TRY(graph_start(&spec->network, error));
     return describe(&b, error);
+}
+
+lq_status model_spec_open_with(const char *path, spec_options options, model_spec *spec,
+                               lq_error *error) {
+    TRY(adapter_open_own(spec, &path, options.adapter_path, error));
+    TRY(model_source_open(&spec->source, path, !options.random_weights, error));
+    if (!spec->adapter) return build(spec, error);
+    TRY(adapter_overlay(spec, error));
+    TRY(build(spec, error));
+    bool stale = false;
+    TRY(adapter_merge_tensors(spec, &stale, error));
+    if (stale) TRY(build(spec, error));
+    return adapter_finish_graph(spec, options.runs_pairs, error);
+}
+
+lq_status model_spec_open(const char *path, bool random_weights, model_spec *spec,
+                          lq_error *error) {
+    return model_spec_open_with(path, (spec_options){.random_weights = random_weights}, spec,
+                                error);
 }
 
 lq_status model_spec_choose_layer(model_spec *spec, int64_t layer, lq_error *error) {
@@ -139,6 +160,7 @@ lq_status lq_model_check_config(const char *path, lq_error *error) {
 
 void model_spec_close(model_spec *spec) {
     model_source_close(&spec->source);
+    peft_close(spec->adapter);
     graph_free(&spec->network);
     *spec = (model_spec){0};
 }

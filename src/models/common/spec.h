@@ -30,6 +30,13 @@ typedef struct model_traits {
     const char *generation; /* JSON that stands in for a generation_config.json, or NULL */
 } model_traits;
 
+typedef enum tensor_use {
+    TENSOR_UNUSED,
+    TENSOR_IGNORED,
+    TENSOR_USED,
+    TENSOR_COMPUTED, /* the architecture made other weights or settings from its values */
+} tensor_use;
+
 typedef struct model_spec {
     model_source source; /* it has no weights if they are random */
     graph network;       /* its arena holds the traits' data too */
@@ -39,10 +46,22 @@ typedef struct model_spec {
     value_id last_layer;
     /* The checkpoint's heads that the graph lacks, as "cls, v_head", or NULL if there are none. */
     const char *skipped_heads;
-    const char *unknown_heads; /* those of them that the architecture is not published with */
+    const char *unknown_heads;    /* those of them that the architecture is not published with */
+    const tensor_use *uses;       /* for each tensor of the checkpoint */
+    struct peft_adapter *adapter; /* the model's own, or NULL */
 } model_spec;
 
+typedef struct spec_options {
+    bool random_weights;
+    const char *adapter_path; /* as in lq_model_options */
+    /* An adapter's pairs are merged into the weights, unless the caller will run them beside the
+     * graph: see adapters/adapters.h. */
+    bool runs_pairs;
+} spec_options;
+
 /* `spec` starts zeroed, and is freed with model_spec_close even after a failure. */
+lq_status model_spec_open_with(const char *path, spec_options options, model_spec *spec,
+                               lq_error *error);
 lq_status model_spec_open(const char *path, bool random_weights, model_spec *spec, lq_error *error);
 /* Leaves one head: the hidden one, which then gives this entry of transformers' hidden_states. A
  * negative one counts from the end. Call it before any other change to the graph. */

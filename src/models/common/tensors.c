@@ -103,7 +103,7 @@ static bool is_filler(const checkpoint *weights, const tensor *unused) {
 void check_unused_tensors(builder *b) {
     map used_modules = {0};
     for (size_t i = 0; i < tensor_count(b) && b->status == LQ_OK; i++)
-        if (b->uses[i] == TENSOR_USED && !map_put(&used_modules, top_module(b, i), i))
+        if (b->uses[i] >= TENSOR_USED && !map_put(&used_modules, top_module(b, i), i))
             b->status = fail_memory(b->error);
     for (size_t i = 0; i < tensor_count(b) && b->status == LQ_OK; i++) {
         const tensor *unused = checkpoint_tensor(b->spec->source.weights, i);
@@ -183,8 +183,10 @@ static weight take_tensor(builder *b, const char *name, const char *suffix, tens
     const tensor *found = checkpoint_tensor(b->spec->source.weights, index);
     b->status = check_tensor(found, &wanted, b->error);
     if (b->status != LQ_OK) return NO_WEIGHT;
-    if (b->uses[index] != TENSOR_USED) b->spec->parameters += tensor_elements(found);
-    b->uses[index] = TENSOR_USED;
+    if (b->uses[index] < TENSOR_USED) {
+        b->spec->parameters += tensor_elements(found);
+        b->uses[index] = TENSOR_USED;
+    }
     return weight_of(found);
 }
 
@@ -210,7 +212,14 @@ weight tensor_taps(builder *b, const char *name, size_t channels, size_t taps) {
     return weight_transposed(view);
 }
 
+void tensor_note_computed(builder *b, weight view) {
+    const checkpoint *weights = b->spec->source.weights;
+    size_t index = weights && view.name ? checkpoint_find(weights, view.name) : NOT_FOUND;
+    if (index != NOT_FOUND) b->uses[index] = TENSOR_COMPUTED;
+}
+
 float *read_floats(builder *b, weight view) {
+    tensor_note_computed(b, view);
     float *values = builder_alloc(b, view.rows * view.columns, sizeof *values);
     if (values) weight_read(&view, values);
     return values;

@@ -113,6 +113,14 @@ static lq_status list_files(arena *memory, const char *root, const char *inside,
     return LQ_OK;
 }
 
+/* An adapter may have changed the labels or the vocabulary. */
+static lq_status write_config(arena *memory, const json *config, const char *to, lq_error *error) {
+    const char *path = path_join(memory, to, "config.json");
+    span text;
+    TRY(path ? json_to_text(memory, config, &text, error) : fail_memory(error));
+    return file_write(path, text, error);
+}
+
 lq_status companions_copy(model_spec *spec, const char *tokenizer_path, const char *prefix_dir,
                           const char *to, manifest *listed, lq_error *error) {
     arena *memory = &spec->network.memory;
@@ -123,6 +131,7 @@ lq_status companions_copy(model_spec *spec, const char *tokenizer_path, const ch
         TRY(copy_matching(memory, spec->source.folder, is_config, to, error));
         TRY(copy_modules(memory, spec->source.folder, to, error));
     }
+    if (spec->adapter) TRY(write_config(memory, spec->source.config, to, error));
     if (tokenizer_path)
         TRY(copy_tokenizer(memory, tokenizer_path, prefix_dir, to, &listed->tokenizer, error));
     return list_files(memory, to, "", &listed->companions, error);

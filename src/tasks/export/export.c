@@ -102,7 +102,8 @@ static lq_status prepare_export(export_job *self, lq_error *error) {
         return fail(error, LQ_ERROR_UNSUPPORTED,
                     "%s is an export already: give the checkpoint that it was made from",
                     self->path);
-    TRY(model_spec_open(self->path, false, spec, error));
+    TRY(model_spec_open_with(self->path, (spec_options){.adapter_path = options->adapter_path},
+                             spec, error));
     TRY(choose_heads(self, error));
     const model_traits *traits = &spec->traits;
     const char *name = traits->variant_of ? traits->variant_of : traits->architecture;

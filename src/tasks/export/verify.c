@@ -203,6 +203,7 @@ static lq_status compare(comparison *self, const char *checkpoint_path, const ch
     TRY(lq_model_open(folder, &settings, &self->models[EXPORTED], error));
     settings.device = NULL;
     settings.layer = options->layer;
+    settings.adapter_path = options->adapter_path;
     settings.tokenizer_path = options->tokenizer_path;
     settings.prefix_dir = options->prefix_dir;
     TRY(lq_model_open(checkpoint_path, &settings, &self->models[NATIVE], error));

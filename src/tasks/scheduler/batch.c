@@ -16,8 +16,26 @@ void batch_clear(batch_arrays *next) {
     for (size_t i = 0; i < TOKEN_INPUTS; i++) next->inputs[i].count = 0;
 }
 
+static int by_adapter(const void *a, const void *b) {
+    const lq_job *first = *(lq_job *const *)a, *second = *(lq_job *const *)b;
+    uint64_t left = adapter_serial(first->adapter), right = adapter_serial(second->adapter);
+    if (left != right) return left < right ? -1 : 1;
+    return (first->queued.rank > second->queued.rank) - (first->queued.rank < second->queued.rank);
+}
+
+void batch_group_jobs(lq_scheduler *self) {
+    lq_job **jobs = self->running.items;
+    size_t alike = 1;
+    while (alike < self->running.count && jobs[alike]->adapter == jobs[0]->adapter) alike++;
+    if (alike < self->running.count) qsort(jobs, self->running.count, sizeof *jobs, by_adapter);
+}
+
 bool batch_add_segment(batch_arrays *next, segment_owner owner, sequence *state, size_t count) {
-    segment added = {.state = state, .first = batch_tokens(next), .count = count};
+    const lq_adapter *adapter = owner.job->adapter;
+    segment added = {.state = state,
+                     .first = batch_tokens(next),
+                     .count = count,
+                     .adapter = adapter ? adapter->loaded : NULL};
     return array_push(&next->segments, added) && array_push(&next->segment_owners, owner);
 }
 

@@ -11,7 +11,8 @@ lq_status job_make_lanes(lq_job *job, size_t count, lq_error *error) {
     job->lanes = arena_new(&job->memory, lane, count);
     if (!job->lanes) return fail_memory(error);
     job->lane_count = count;
-    for (size_t i = 1; i < count; i++) job->lanes[i].idle = true;
+    for (size_t i = 0; i < count; i++)
+        job->lanes[i] = (lane){.adapter = adapter_serial(job->adapter), .idle = i > 0};
     return LQ_OK;
 }
 

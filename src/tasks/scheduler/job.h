@@ -2,7 +2,7 @@
  * which results it wants; the scheduler decides when, and beside what. */
 #pragma once
 
-#include "tasks/model.h"
+#include "tasks/adapter.h"
 #include "tasks/scheduler/queue.h"
 #include "tokenizer/tokenizer.h"
 
@@ -10,6 +10,7 @@
  * two are the same, and only their last tokens' logits are wanted. */
 typedef struct lane {
     id_list tokens;
+    uint64_t adapter;     /* the serial of its job's, or 0 */
     size_t first_wanted;  /* logits are wanted after this token, and after each later one */
     size_t prompt_length; /* for rotary embeddings: see rotary.h */
     size_t turn_end;      /* just after the prompt's last end token, or 0 */
@@ -111,6 +112,7 @@ struct lq_input {
 
 struct lq_job {
     const lq_model *model;
+    lq_adapter *adapter; /* a reference of its own, or NULL */
     const task *hooks;
     void *progress; /* the task's own */
     arena memory;

@@ -3,29 +3,40 @@
 
 enum { WORTH_A_STEP = 32 /* tokens */, NEIGHBOURS = 8 /* that are tried on each side */ };
 
+/* All that a lane's keys and values depend on, besides its tokens. */
+typedef struct cache_key {
+    uint64_t adapter;
+    uint64_t regime;
+} cache_key;
+
 /* A lane, under the tokens that it had when it was listed. They only say where to look: a running
  * lane changes, so a match is always made with the lane itself. */
 typedef struct prefix_entry {
     const lq_job *job; /* whose first lane it is; NULL once that has finished */
     lane kept;         /* from then on */
     TAILQ_ENTRY(prefix_entry) by_age;
-    size_t regime;
+    cache_key key;
     size_t count;
     int32_t tokens[];
 } prefix_entry;
 
-static size_t regime_of(const lq_scheduler *self, const lane *stream) {
-    return graph_regime(&self->model->spec.network, stream->prompt_length);
+static cache_key key_of(const lq_scheduler *self, const lane *stream) {
+    return (cache_key){.adapter = stream->adapter,
+                       .regime = graph_regime(&self->model->spec.network, stream->prompt_length)};
+}
+
+static int compare_keys(cache_key a, cache_key b) {
+    return memcmp(&a, &b, sizeof a);
 }
 
 /* The index after every entry that does not sort behind these tokens. */
-static size_t upper_bound(const prefix_cache *cache, size_t regime, const int32_t *tokens,
+static size_t upper_bound(const prefix_cache *cache, cache_key key, const int32_t *tokens,
                           size_t count) {
     size_t low = 0;
     for (size_t high = cache->sorted.count; low < high;) {
         size_t middle = low + (high - low) / 2;
         const prefix_entry *entry = cache->sorted.items[middle];
-        int order = (entry->regime > regime) - (entry->regime < regime);
+        int order = compare_keys(entry->key, key);
         if (!order)
             order = memcmp(entry->tokens, tokens, min_size(entry->count, count) * sizeof *tokens);
         if (order < 0 || (order == 0 && entry->count <= count))
@@ -37,7 +48,7 @@ static size_t upper_bound(const prefix_cache *cache, size_t regime, const int32_
 }
 
 static size_t place_for(const lq_scheduler *self, const lane *stream) {
-    return upper_bound(&self->prefixes, regime_of(self, stream), stream->tokens.items,
+    return upper_bound(&self->prefixes, key_of(self, stream), stream->tokens.items,
                        stream->tokens.count);
 }
 
@@ -48,7 +59,7 @@ static prefix_entry *add_entry(lq_scheduler *self, const lane *stream, size_t pl
     if (!array_reserve(&cache->sorted, cache->sorted.count + 1)) return NULL;
     prefix_entry *entry = malloc(sizeof *entry + bytes);
     if (!entry) return NULL;
-    *entry = (prefix_entry){.regime = regime_of(self, stream), .count = stream->tokens.count};
+    *entry = (prefix_entry){.key = key_of(self, stream), .count = stream->tokens.count};
     memcpy(entry->tokens, stream->tokens.items, bytes);
     prefix_entry **at = cache->sorted.items + place;
     memmove(at + 1, at, (cache->sorted.count++ - place) * sizeof *at);
@@ -57,7 +68,7 @@ static prefix_entry *add_entry(lq_scheduler *self, const lane *stream, size_t pl
 
 static void drop_entry(lq_scheduler *self, prefix_entry *entry) {
     prefix_cache *cache = &self->prefixes;
-    size_t place = upper_bound(cache, entry->regime, entry->tokens, entry->count) - 1;
+    size_t place = upper_bound(cache, entry->key, entry->tokens, entry->count) - 1;
     while (cache->sorted.items[place] != entry) place--;
     prefix_entry **at = cache->sorted.items + place;
     memmove(at, at + 1, (--cache->sorted.count - place) * sizeof *at);
@@ -80,10 +91,10 @@ static bool reuses(const lq_scheduler *self, const lq_job *job) {
            !job->source.ids.count;
 }
 
-/* How many of a lane's first tokens another lane has, or will have, under the same frequencies. */
+/* How many of a lane's first tokens another lane has, or will have, under the same key. */
 static size_t common_prefix(const lq_scheduler *self, const lane *stream, const lane *other,
                             size_t most) {
-    if (!other->state || regime_of(self, stream) != regime_of(self, other)) return 0;
+    if (!other->state || compare_keys(key_of(self, stream), key_of(self, other))) return 0;
     size_t count = 0;
     most = min_size(most, other->tokens.count);
     while (count < most && stream->tokens.items[count] == other->tokens.items[count]) count++;

@@ -117,6 +117,7 @@ static lq_status start_job(const lq_model *model, const lq_request *given, lq_en
     made->hooks = tasks[request->task];
     made->lane_head = HEAD_LOGITS;
     made->result.top_count = min_size(request->top_logprobs, model->info.vocabulary);
+    TRY(adapter_for_request(model, request, &made->adapter, error));
     TRY(request_resolve_chat(model, request, &made->memory, &made->result.truncated, error));
     TRY(request_resolve_suffix(model, request, &made->memory, error));
     return made->hooks->start(made, request, encoder, error);
@@ -272,5 +273,6 @@ void lq_job_close(lq_job *job) {
     array_free(&job->top_ids);
     array_free(&job->top_logprobs);
     arena_free(&job->memory);
+    lq_adapter_close(job->adapter);
     free(job);
 }

@@ -108,6 +108,8 @@ bool prefix_cache_drop_oldest(lq_scheduler *self);
 void batch_clear(batch_arrays *next);
 void batch_free(batch_arrays *next);
 /* Both give false if memory ran out. `wanted_by` is NULL if no one wants the token's result. */
+/* Puts the running jobs that share an adapter side by side, so that a step reads it once. */
+void batch_group_jobs(lq_scheduler *self);
 bool batch_add_segment(batch_arrays *next, segment_owner owner, sequence *state, size_t count);
 bool batch_add_token(batch_arrays *next, const int32_t inputs[TOKEN_INPUTS], size_t live_length,
                      const output_owner *wanted_by);

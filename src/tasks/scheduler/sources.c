@@ -104,6 +104,7 @@ lq_status step_sources(lq_scheduler *self, lq_error *error) {
     source_run run = {0};
     TRY(choose_sources(self, &run, error));
     batch_clear(next);
+    batch_group_jobs(self);
     for (size_t i = 0; i < self->running.count; i++)
         if (!add_turn(self, self->running.items[i])) return fail_memory(error);
     if (!next->segments.count) return LQ_OK;

@@ -126,6 +126,7 @@ static bool add_lane(batch_arrays *next, segment_owner from, size_t count) {
 
 static bool gather_targets(lq_scheduler *self) {
     batch_clear(&self->next);
+    batch_group_jobs(self);
     for (size_t i = 0; i < self->running.count; i++) {
         lq_job *job = self->running.items[i];
         for (size_t k = 0; job->turn && k < job->lane_count; k++)
