@@ -136,6 +136,9 @@ parity-exhaustive: SELECTION = -m ''
 parity-exhaustive: parity test-install
 	$(PYTEST) -m ''
 
+# Its scripts run the wheel beside PyTorch.
+parity-models: wheel-env
+
 parity-%: driver
 	"$$(scripts/python-env $*)" -m pytest --quiet $(SELECTION) tests/parity/$*
 

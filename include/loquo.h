@@ -82,9 +82,13 @@ typedef struct lq_tokenizer_options {
     const char *class_name; /* a transformers class, such as "T5Tokenizer"; NULL: AutoTokenizer */
     lq_text overrides;      /* a JSON object, whose keys replace those of tokenizer_config.json */
     const char *prefix_dir; /* the root of the relative paths in a training_args.bin, or NULL */
+    /* A JSON array of tokens, each a string or as in tokenizer.json. In this order, those that are
+     * new take the ids after the folder's own. */
+    lq_text added_tokens;
+    bool for_targets; /* it encodes a translator's targets, in the language `tgt_lang` if any */
 } lq_tokenizer_options;
 #define LQ_TOKENIZER_OPTIONS_INIT \
-    { sizeof(lq_tokenizer_options), NULL, {NULL, 0}, NULL }
+    { sizeof(lq_tokenizer_options), NULL, {NULL, 0}, NULL, {NULL, 0}, false }
 
 typedef struct lq_tokenizer_info {
     const char *algorithm; /* "BPE", "WordPiece", "WordLevel" or "Unigram" */
@@ -111,6 +115,8 @@ typedef struct lq_tokenizer_info {
     const char *target_language;
     const char *task;     /* the ALBERT fork's GLUE task, such as "sst-2" */
     const char *data_dir; /* and its data folder, if that exists here */
+
+    size_t base_vocabulary; /* how many tokens it has without the added ones */
 } lq_tokenizer_info;
 
 /* Opens a folder, or one file: tokenizer.json, a SentencePiece model or a tiktoken rank file. */
@@ -118,6 +124,11 @@ LQ_API lq_status lq_tokenizer_open(const char *path, const lq_tokenizer_options 
                                    lq_tokenizer **tokenizer, lq_error *error);
 /* Close the tokenizer's encoders and decoders first. */
 LQ_API void lq_tokenizer_close(lq_tokenizer *tokenizer);
+/* Writes a tokenizer that came from a folder, with its overrides and added tokens, so that loquo
+ * and transformers can open it. It replaces files of the same names, and `folder` may be its own.
+ */
+LQ_API lq_status lq_tokenizer_save(const lq_tokenizer *tokenizer, const char *folder,
+                                   lq_error *error);
 /* Lives as long as the tokenizer. */
 LQ_API const lq_tokenizer_info *lq_tokenizer_get_info(const lq_tokenizer *tokenizer);
 /* A token as the vocabulary spells it. Its data is NULL if no token has this id. */
@@ -146,8 +157,18 @@ enum {
     LQ_WITH_ATTENTION_MASK = 2,
     LQ_WITH_SPECIAL_MASK = 4,
     LQ_WITH_BYTE_OFFSETS = 8,
-    LQ_WITH_CHARACTER_OFFSETS = 16 /* in code points, as Python counts; not with the above */
+    LQ_WITH_CHARACTER_OFFSETS = 16, /* in code points, as Python counts; not with the above */
+    LQ_WITH_WORDS = 32
 };
+
+/* Which text of a pair loses tokens. If the one that is named would lose all, the row is bad. */
+typedef enum lq_truncation {
+    LQ_TRUNCATION_LONGEST_FIRST,
+    LQ_TRUNCATION_ONLY_FIRST,
+    LQ_TRUNCATION_ONLY_SECOND
+} lq_truncation;
+
+enum { LQ_WORD_BREAK = 0xFF }; /* a byte that UTF-8 never has */
 
 /* Switches that only a luminaMGPT2Tokenizer has. Others refuse them. */
 enum { LQ_WITHOUT_BOS = 1, LQ_WITHOUT_EOS = 2, LQ_WITHOUT_PREFIX_SPACE = 4 };
@@ -156,23 +177,38 @@ typedef struct lq_encode_options {
     size_t size;
     bool add_special_tokens;
     bool plain_text;   /* special-token strings in the text stay text */
-    size_t max_length; /* a longer row is cut, the longer text of a pair first; 0: no limit */
+    size_t max_length; /* a longer row is cut; 0: no limit */
     lq_padding padding;
     lq_side truncation_side; /* the default of both is tokenizer_config.json's */
     lq_side padding_side;
     unsigned with;    /* LQ_WITH_... */
     unsigned without; /* LQ_WITHOUT_... */
+
+    size_t pad_multiple; /* if not 0, a padded row's width is rounded up to a multiple of this */
+    lq_truncation truncation;
+    /* Each text is words with LQ_WORD_BREAK between them. Offsets then count from their word. */
+    bool split_into_words;
+    /* What is cut goes into further rows, each of which shares `stride` tokens with the one before.
+     * Only one text of a pair may need cutting. */
+    bool windows;
+    size_t stride;
 } lq_encode_options;
 #define LQ_ENCODE_OPTIONS_INIT                                                          \
     {                                                                                   \
         sizeof(lq_encode_options), true, false, 0, LQ_PADDING_DEFAULT, LQ_SIDE_DEFAULT, \
-            LQ_SIDE_DEFAULT, 0, 0                                                       \
+            LQ_SIDE_DEFAULT, 0, 0, 0, LQ_TRUNCATION_LONGEST_FIRST, false, false, 0      \
     }
 
 typedef struct lq_offsets {
     uint32_t begin;
     uint32_t end;
 } lq_offsets;
+
+/* Where a token came from. Both are -1 for padding and for the template's tokens. */
+typedef struct lq_word {
+    int32_t text;   /* 0, or 1 for the second of a pair */
+    int32_t number; /* of the word in that text, from 0 */
+} lq_word;
 
 /* One encoded row. Each array has `count` items, or is NULL if it was not asked for. */
 typedef struct lq_encoding {
@@ -184,6 +220,8 @@ typedef struct lq_encoding {
     const uint8_t *attention_mask; /* 0 for padding, otherwise 1 */
     const uint8_t *special_mask;   /* 0 for tokens that came from the text, otherwise 1 */
     const lq_offsets *offsets;     /* in the token's own text; 0, 0 if it came from neither */
+    const lq_word *words;
+    size_t source; /* the index of its text in the call, which only `windows` makes another */
 } lq_encoding;
 
 /* The threads, word caches and results of encoding. Keep one for many calls, since its caches make
@@ -428,12 +466,13 @@ typedef struct lq_model_info {
     size_t head_flops;            /* and for each token whose logits are wanted */
     const lq_text *labels;        /* a classifier's or a tagger's label names */
     size_t label_count;
-    size_t width;       /* of an embedding; 0 if the model gives none */
-    bool samples;       /* whether generation samples unless told otherwise */
-    size_t batch_size;  /* of an export with fixed shapes; otherwise 0 */
-    const char *device; /* the kind that it runs on: "cpu", "cuda" or "cann" */
-    const char *notice; /* for the user, of unknown heads that were passed over; or NULL */
-    bool takes_labels;  /* it is a model of entailment, which can choose among a request's */
+    size_t width;           /* of an embedding; 0 if the model gives none */
+    bool samples;           /* whether generation samples unless told otherwise */
+    size_t batch_size;      /* of an export with fixed shapes; otherwise 0 */
+    const char *device;     /* the kind that it runs on: "cpu", "cuda" or "cann" */
+    const char *notice;     /* for the user, of unknown heads that were passed over; or NULL */
+    bool takes_labels;      /* it is a model of entailment, which can choose among a request's */
+    size_t embedding_limit; /* the tokens of a text that it embeds, unless a request says */
 } lq_model_info;
 
 /* Opens a checkpoint folder, a checkpoint that is a single file, or what lq_export wrote. Uses no
@@ -450,6 +489,10 @@ LQ_API lq_status lq_model_check_config(const char *path, lq_error *error);
 /* Both live as long as the model. A model with no tokenizer gives NULL, and runs on ids. */
 LQ_API const lq_model_info *lq_model_get_info(const lq_model *model);
 LQ_API const lq_tokenizer *lq_model_get_tokenizer(const lq_model *model);
+
+/* Gives one JSON object, with the model's `config` and the settings of its `generation_config` that
+ * loquo knows. The caller frees the NUL-terminated `*configs` with lq_free. */
+LQ_API lq_status lq_model_get_configs(const lq_model *model, char **configs, lq_error *error);
 
 /* Describes a checkpoint as one JSON object, without loading its weights: see `loquo inspect`.
  * The caller frees the NUL-terminated `*description` with lq_free. */
@@ -642,6 +685,12 @@ typedef struct lq_request {
     const lq_tokenizer *factory_tokenizer;
 
     const lq_adapter *adapter; /* that was opened for this model, or NULL */
+
+    /* Generating and translating: a JSON object whose keys replace those of generation_config.json,
+     * or if null remove them. It is absent if empty. The fields above go before both. */
+    lq_text generation_config;
+    /* Scoring and filling: the result's `values` are the logits at every token. */
+    bool all_logits;
 } lq_request;
 #define LQ_REQUEST_INIT                                                                            \
     {                                                                                              \
@@ -650,7 +699,7 @@ typedef struct lq_request {
             LQ_UNSET, LQ_UNSET, LQ_UNSET, 0, NULL, 0, NULL, 0, LQ_UNSET, false, false, true,       \
             LQ_UNSET, NAN, LQ_EARLY_STOPPING_DEFAULT, NULL, NULL, 0, 0, LQ_POOLING_DEFAULT, NULL,  \
             NULL, 0, NULL, NULL, NULL, 0, NULL, 0, {NULL, 0}, NULL, 0, {NULL, 0}, false,           \
-            LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL, NULL                                 \
+            LQ_AGGREGATION_DEFAULT, {NULL, 0}, NULL, 0, NULL, NULL, {NULL, 0}, false               \
     }
 
 /* Checks a request and tokenizes its input, as submit would. Call it on another thread than the
@@ -690,6 +739,9 @@ typedef struct lq_span {
     size_t start;  /* in code points */
     size_t end;
     float score;
+    const int32_t *ids; /* an entity's tokens */
+    size_t id_count;
+    size_t place; /* of the first of those in its window */
 } lq_span;
 
 /* A token for a mask. These come in arrays, so this struct never grows. */
@@ -698,6 +750,13 @@ typedef struct lq_candidate {
     int32_t id;
     float score; /* its probability */
 } lq_candidate;
+
+/* An answer that a beam search finished. These come in arrays, so this struct never grows. */
+typedef struct lq_beam {
+    const int32_t *ids;
+    size_t id_count;
+    float score; /* its log-probability, after the length penalty */
+} lq_beam;
 
 /* What a job has produced so far. Text and ids only ever grow at their end. A beam search gives
  * them all at once. */
@@ -754,6 +813,9 @@ typedef struct lq_result {
     float score; /* reranking: as sentence-transformers gives it */
     /* Embedding with a factory's tokenizer: for each row 1, or 0 where it is padding and zeros. */
     const uint8_t *mask;
+    /* After a beam search, other than GNMT's: up to one for each beam, best first. */
+    const lq_beam *beams;
+    size_t beam_count;
 } lq_result;
 
 /* Puts the indices of the scores in `order`, best first. Equal scores keep their order. */

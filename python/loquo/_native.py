@@ -17,6 +17,7 @@ import numpy.typing as npt
 
 from loquo import errors
 from loquo._capi import ffi, lib
+from loquo._tensors import to_numpy
 
 __all__ = ["ffi", "lib"]
 
@@ -159,8 +160,8 @@ def c_text(string: str) -> tuple[Any, int]:
 class Texts:
     """Strings as an array of lq_text, which lasts as long as this object."""
 
-    def __init__(self, strings: Any) -> None:
-        contents = list(map(str.encode, strings))
+    def __init__(self, strings: Any, encode: Callable[[Any], bytes] = str.encode) -> None:
+        contents = list(map(encode, strings))
         sizes = np.fromiter(map(len, contents), np.uintp, len(contents))
         self._buffer = ffi.from_buffer(b"".join(contents))
         starts = sizes.cumsum() - sizes + int(ffi.cast("uintptr_t", self._buffer))
@@ -181,7 +182,7 @@ def view(item: str, array: Array) -> Any:
 
 def ids_array(ids: Any) -> Array:
     """A list, array or tensor of ids as int32, refusing what would not survive the conversion."""
-    given = np.atleast_1d(np.asarray(ids))
+    given = np.atleast_1d(to_numpy(ids))
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise TypeError(
             f"ids must be one row of integers, not {given.dtype} of shape {given.shape}"
@@ -207,6 +208,13 @@ def taken_text(function: Any, *arguments: Any) -> str:
     data, size = ffi.new("char **"), ffi.new("size_t *")
     call(function, *arguments, data, size)
     return str(ffi.unpack(ffi.gc(data[0], lib.lq_free), size[0]), "utf-8")
+
+
+def taken_string(function: Any, *arguments: Any) -> str:
+    """Calls a function that hands over NUL-terminated text."""
+    data = ffi.new("char **")
+    call(function, *arguments, data)
+    return str(ffi.string(ffi.gc(data[0], lib.lq_free)), "utf-8")
 
 
 def refuse_unknown(call: str, given: Iterable[str], known: Container[str]) -> None:

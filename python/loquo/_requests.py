@@ -1,6 +1,7 @@
 """Makes an lq_request from a row and keywords, by the library's table of request fields."""
 
 import itertools
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -59,6 +60,10 @@ def _read_fields() -> Iterator[tuple[str, Field]]:
 TASKS = constants("LQ_TASK_")
 FIELDS = dict(_read_fields())  # by each name and alias
 OVERFLOWS = FIELDS["overflow"].choices or {}
+GENERATION_KEYS = frozenset(
+    ffi.string(key).decode()
+    for key in itertools.takewhile(bool, map(lib.generation_key_at, itertools.count()))
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ def _set_field(request: Options, name: str, value: Any) -> None:
     field = FIELDS[name]
     if value is None or (name == "pooling" and value == "default"):
         return
+    if name == "generation_config" and not isinstance(value, str):
+        value = json.dumps(value, default=lambda array: array.tolist())
     if field.unlimited and value == -1:
         value = lib.LQ_UNLIMITED
     if field.choices:

@@ -38,6 +38,9 @@ class _Entry:
     def changed(self, key: str, value: Any) -> "_Entry":
         raise UnsupportedError(f"set {key} to {value!r} in the factory's config instead")
 
+    def setting(self, key: str) -> None:
+        """A config's own keys are not those of tokenizer_config.json."""
+
 
 class LuminaTokenizer(PreTrainedTokenizer):
     """luminaMGPT2Tokenizer, with the two calls that are its own."""
@@ -51,7 +54,7 @@ class LuminaTokenizer(PreTrainedTokenizer):
         return self._encode_without(text, ends | lib.LQ_WITHOUT_PREFIX_SPACE)
 
     def _encode_without(self, text: str, without: int) -> list[int]:
-        return self._encode([text], None, ["input_ids"], without=without).lists("input_ids")[0]
+        return self._encoding([text], None, without=without)(["input_ids"]).lists("input_ids")[0]
 
 
 class Tokenizer:

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import random
 import secrets
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping
@@ -30,6 +32,7 @@ from loquo._native import (
     opened,
     refuse_unknown,
     string_of,
+    taken_string,
     warn_of,
 )
 from loquo._requests import (
@@ -50,6 +53,8 @@ Precision = Literal["exact", "bf16", "int8", "int4"]
 PRECISIONS = constants("LQ_PRECISION_")
 FINISHES = {number: str(name) for name, number in constants("LQ_FINISH_").items()}
 
+_draw_bits: Callable[[int], int] = secrets.randbits
+
 
 @dataclass(frozen=True)
 class Span:
@@ -59,6 +64,14 @@ class Span:
     text: str
     start: int
     end: int
+    score: float
+    ids: tuple[int, ...] = ()  # an entity's tokens
+    place: int = 0  # of the first of those in its window
+
+
+@dataclass(frozen=True)
+class Beam:
+    ids: Array
     score: float
 
 
@@ -71,7 +84,15 @@ class Candidate:
 
 def _spans_of(result: Any) -> list[Span]:
     return [
-        Span(string_of(span.label), string_of(span.text) or "", span.start, span.end, span.score)
+        Span(
+            string_of(span.label),
+            string_of(span.text) or "",
+            span.start,
+            span.end,
+            span.score,
+            tuple(copied(span.ids, span.id_count, np.int32).tolist()),
+            span.place,
+        )
         for span in (result.spans[index] for index in range(result.span_count))
     ]
 
@@ -111,6 +132,7 @@ class Result:
     score: float = 0.0  # a reranker's
     # Under `factory_tokenizer`, which rows of `values` are no padding.
     attention_mask: Array = field(default_factory=lambda: np.empty(0, np.uint8))
+    beams: list[Beam] = field(default_factory=list)  # that a beam search finished, best first
 
     @staticmethod
     def _copy(result: Any) -> "Result":
@@ -137,6 +159,10 @@ class Result:
             _candidates_of(result),
             result.score,
             copied(result.mask, result.rows if result.mask else 0, np.uint8),
+            [
+                Beam(copied(beam.ids, beam.id_count, np.int32), beam.score)
+                for beam in (result.beams[index] for index in range(result.beam_count))
+            ],
         )
 
 
@@ -147,11 +173,12 @@ class Run:
         self._model = model
         self._requests = enumerate(requests)
         self._batch_size = batch_size
+        self._jobs: deque[Any] = deque()
         self.seconds = 0.0  # in the model, without tokenizing
 
     def progress(self) -> Generator[Any, None, None]:
         """Yields the earliest unfinished row's lq_result after each step, and once it finishes."""
-        jobs: deque[Any] = deque()
+        jobs = self._jobs
         with self._model._lend_scheduler(self._batch_size) as scheduler:
             try:
                 while self._top_up(scheduler, jobs):
@@ -183,12 +210,13 @@ class Run:
                 jobs.extend(filter(None, [job[0]]))
         return bool(jobs)
 
-    def results(self, watch: Callable[[Any], None] | None = None) -> list[Result]:
+    def results(self, watch: Callable[[Any], bool | None] | None = None) -> list[Result]:
+        """`watch` sees what `progress` yields, and ends that row by returning True."""
         finished = []
         with closing(self.progress()) as progress:
             for result in progress:
-                if watch:
-                    watch(result)
+                if watch and watch(result):
+                    lib.lq_job_cancel(self._jobs[0])
                 if result.finish != lib.LQ_FINISH_NONE:
                     finished.append(Result._copy(result))
         return finished
@@ -287,6 +315,14 @@ class Model:
         refuse_unknown("load_adapter()", download, hub.KEYWORDS)
         return Adapter(self, hub.locate_adapter(name, **download))
 
+    def _require(self, task: Task) -> None:
+        if task not in self.tasks:
+            raise ArgumentError(f"{self.path} can't {task}: it can {', '.join(self.tasks)}")
+
+    @cached_property
+    def _configs(self) -> dict[str, Any]:
+        return dict(json.loads(taken_string(lib.lq_model_get_configs, self._handle)))
+
     @cached_property
     def _chat_template(self) -> Any:
         function, model = lib.lq_chat_template_open, self._handle
@@ -359,7 +395,18 @@ class Model:
 
 def seeds(first: int | None) -> Iterable[int]:
     """Row i has the seed `first` + i, as in the command."""
-    return itertools.count(secrets.randbits(62) if first is None else first)
+    return itertools.count(_draw_bits(62) if first is None else first)
+
+
+def set_seed(seed: int) -> None:
+    """Makes the calls that follow draw the same tokens in every run. It also seeds Python, NumPy
+    and any PyTorch, as transformers' does."""
+    global _draw_bits
+    _draw_bits = random.Random(seed).getrandbits
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
 
 
 def with_adapters(rows: Iterable[Any], adapter: Any) -> Iterable[tuple[Any, Adapter | None]]:

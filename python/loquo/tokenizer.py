@@ -1,13 +1,15 @@
 """Tokenizers, called as transformers' are."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+
+import numpy as np
 
 from loquo import hub
-from loquo._encoding import FIELDS, BatchEncoding, Rows
+from loquo._encoding import FIELDS, BatchEncoding, Rows, padded
 from loquo._native import (
     Options,
     Spares,
@@ -28,13 +30,15 @@ from loquo._native import (
     view,
 )
 from loquo._requests import Conversation
+from loquo._tensors import as_tensor
+from loquo._tokenizer_files import ROLES, SETTINGS, AddedToken, Files, token_entry
 from loquo.errors import ArgumentError, InputError, UnsupportedError
 
-__all__ = ["AutoTokenizer", "BatchEncoding", "PreTrainedTokenizer"]
+__all__ = ["AddedToken", "AutoTokenizer", "BatchEncoding", "Files", "PreTrainedTokenizer"]
 
 Message = Mapping[str, Any]
 Padding = bool | Literal["longest", "max_length", "do_not_pad"] | None
-Truncation = bool | Literal["longest_first", "do_not_truncate"] | None
+Truncation = bool | Literal["longest_first", "only_first", "only_second", "do_not_truncate"] | None
 Side = Literal["left", "right"] | None
 Tensors = Literal["np", "pt"] | None
 
@@ -49,35 +53,43 @@ PADDINGS = {
     "max_length": lib.LQ_PADDING_MAX_LENGTH,
 }
 TRUNCATIONS = {
-    None: None,
-    False: False,
-    "do_not_truncate": False,
-    True: True,
-    "longest_first": True,
+    **dict.fromkeys([None, False, "do_not_truncate"]),
+    True: lib.LQ_TRUNCATION_LONGEST_FIRST,
+    "longest_first": lib.LQ_TRUNCATION_LONGEST_FIRST,
+    "only_first": lib.LQ_TRUNCATION_ONLY_FIRST,
+    "only_second": lib.LQ_TRUNCATION_ONLY_SECOND,
 }
-# The keys of tokenizer_config.json that from_pretrained can replace.
-SETTINGS = {
-    *("bos_token", "eos_token", "pad_token", "unk_token", "sep_token", "cls_token", "mask_token"),
-    *("additional_special_tokens", "add_bos_token", "add_eos_token", "add_prefix_space"),
-    *("model_max_length", "padding_side", "truncation_side", "chat_template", "use_fast"),
-    *("do_lower_case", "strip_accents", "tokenize_chinese_chars", "legacy", "extra_ids"),
-    *("clean_up_tokenization_spaces", "split_special_tokens"),
-}
+TENSORS = dict.fromkeys([None, "np", "pt"])
+WORD_BREAK = bytes([lib.LQ_WORD_BREAK])
 
 
-@dataclass(frozen=True)
-class Files:
-    """All that it takes to open a tokenizer again, in this process or another."""
+def _joined_words(words: Sequence[str]) -> bytes:
+    if isinstance(words, str):
+        raise TypeError("under is_split_into_words, a text must be a list of words")
+    return WORD_BREAK.join(map(str.encode, words))
 
-    path: Path
-    settings: Mapping[str, Any] = field(default_factory=dict)
 
-    def open(self) -> Any:
-        options = Options("lq_tokenizer_options", overrides=json.dumps(self.settings))
-        return opened("lq_tokenizer", lib.lq_tokenizer_open, c_string(self.path), options.pointer)
+def _is_one_text(text: Any, is_split: bool) -> bool:
+    return isinstance(text, str) or (is_split and (len(text) == 0 or isinstance(text[0], str)))
 
-    def changed(self, key: str, value: Any) -> "Files":
-        return replace(self, settings={**self.settings, key: value})
+
+def _is_sequence(value: Any) -> bool:
+    """A tensor of no dimensions is one number."""
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+
+
+def _is_pair(row: Any, is_split: bool) -> bool:
+    return isinstance(row, list | tuple) and not _is_one_text(row, is_split) and len(row) == 2
+
+
+def _setting(key: str) -> property:
+    def get(self: "PreTrainedTokenizer") -> Any:
+        return self._source.setting(key)
+
+    def put(self: "PreTrainedTokenizer", value: Any) -> None:
+        self._open(self._source.changed(key, value))
+
+    return property(get, put)
 
 
 def _token(key: str, id_field: str) -> tuple[property, property]:
@@ -104,7 +116,7 @@ class PreTrainedTokenizer:
 
     # With slots, setting an attribute that loquo would not read is an error.
     __slots__ = (
-        *("_cleaning", "_encoders", "_handle", "_info", "_source", "_templates"),
+        *("_cleaning", "_encoders", "_handle", "_info", "_of_targets", "_source", "_templates"),
         *("chat_template", "padding_side", "threads", "truncation_side"),
     )
 
@@ -115,6 +127,8 @@ class PreTrainedTokenizer:
     sep_token, sep_token_id = _token("sep_token", "sep_id")
     cls_token, cls_token_id = _token("cls_token", "cls_id")
     mask_token, mask_token_id = _token("mask_token", "mask_id")
+    src_lang, tgt_lang = _setting("src_lang"), _setting("tgt_lang")
+    is_fast = True
 
     def __init__(self, source: Any, handle: Any = None) -> None:
         """Use AutoTokenizer.from_pretrained, or the factory."""
@@ -130,15 +144,20 @@ class PreTrainedTokenizer:
         self._info = lib.lq_tokenizer_get_info(self._handle)
         self._encoders = Spares()
         self._cleaning: Any = None  # the same tokenizer, set to clean up spaces
+        self._of_targets: PreTrainedTokenizer | None = None
         self._templates: dict[str | None, Any] = {}
 
-    def _as_set_up(self) -> Any:
-        """A handle that holds the sides too, for a call that takes no options of encoding."""
+    def _source_with_sides(self) -> Any:
         source = self._source
         for name, is_left in [("padding", "pads_left"), ("truncation", "truncates_left")]:
             side = getattr(self, f"{name}_side")
             if (side == "left") != getattr(self._info, is_left):
                 source = source.changed(f"{name}_side", side)
+        return source
+
+    def _as_set_up(self) -> Any:
+        """A handle that holds the sides too, for a call that takes no options of encoding."""
+        source = self._source_with_sides()
         return self._handle if source is self._source else source.open()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -150,6 +169,24 @@ class PreTrainedTokenizer:
 
     def __repr__(self) -> str:
         return f"<loquo tokenizer: {ffi.string(self._info.algorithm).decode()}, {len(self)} tokens>"
+
+    @property
+    def vocab_size(self) -> int:
+        """Without the added tokens, which `len` counts too."""
+        return int(self._info.base_vocabulary)
+
+    @property
+    def special_tokens_map(self) -> dict[str, str]:
+        return {role: token for role in ROLES if (token := getattr(self, role)) is not None}
+
+    @property
+    def lang_code_to_id(self) -> dict[str, int]:
+        """mBART's and NLLB's languages, among the other special tokens."""
+        return dict(zip(self.all_special_tokens, self.all_special_ids, strict=True))
+
+    def get_lang_id(self, lang: str) -> int:
+        """M2M-100's token for a language."""
+        return self.lang_code_to_id[f"__{lang}__"]
 
     @property
     def model_max_length(self) -> int:
@@ -175,23 +212,57 @@ class PreTrainedTokenizer:
 
     def __call__(
         self,
-        text: str | Sequence[Any],
-        text_pair: str | Sequence[str] | None = None,
+        text: Any = None,
+        text_pair: Any = None,
+        text_target: Any = None,
+        text_pair_target: Any = None,
+        **options: Any,
+    ) -> BatchEncoding:
+        """Encodes one text or a batch, on every CPU. Targets beside texts become their `labels`.
+
+        `options` are the keywords of `_call`.
+        """
+        refuse_unknown("the tokenizer", options, keywords_of(PreTrainedTokenizer._call))
+        if text_target is None:
+            if text is None:
+                raise TypeError("the tokenizer needs text or text_target")
+            return self._call(text, text_pair, **options)
+        writer = self._of_targets or PreTrainedTokenizer(self._source.changed("for_targets", True))
+        writer.padding_side, writer.truncation_side = self.padding_side, self.truncation_side
+        self._of_targets, writer.threads = writer, self.threads
+        targets = writer._call(text_target, text_pair_target, **options)
+        if text is None:
+            return targets
+        encoding = self._call(text, text_pair, **options)
+        encoding["labels"] = targets["input_ids"]
+        return encoding
+
+    encode_plus = batch_encode_plus = __call__
+
+    def _call(
+        self,
+        text: Any,
+        text_pair: Any,
         *,
         add_special_tokens: bool = True,
         padding: Padding = None,
         truncation: Truncation = None,
         max_length: int | None = None,
+        stride: int = 0,
+        is_split_into_words: bool = False,
+        pad_to_multiple_of: int | None = None,
         padding_side: Side = None,
         split_special_tokens: bool = False,
         return_tensors: Tensors = None,
         return_token_type_ids: bool | None = None,
         return_attention_mask: bool | None = None,
+        return_overflowing_tokens: bool = False,
         return_special_tokens_mask: bool = False,
         return_offsets_mapping: bool = False,
+        return_length: bool = False,
+        verbose: bool = True,
     ) -> BatchEncoding:
-        """Encodes one text, or a batch of texts or of tuples of two, on every CPU."""
-        choice("return_tensors", return_tensors, dict.fromkeys([None, "np", "pt"]))
+        choice("return_tensors", return_tensors, TENSORS)
         if return_token_type_ids is None:
             return_token_type_ids = self._info.has_type_ids
         wanted = {
@@ -202,37 +273,61 @@ class PreTrainedTokenizer:
             "offset_mapping": return_offsets_mapping,
         }
         keys = [key for key in wanted if wanted[key]]
-        if text_pair is None and len(text) > 0 and isinstance(text[0], tuple):
+        if is_single := _is_one_text(text, is_split_into_words):
+            text, text_pair = [text], None if text_pair is None else [text_pair]
+        elif text_pair is None and len(text) > 0 and _is_pair(text[0], is_split_into_words):
             text, text_pair = zip(*text, strict=True)
-        rows = self._encode(
-            [text] if isinstance(text, str) else text,
+        encode = self._encoding(
+            text,
             [text_pair] if isinstance(text_pair, str) else text_pair,
-            keys,
             choice("padding", padding, PADDINGS),
-            choice("truncation", truncation, TRUNCATIONS),
+            truncation,
             max_length,
             add_special_tokens=add_special_tokens,
             plain_text=split_special_tokens,
             padding_side=choice("padding_side", padding_side or self.padding_side, SIDES),
+            pad_multiple=pad_to_multiple_of,
+            split_into_words=is_split_into_words,
+            windows=return_overflowing_tokens,
+            stride=stride,
         )
-        if return_tensors:
-            return BatchEncoding({key: rows.tensor(key, return_tensors) for key in keys})
-        if isinstance(text, str):
-            return BatchEncoding({key: rows.lists(key)[0] for key in keys})
-        return BatchEncoding({key: rows.lists(key) for key in keys})
+        rows = encode(keys)
+        encoding = BatchEncoding(
+            {k: rows.tensor(k, return_tensors) if return_tensors else rows.lists(k) for k in keys}
+        )
+        if is_single and not return_tensors and not return_overflowing_tokens:
+            encoding.update({key: encoding[key][0] for key in keys})
+        for key, numbers, is_wanted in [
+            ("length", rows.lengths, return_length),
+            ("overflow_to_sample_mapping", rows.sources, return_overflowing_tokens),
+        ]:
+            if is_wanted:
+                array = np.array(numbers, np.int64)
+                encoding[key] = (
+                    as_tensor(array, return_tensors) if return_tensors else array.tolist()
+                )
 
-    def _encode(
+        def trace() -> list[Any]:
+            traced = encode(["input_ids", "words"])
+            return list(zip(traced.split("input_ids"), traced.split("words"), strict=True))
+
+        encoding._trace, encoding._spell = functools.cache(trace), self.convert_ids_to_tokens
+        return encoding
+
+    def _encoding(
         self,
-        texts: Sequence[str],
-        pairs: Sequence[str] | None,
-        keys: Sequence[str],
+        texts: Sequence[Any],
+        pairs: Sequence[Any] | None,
         padding: int = lib.LQ_PADDING_DEFAULT,
-        truncates: bool | None = None,
+        truncation: Truncation = None,
         max_length: int | None = None,
         **fields: Any,
-    ) -> Rows:
+    ) -> Callable[[Sequence[str]], Rows]:
+        """What encodes these texts to some keys, as the tokenizer is set up now."""
         if pairs is not None and len(pairs) != len(texts):
             raise ArgumentError(f"there are {len(texts)} texts, but {len(pairs)} second texts")
+        strategy = choice("truncation", truncation, TRUNCATIONS)
+        truncates = None if truncation is None else strategy is not None
         is_padded = padding in (lib.LQ_PADDING_LONGEST, lib.LQ_PADDING_MAX_LENGTH)
         if truncates is None and is_padded and not self._info.has_crop_start:
             truncates = False  # in transformers, max_length alone truncates only without padding
@@ -240,49 +335,134 @@ class PreTrainedTokenizer:
             max_length = self._info.max_length
         if truncates is False and padding != lib.LQ_PADDING_MAX_LENGTH:
             max_length = None
-        options = Options(
-            "lq_encode_options",
-            padding=padding,
-            max_length=None if max_length == NO_LIMIT else max_length,
-            truncation_side=choice("truncation_side", self.truncation_side, SIDES),
-            **{"with": sum(FIELDS[key][0] for key in keys)},
-            **fields,
+        fields |= {
+            "padding": padding,
+            "truncation": strategy,
+            "max_length": None if max_length == NO_LIMIT else max_length,
+            "truncation_side": choice("truncation_side", self.truncation_side, SIDES),
+        }
+        to_bytes = _joined_words if fields.get("split_into_words") else str.encode
+        first, second = Texts(texts, to_bytes), None if pairs is None else Texts(pairs, to_bytes)
+        handle, encoders, threads, count = self._handle, self._encoders, self.threads, len(texts)
+
+        def open_encoder() -> Any:
+            return opened("lq_encoder", lib.lq_encoder_open, handle, threads or 0, parent=handle)
+
+        def encode(keys: Sequence[str]) -> Rows:
+            arrays = {"with": sum(FIELDS[key][0] for key in keys)}
+            options = Options("lq_encode_options", **arrays, **fields)
+            with encoders.lend(open_encoder, threads) as encoder:
+                second_pointer = second.pointer if second else ffi.NULL
+                call(lib.lq_encode, encoder, first.pointer, second_pointer, count, options.pointer)
+                rows = Rows(encoder, count, keys, options.pointer.windows)
+            if rows.truncated and truncates is False:
+                raise InputError(f"{rows.truncated} rows are too long to pad: pass truncation=True")
+            return rows
+
+        return encode
+
+    def pad(
+        self,
+        encoded_inputs: Any,
+        padding: Padding = True,
+        max_length: int | None = None,
+        pad_to_multiple_of: int | None = None,
+        padding_side: Side = None,
+        return_attention_mask: bool | None = None,
+        return_tensors: Tensors = None,
+        verbose: bool = True,
+    ) -> BatchEncoding:
+        """Pads what was encoded earlier: a dict of rows, a list of dicts, or one row's dict."""
+        choice("return_tensors", return_tensors, TENSORS)
+        strategy = choice("padding", padding or False, PADDINGS)
+        if strategy != lib.LQ_PADDING_NONE and self.pad_token_id is None:
+            raise ArgumentError("can't pad: the tokenizer has no pad_token")
+        is_dict = isinstance(encoded_inputs, Mapping)
+        ids = encoded_inputs["input_ids"] if is_dict else []
+        is_single = len(ids) > 0 and not _is_sequence(ids[0])
+        if is_dict and not is_single:
+            columns = dict(encoded_inputs)
+        else:
+            rows = [encoded_inputs] if is_single else encoded_inputs
+            columns = {key: [row[key] for row in rows] for key in rows[0]}
+        lengths = list(map(len, columns["input_ids"]))
+        if return_attention_mask is not False:
+            columns.setdefault("attention_mask", [[1] * length for length in lengths])
+        width = {
+            lib.LQ_PADDING_LONGEST: max(lengths, default=0),
+            lib.LQ_PADDING_MAX_LENGTH: max_length or self._info.max_length,
+        }.get(strategy, 0)
+        width += -width % (pad_to_multiple_of or 1)
+        fillers = {"attention_mask": 0, "token_type_ids": 0, "special_tokens_mask": 1}
+        side = padding_side or self.padding_side or "right"
+        result = padded(
+            columns, {"input_ids": self.pad_token_id, **fillers}, width, side, return_tensors
         )
-        first, second = Texts(texts), None if pairs is None else Texts(pairs)
-        with self._encoders.lend(self._open_encoder, self.threads) as encoder:
-            second_pointer = second.pointer if second else ffi.NULL
-            call(lib.lq_encode, encoder, first.pointer, second_pointer, len(texts), options.pointer)
-            rows = Rows(encoder, len(texts), keys)
-        if rows.truncated and truncates is False:
-            raise InputError(f"{rows.truncated} rows are too long to pad: pass truncation=True")
-        return rows
+        return BatchEncoding({key: result[key][0] for key in result}) if is_single else result
 
-    def _open_encoder(self) -> Any:
-        handle = self._handle
-        return opened("lq_encoder", lib.lq_encoder_open, handle, self.threads or 0, parent=handle)
+    def add_tokens(self, new_tokens: Any, special_tokens: bool = False) -> int:
+        """Takes a string, an AddedToken or a list of them. Gives how many ids are new."""
+        tokens = [new_tokens] if isinstance(new_tokens, str | AddedToken) else new_tokens
+        return self._add([token_entry(token, special_tokens) for token in tokens], {})
 
-    def encode(self, text: str, text_pair: str | None = None, **options: Any) -> Any:
+    def add_special_tokens(self, special_tokens_dict: Mapping[str, Any]) -> int:
+        """Takes a token for any role, such as "pad_token", and "additional_special_tokens"."""
+        lists = {"additional_special_tokens", "extra_special_tokens"}
+        refuse_unknown("add_special_tokens()", special_tokens_dict, {*ROLES, *lists})
+        entries = [
+            token_entry(token, True)
+            for key, given in special_tokens_dict.items()
+            for token in (given if key in lists else [given])
+        ]
+        roles = {key: str(token) for key, token in special_tokens_dict.items() if key in ROLES}
+        return self._add(entries, roles)
+
+    def _add(self, entries: Sequence[Any], roles: Mapping[str, str]) -> int:
+        source, before = self._source, len(self)
+        source = source.changed("added_tokens", [*(source.setting("added_tokens") or []), *entries])
+        for role, token in roles.items():
+            source = source.changed(role, token)
+        self._open(source)
+        return len(self) - before
+
+    def save_pretrained(self, save_directory: StrPath) -> tuple[str, ...]:
+        """Gives the path of the file that holds its settings and added tokens."""
+        call(lib.lq_tokenizer_save, self._as_set_up(), c_string(save_directory))
+        template = self.chat_template or self._source.settings.get("chat_template")
+        if isinstance(template, str) and not template.isidentifier():
+            file = Path(save_directory, "chat_template.jinja")
+            file.unlink(missing_ok=True)  # it may be a link into the hub's cache
+            file.write_text(template, encoding="utf-8")
+        return (str(Path(save_directory, "tokenizer_config.json")),)
+
+    def encode(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
         """The ids of one text. It takes the options of a call."""
-        refuse_unknown("encode()", options, keywords_of(PreTrainedTokenizer.__call__))
-        return self(text, text_pair, return_attention_mask=False, **options)["input_ids"]
+        refuse_unknown("encode()", options, keywords_of(PreTrainedTokenizer._call))
+        return self._call(text, text_pair, **(options | {"return_attention_mask": False})).input_ids
 
-    def tokenize(self, text: str, *, add_special_tokens: bool = False) -> Any:
-        return self.convert_ids_to_tokens(self.encode(text, add_special_tokens=add_special_tokens))
+    def tokenize(self, text: Any, *, add_special_tokens: bool = False, **options: Any) -> Any:
+        ids = self.encode(text, add_special_tokens=add_special_tokens, **options)
+        return self.convert_ids_to_tokens(ids)
+
+    def _decoding(self, skips_special: bool, cleans_up: bool | None) -> tuple[Any, Options]:
+        """The handle and the lq_decode_options that decode so."""
+        if cleans_up and not self._cleaning:
+            self._cleaning = self._source.changed("clean_up_tokenization_spaces", True).open()
+        options = Options(
+            "lq_decode_options", skip_special_tokens=skips_special, keep_spaces=cleans_up is False
+        )
+        return self._cleaning if cleans_up else self._handle, options
 
     def decode(
         self,
         token_ids: Any,
         skip_special_tokens: bool = False,
         clean_up_tokenization_spaces: bool | None = None,
-    ) -> str:
-        if clean_up_tokenization_spaces and not self._cleaning:
-            self._cleaning = self._source.changed("clean_up_tokenization_spaces", True).open()
-        handle = self._cleaning if clean_up_tokenization_spaces else self._handle
-        options = Options(
-            "lq_decode_options",
-            skip_special_tokens=skip_special_tokens,
-            keep_spaces=clean_up_tokenization_spaces is False,
-        )
+    ) -> Any:
+        """The text of one row, or a list for a batch."""
+        if _is_sequence(token_ids) and len(token_ids) > 0 and _is_sequence(token_ids[0]):
+            return self.batch_decode(token_ids, skip_special_tokens, clean_up_tokenization_spaces)
+        handle, options = self._decoding(skip_special_tokens, clean_up_tokenization_spaces)
         ids = view("int32_t", ids_array(token_ids))
         return taken_text(lib.lq_detokenize, handle, ids, len(ids), options.pointer)
 
@@ -291,10 +471,12 @@ class PreTrainedTokenizer:
         refuse_unknown("batch_decode()", options, known)
         return [self.decode(ids, *flags, **options) for ids in sequences]
 
-    def convert_ids_to_tokens(self, ids: Any) -> Any:
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         """The token of one id, or a list for several. None where no token has the id."""
-        tokens = [string_of(lib.lq_id_to_token(self._handle, n)) for n in ids_array(ids).tolist()]
-        return tokens if hasattr(ids, "__len__") else tokens[0]
+        skipped = set(self.all_special_ids if skip_special_tokens and _is_sequence(ids) else ())
+        kept = [number for number in ids_array(ids).tolist() if number not in skipped]
+        tokens = [string_of(lib.lq_id_to_token(self._handle, number)) for number in kept]
+        return tokens if _is_sequence(ids) else tokens[0]
 
     def convert_tokens_to_ids(self, tokens: str | Sequence[str]) -> Any:
         """The id of one token, or a list for several. An unknown token gives unk_token_id."""
@@ -303,7 +485,7 @@ class PreTrainedTokenizer:
         number = lib.lq_token_to_id(self._handle, c_text(tokens))
         return number if number >= 0 else self.unk_token_id
 
-    def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
+    def convert_tokens_to_string(self, tokens: Sequence[str]) -> Any:
         return self.decode(self.convert_tokens_to_ids(tokens), clean_up_tokenization_spaces=False)
 
     def get_vocab(self) -> dict[str, int]:
@@ -389,8 +571,11 @@ class PreTrainedTokenizer:
 
 
 class AutoTokenizer:
-    @staticmethod
+    class_name: ClassVar[str | None] = None  # a family's own class, in place of the folder's
+
+    @classmethod
     def from_pretrained(
+        cls,
         pretrained_model_name_or_path: StrPath,
         *,
         subfolder: str = "",
@@ -398,11 +583,13 @@ class AutoTokenizer:
         cache_dir: StrPath | None = None,
         local_files_only: bool = False,
         token: str | bool | None = None,
-        trust_remote_code: Literal[False] = False,
+        trust_remote_code: bool = False,
         **settings: Any,
     ) -> PreTrainedTokenizer:
-        """Opens a folder, a file or a hub model. `settings` replace tokenizer_config.json's."""
-        choice("trust_remote_code", trust_remote_code, {False: None})
+        """Opens a folder, a file or a hub model. `settings` replace tokenizer_config.json's.
+
+        No code of the folder's is run, whether or not it is trusted.
+        """
         if unknown := sorted(settings.keys() - SETTINGS):
             raise TypeError(f"from_pretrained() does not support {', '.join(unknown)}")
         path = hub.locate(
@@ -414,4 +601,9 @@ class AutoTokenizer:
             local_files_only=local_files_only,
             token=token,
         )
-        return PreTrainedTokenizer(Files(path, settings))
+        source = Files(path, settings)
+        if cls.class_name and cls.class_name != str(source.setting("tokenizer_class")).removesuffix(
+            "Fast"
+        ):
+            source = source.changed("tokenizer_class", cls.class_name)
+        return PreTrainedTokenizer(source)

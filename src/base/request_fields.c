@@ -59,6 +59,8 @@ static const request_field fields[] = {
     {FIELD(prompt, TEXT, NULL)},
     {FIELD(prompt_name, STRING, NULL)},
     {FIELD(dimensions, SIZE, "truncate_dim")},
+    {FIELD(generation_config, TEXT, NULL)},
+    {FIELD(all_logits, BOOL, NULL)},
 };
 
 const request_field *request_field_at(size_t index) {
@@ -70,4 +72,20 @@ const request_field *request_field_find(span name) {
         for (const char *const *each = fields[i].names; *each; each++)
             if (span_is(name, *each)) return &fields[i];
     return NULL;
+}
+
+const char *generation_key_at(size_t index) {
+    static const char *const keys[] = {
+        "max_new_tokens", "max_length", "min_new_tokens", "min_length", "max_time", "stop_strings",
+        "do_sample", "temperature", "top_k", "top_p", "min_p", "top_h", "typical_p",
+        "epsilon_cutoff", "eta_cutoff", "num_beams", "length_penalty", "early_stopping",
+        "repetition_penalty", "encoder_repetition_penalty", "no_repeat_ngram_size",
+        "encoder_no_repeat_ngram_size", "bad_words_ids", "sequence_bias", "suppress_tokens",
+        "begin_suppress_tokens", "exponential_decay_length_penalty", "renormalize_logits",
+        "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id",
+        "forced_bos_token_id", "forced_eos_token_id",
+        // These are refused wherever they would change the answer.
+        "constraints", "dola_layers", "force_words_ids", "guidance_scale", "num_beam_groups",
+        "num_return_sequences", "penalty_alpha", "token_healing", "watermarking_config"};
+    return index < COUNT_OF(keys) ? keys[index] : NULL;
 }

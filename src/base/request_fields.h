@@ -35,3 +35,6 @@ typedef struct request_field {
 const request_field *request_field_at(size_t index);
 /* The field with this name or alias, or NULL. */
 const request_field *request_field_find(lq_text name);
+
+/* A key that a request's `generation_config` may have, or NULL past the last. */
+const char *generation_key_at(size_t index);

@@ -43,6 +43,7 @@ static void describe(lq_model *model) {
     info->takes_labels =
         info->tasks >> LQ_TASK_CLASSIFY & 1 && entailment_class(traits) != NOT_FOUND;
     info->width = lq_embedding_width(model, LQ_POOLING_DEFAULT);
+    info->embedding_limit = info->width ? model->recipes.embedding.limit : 0;
     const json *samples = json_get(model->generation, "do_sample");
     info->samples = json_is(samples, JSON_BOOL) && samples->boolean;
 }

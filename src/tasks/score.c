@@ -3,6 +3,8 @@
  *
  * An encoder-decoder scores a target, given its source. A start token precedes the target, so its
  * first token has a log-probability too. */
+#include "tasks/encoders/reading.h"
+#include "tasks/generation/configs.h"
 #include "tasks/generation/languages.h"
 #include "tasks/generation/logits.h"
 #include "tokenizer/languages.h"
@@ -10,9 +12,10 @@
 typedef struct scoring {
     size_t window;
     size_t stride;
-    size_t begin;    /* of the window in the text */
-    size_t end;      /* one past the last token that it scores */
-    size_t unscored; /* tokens at the text's start: 1, or 0 for a target */
+    size_t begin;      /* of the window in the text */
+    size_t end;        /* one past the last token that it scores */
+    size_t unscored;   /* tokens at the text's start: 1, or 0 for a target */
+    bool keeps_logits; /* and so a text's last token is fed too */
 } scoring;
 
 static lq_status open_window(lq_job *job, lq_error *error) {
@@ -27,7 +30,7 @@ static lq_status open_window(lq_job *job, lq_error *error) {
     stream->prompt_length = length;
     stream->first_wanted = scored - 1 - self->begin;
     return id_list_append(&stream->tokens, job->ids.items + self->begin,
-                          self->end - 1 - self->begin)
+                          self->end - !self->keeps_logits - self->begin)
                ? LQ_OK
                : fail_memory(error);
 }
@@ -38,15 +41,19 @@ static lq_status start_text(lq_job *job, const lq_request *request, lq_encoder *
     input_rules rules = {.limit = job->model->info.context,
                          .overflow = LQ_OVERFLOW_ERROR,
                          .windowed = request->stride > 0};
-    *self = (scoring){.stride = request->stride, .end = 1, .unscored = 1};
+    *self = (scoring){
+        .stride = request->stride, .end = 1, .unscored = 1, .keeps_logits = request->all_logits};
+    if (self->stride && self->keeps_logits)
+        return fail(error, LQ_ERROR_ARGUMENT, "all_logits can't go with `stride`");
     TRY(input_limit(request, rules, &self->window, error));
     if (self->stride > self->window)
         return fail(error, LQ_ERROR_ARGUMENT, "stride %zu is longer than the window of %zu tokens",
                     self->stride, self->window);
     TRY(job_read_input(job, request, encoder, rules, &job->ids, NULL, error));
-    if (!job_finished(job) && job->ids.count < 2) job_finish(job, LQ_FINISH_STOP);
+    if (!job_finished(job) && job->ids.count + self->keeps_logits < 2)
+        job_finish(job, LQ_FINISH_STOP);
     if (job_finished(job)) return LQ_OK;
-    if (!reserve_logprobs(job, job->ids.count - 1)) return fail_memory(error);
+    if (!reserve_logprobs(job, job->ids.count)) return fail_memory(error);
     TRY(job_make_lanes(job, 1, error));
     return open_window(job, error);
 }
@@ -97,14 +104,22 @@ static lq_status read_target_ids(lq_job *job, lq_request *source, lq_error *erro
     return read_target(job, source, source->ids + first, all - first, error);
 }
 
-/* As transformers shifts its labels: mBART's decoder starts from the target's last token. */
-static lq_status find_start(const lq_job *job, int32_t *start, lq_error *error) {
+/* As transformers shifts its labels: mBART's decoder starts from the target's last token, other
+ * than padding. */
+static lq_status find_start(lq_job *job, const lq_request *request, int32_t *start,
+                            lq_error *error) {
     const lq_model *model = job->model;
     int64_t id = LQ_UNSET;
     TRY(json_read_integer(model->generation, "decoder_start_token_id", &id, error));
     if (!model->spec.traits.generation)
         TRY(json_read_integer(model->spec.source.config, "decoder_start_token_id", &id, error));
-    if (strcmp(model->info.architecture, "mbart") == 0) id = job->ids.items[job->ids.count - 1];
+    if (strcmp(model->info.architecture, "mbart") == 0) {
+        head_rows last = {ROWS_LAST_UNMARKED, model->spec.traits.pad_id};
+        id = job->ids.items[the_one_row(last, job->ids.items, job->ids.count)];
+    }
+    const json *own = NULL;
+    TRY(configs_read_own(job, request, &own, error));
+    TRY(json_read_integer(own, "decoder_start_token_id", &id, error));
     *start = (int32_t)id;
     if (id >= 0 && id < (int64_t)model->info.vocabulary) return LQ_OK;
     return fail(error, LQ_ERROR_INPUT, "the model has no decoder_start_token_id");
@@ -143,7 +158,7 @@ static lq_status start_pair(lq_job *job, const lq_request *request, lq_encoder *
     if (!job_finished(job) && !count) job_finish(job, LQ_FINISH_STOP);
     if (job_finished(job)) return LQ_OK;
     int32_t start_id = 0;
-    TRY(find_start(job, &start_id, error));
+    TRY(find_start(job, request, &start_id, error));
     TRY(job_make_lanes(job, 1, error));
     lane *stream = job->lanes;
     stream->prompt_length = count;
@@ -157,19 +172,28 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     job->progress = arena_new(&job->memory, scoring, 1);
     if (!job->progress) return fail_memory(error);
     bool has_source = model_has(job->model, HEAD_CROSS_CACHE);
-    return (has_source ? start_pair : start_text)(job, request, encoder, error);
+    TRY((has_source ? start_pair : start_text)(job, request, encoder, error));
+    if (!request->all_logits || job_finished(job)) return LQ_OK;
+    return reading_make_values(job, job->ids.count, job->model->info.vocabulary)
+               ? LQ_OK
+               : fail_memory(error);
 }
 
 static logit_request request_logits(const lq_job *job, size_t lane_index, size_t token) {
     (void)lane_index;
     const scoring *self = job->progress;
-    return (logit_request){.top = job->result.top_count,
-                           .target = job->ids.items[self->begin + token + self->unscored]};
+    size_t next = self->begin + token + self->unscored;
+    return (logit_request){.all = job->result.values,
+                           .top = job->result.top_count,
+                           .target = next < job->ids.count ? job->ids.items[next] : NO_TARGET};
 }
 
 static void on_logits(lq_job *job, const prediction *output) {
     const scoring *self = job->progress;
     size_t index = self->begin + output->token;
+    if (job->result.values)
+        reading_keep_rows(job, (operand){.data = output->logits.values}, index, 1);
+    if (index + self->unscored == job->ids.count) return;
     softmax logits = prediction_softmax(job, output);
     record_logprobs(job, &logits, index, job->ids.items[index + self->unscored]);
 }

@@ -244,6 +244,7 @@ lq_status tokenizer_finish(lq_tokenizer *tokenizer, lq_error *error) {
 
     const model *cutter = tokenizer->model.cutter;
     tokenizer->info.algorithm = model_name(cutter ? cutter->kind : tokenizer->model.kind);
+    tokenizer->info.base_vocabulary = tokenizer->model.tokens.entries.count;
     tokenizer->info.vocabulary =
         max_size(tokenizer->model.tokens.by_id.count, tokenizer->added.ids.by_id.count);
     TRY(list_special_ids(tokenizer, error));

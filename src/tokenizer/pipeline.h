@@ -56,6 +56,7 @@ struct lq_tokenizer {
     lq_tokenizer_info info;
     size_t model_vocabulary; /* from config.json, or 0; it may be padded past the last token */
     const char *folder;
+    span class_name; /* its data is NULL unless it was read from a Hugging Face folder */
     const json *config;
     const json *roles; /* each special token's text, under a key such as "bos_token" */
 

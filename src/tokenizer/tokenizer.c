@@ -48,6 +48,11 @@ lq_status lq_tokenizer_open(const char *path, const lq_tokenizer_options *option
         source = gguf_at(path) ? &gguf_source : &published_source; // it says what is missing
     TRY(tokenizer_create(tokenizer, error));
     lq_status status = source->load(*tokenizer, path, &settings, error);
+    bool is_changed =
+        settings.added_tokens.size || (settings.for_targets && (*tokenizer)->of_targets);
+    if (status == LQ_OK && is_changed && !(*tokenizer)->class_name.data)
+        status = fail(error, LQ_ERROR_UNSUPPORTED,
+                      "%s: added_tokens and for_targets need a Hugging Face folder", path);
     if (status == LQ_OK) status = read_model_vocabulary(*tokenizer, error);
     if (status == LQ_OK)
         status = in_context(error, tokenizer_finish(*tokenizer, error), "%s", path);

@@ -56,11 +56,6 @@ lq_status encoder_encode_guarded(lq_encoder *encoder, span text, const size_t *g
 
 typedef ARRAY(size_t) offset_list;
 
-/* Appends the byte offset of each word of a text that lq_encode takes with offsets. A word is an
- * added token, or what the pre-tokenizers hand to the model. */
-lq_status tokenizer_find_words(const lq_tokenizer *tokenizer, span text, bool plain_text,
-                               offset_list *starts, lq_error *error);
-
 /* Some consecutive tokens of a list. */
 typedef struct stretch {
     size_t begin;

@@ -51,11 +51,20 @@ static lq_status on_end(lq_job *job, lq_error *error) {
     return LQ_OK;
 }
 
+static lq_status start_everywhere(lq_job *job, const lq_request *request, lq_encoder *encoder,
+                                  lq_error *error) {
+    *(reading *)job->progress = (reading){.on_rows = reading_keep_part, .rows.rule = ROWS_ALL};
+    TRY(reading_take_input(job, request, encoder, reading_rules(job->model, request, SIZE_MAX),
+                           error));
+    return reading_start(job, 1 << HEAD_WORDS, error);
+}
+
 static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encoder,
                        lq_error *error) {
     const lq_model *model = job->model;
     filling *self = job->progress = arena_new(&job->memory, filling, 1);
     if (!self) return fail_memory(error);
+    if (request->all_logits) return start_everywhere(job, request, encoder, error);
     int32_t mask = model->tokenizer ? lq_tokenizer_get_info(model->tokenizer)->mask_id : NO_MARK;
     if (mask < 0)
         return fail(error, LQ_ERROR_UNSUPPORTED, "the model has no tokenizer with a mask token");

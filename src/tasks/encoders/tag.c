@@ -48,7 +48,9 @@ static lq_span next_word(const lq_job *job, size_t *token, size_t end) {
     return (lq_span){.label = job->model->info.labels[best],
                      .score = word[best] / (float)summed,
                      .start = self->input.origins[first].bytes.begin,
-                     .end = self->input.origins[*token - 1].bytes.end};
+                     .end = self->input.origins[*token - 1].bytes.end,
+                     .ids = self->base.ids + first,
+                     .id_count = *token - first};
 }
 
 static span without_prefix(span label) {
@@ -80,9 +82,12 @@ static void find_entities(lq_job *job, stretch window) {
             token++;
             continue;
         }
+        size_t place = token - window.begin;
         lq_span word = next_word(job, &token, end);
+        word.place = place;
         if (words && continues_entity(self, entity.label, word.label)) {
             entity.end = word.end;
+            entity.id_count += word.id_count;
             entity.score += word.score;
             words++;
             continue;

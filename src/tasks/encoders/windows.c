@@ -10,7 +10,6 @@ enum { USUAL_OVERLAP = 128, FREE_TOKENS = 1 << 14, MOST_REPEATS = 16 };
 typedef struct frame {
     const lq_encoding *row;
     stretch text;
-    const offset_list *words;
 } frame;
 
 /* The other text's tokens are counted first, since a template may put nothing between the two. */
@@ -34,20 +33,11 @@ static lq_status encode_frame(const lq_model *model, const lq_request *request, 
     return LQ_OK;
 }
 
-/* The number of the last word that begins at or before the offset. */
-static uint32_t word_at(const offset_list *words, uint32_t offset) {
-    size_t low = 0;
-    for (size_t count = words->count; count > 1; count -= count / 2)
-        if (words->items[low + count / 2] <= offset) low += count / 2;
-    return (uint32_t)low;
-}
-
 static bool add_tokens(const frame *from, stretch tokens, bool in_text, lq_input *input) {
     const lq_encoding *row = from->row;
     for (size_t i = tokens.begin; row->offsets && i < tokens.begin + tokens.count; i++) {
         token_origin origin = {.bytes = row->offsets[i], .in_text = in_text};
-        // An offset may have been trimmed of a space, but never to before its word's.
-        if (in_text && from->words) origin.word = word_at(from->words, origin.bytes.begin);
+        if (in_text && row->words) origin.word = (uint32_t)row->words[i].number;
         if (!array_push(&input->origins, origin)) return false;
     }
     return id_list_append(&input->ids, row->ids + tokens.begin, tokens.count) &&
@@ -92,7 +82,8 @@ static lq_status add_first_window(const lq_request *request, input_rules rules, 
 static lq_status add_windows(const lq_request *request, input_rules rules, size_t limit,
                              const frame *from, lq_input *input, lq_error *error) {
     size_t room = 0, count = from->text.count;
-    TRY(measure_room(from, limit, from->words ? "question takes" : "template takes", &room, error));
+    TRY(measure_room(from, limit, from->row->words ? "question takes" : "template takes", &room,
+                     error));
     if (room == count || request->overflow)
         return add_first_window(request, rules, limit, from, room, input, error);
     size_t overlap = request->stride ? request->stride : min_size(limit / 2, USUAL_OVERLAP);
@@ -127,17 +118,12 @@ lq_status read_context_windows(const lq_request *request, lq_encoder *encoder, i
                                size_t limit, lq_input *input, lq_error *error) {
     span context = request->text_pair;
     if (!context.data) return fail(error, LQ_ERROR_INPUT, "the question has no context");
-    offset_list words = {0};
-    frame whole = {.words = &words};
+    frame whole = {0};
     TRY(encode_frame(input->model, request, encoder, (span[]){request->text, context}, 1,
-                     LQ_WITH_BYTE_OFFSETS, &whole, error));
+                     LQ_WITH_BYTE_OFFSETS | LQ_WITH_WORDS, &whole, error));
     buffer_append(&input->text, context);
     TRY(buffer_status(&input->text, error));
-    lq_status status =
-        tokenizer_find_words(input->model->tokenizer, context, request->plain_text, &words, error);
-    if (status == LQ_OK) status = add_windows(request, rules, limit, &whole, input, error);
-    array_free(&words);
-    return status;
+    return add_windows(request, rules, limit, &whole, input, error);
 }
 
 static lq_status add_hypothesis(const lq_request *request, lq_encoder *encoder, input_rules rules,

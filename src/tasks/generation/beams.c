@@ -235,6 +235,23 @@ static void add_finished(beam_search *self, hypothesis answer) {
     self->finished_count = min_size(self->finished_count + 1, self->width);
 }
 
+static lq_status publish_finished(lq_job *job, lq_error *error) {
+    const beam_search *self = generation_of(job)->beams;
+    const branch *tree = self->tree.items;
+    lq_beam *all = arena_new(&job->memory, lq_beam, self->width);
+    if (!all) return fail_memory(error);
+    for (size_t i = 0; i < self->finished_count; i++) {
+        const branch *at = &tree[self->finished[i].tip];
+        int32_t *ids = arena_new(&job->memory, int32_t, at->length);
+        if (!ids) return fail_memory(error);
+        all[i] = (lq_beam){.ids = ids, .id_count = at->length, .score = self->finished[i].score};
+        for (; at->length; at = &tree[at->parent]) ids[at->length - 1] = at->id;
+    }
+    job->result.beams = all;
+    job->result.beam_count = self->finished_count;
+    return LQ_OK;
+}
+
 static bool may_improve(const lq_job *job, float best_score, size_t length) {
     const generation *run = generation_of(job);
     const generation_settings *settings = &run->settings;
@@ -262,6 +279,7 @@ static lq_status advance_as_transformers(lq_job *job, size_t continuations, size
     }
     if (going_on && may_improve(job, self->continuations[0].score, length))
         return continue_with(job, going_on, error);
+    TRY(publish_finished(job, error));
     return answer_with(job, self->finished[0], error);
 }
 

@@ -1,6 +1,7 @@
 #include "tasks/generation/settings.h"
 
 #include "base/map.h"
+#include "tasks/generation/configs.h"
 #include "tasks/generation/languages.h"
 
 static lq_status read_float(const json *file, const char *key, float *setting, lq_error *error) {
@@ -150,8 +151,6 @@ static lq_status read_file(lq_job *job, const json *file, generation_settings *s
     };
     for (size_t i = 0; i < COUNT_OF(integers); i++)
         TRY(json_read_integer(file, integers[i].key, integers[i].setting, error));
-    // Old releases of transformers wrote their own default into every config.json.
-    if (file == job->model->spec.source.config && s->max_length == 20) s->max_length = LQ_UNSET;
     TRY(json_read_bool(file, "do_sample", &s->sample, error));
     TRY(read_float(file, "temperature", &s->temperature, error));
     TRY(read_float(file, "top_p", &s->top_p, error));
@@ -372,12 +371,19 @@ lq_status settings_resolve(lq_job *job, const lq_request *request, generation_se
                                       .top_h = NAN,
                                       .typical_p = 1,
                                       .max_time = INFINITY};
-    TRY(in_context(error, read_file(job, model->generation, settings, error), "%s",
-                   model->generation_origin));
-    const json *own = request->task == LQ_TASK_SUMMARIZE ? summary_settings(model) : NULL;
-    if (own) TRY(in_context(error, read_file(job, own, settings, error), "task_specific_params"));
+    const json *file = model->generation, *own = NULL;
+    const json *summary = request->task == LQ_TASK_SUMMARIZE ? summary_settings(model) : NULL;
+    TRY(configs_read_own(job, request, &own, error));
+    TRY(configs_remove(&job->memory, &file, own, error));
+    TRY(configs_remove(&job->memory, &summary, own, error));
+    TRY(in_context(error, read_file(job, file, settings, error), "%s", model->generation_origin));
+    // Old releases of transformers wrote their own default into every config.json.
+    if (model->generation == model->spec.source.config && settings->max_length == 20)
+        settings->max_length = LQ_UNSET;
+    TRY(in_context(error, read_file(job, summary, settings, error), "task_specific_params"));
     if (model->engine->chooses) settings->beams = 1;
     const char *before = broken_rule(settings, model->info.vocabulary);
+    TRY(read_file(job, own, settings, error));
     TRY(apply_request(&job->memory, request, settings, error));
     // A bad setting of the checkpoint's is its fault, unless the request has replaced it.
     const char *after = broken_rule(settings, model->info.vocabulary);
@@ -392,7 +398,8 @@ lq_status settings_resolve(lq_job *job, const lq_request *request, generation_se
                     "this export holds an unrolled greedy search, which can't honour %s: use the "
                     "checkpoint",
                     needs_logits(request, settings));
-    TRY(in_context(error, refuse_unsupported(own, settings, error), "task_specific_params"));
-    return in_context(error, refuse_unsupported(model->generation, settings, error), "%s",
+    TRY(refuse_unsupported(own, settings, error));
+    TRY(in_context(error, refuse_unsupported(summary, settings, error), "task_specific_params"));
+    return in_context(error, refuse_unsupported(file, settings, error), "%s",
                       model->generation_origin);
 }

@@ -39,7 +39,7 @@ typedef struct generation_settings {
     const lq_text *stop; /* these may be the request's, and so last only while the job starts */
     size_t stop_count;
 
-    /* Only a checkpoint sets these, but for a request's logit_bias: see processors.h. */
+    /* Only a generation config sets these, but for a request's logit_bias: see processors.h. */
     sequence_list biased, banned;
     id_set first_suppressed_ids;
     float source_penalty;

@@ -79,10 +79,12 @@ lq_status use_languages(folder *source, const language *all, size_t count, langu
     TRY(read_kept_string(source->tokenizer, source->defaults, "src_lang", &set->source, error));
     TRY(read_kept_string(source->tokenizer, source->written, "src_lang", &set->source, error));
     TRY(read_kept_string(source->tokenizer, source->written, "tgt_lang", &set->target, error));
+    if (source->of_targets && !set->target.size)
+        return fail(error, LQ_ERROR_ARGUMENT, "a target's text needs tgt_lang");
+    if (source->of_targets) set->source = set->target;
     if (!language_named(source->tokenizer, set->source))
-        return fail(error, LQ_ERROR_FORMAT,
-                    "src_lang is \"%.*s\", which no special token stands for",
-                    SPAN_ARGS(set->source));
+        return fail(error, LQ_ERROR_FORMAT, "%s is \"%.*s\", which no special token stands for",
+                    source->of_targets ? "tgt_lang" : "src_lang", SPAN_ARGS(set->source));
     return place == LANGUAGE_FIRST ? frame_rows(source, "lang $A eos", "lang $A $B eos", error)
                                    : frame_rows(source, "$A eos lang", "$A $B eos lang", error);
 }

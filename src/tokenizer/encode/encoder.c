@@ -5,7 +5,7 @@
 
 #include <stdalign.h>
 
-enum { TASK_BYTES = 8 << 10, ROW_COST = 32, ALL_ARRAYS = 2 * LQ_WITH_CHARACTER_OFFSETS - 1 };
+enum { TASK_BYTES = 8 << 10, ROW_COST = 32, ALL_ARRAYS = 2 * LQ_WITH_WORDS - 1 };
 
 typedef struct worker {
     alignas(64) row_encoder row;
@@ -16,9 +16,10 @@ typedef struct worker {
 /* A row's result, and where it lies until the lists stop growing. */
 typedef struct row_result {
     lq_encoding encoding;
-    const row_list *list;
+    const row_encoder *maker;
     size_t begin;
     size_t padded_begin;
+    stretch windows; // among the maker's, until each has a result of its own
 } row_result;
 
 struct lq_encoder {
@@ -82,13 +83,20 @@ static lq_status settle_options(const lq_tokenizer *tokenizer, const lq_encode_o
     if (tokenizer->wrapper && tokenizer->wrapper->adjust)
         TRY(tokenizer->wrapper->adjust(tokenizer->wrapper_state, options, error));
     if (options->padding > LQ_PADDING_MAX_LENGTH || options->truncation_side > LQ_SIDE_LEFT ||
-        options->padding_side > LQ_SIDE_LEFT || options->with > ALL_ARRAYS)
+        options->padding_side > LQ_SIDE_LEFT || options->with > ALL_ARRAYS ||
+        options->truncation > LQ_TRUNCATION_ONLY_SECOND)
         return fail(error, LQ_ERROR_ARGUMENT,
-                    "padding, a side or the set of arrays is out of range");
+                    "padding, truncation, a side or the set of arrays is out of range");
     if ((options->with & WITH_OFFSETS) == WITH_OFFSETS)
         return fail(error, LQ_ERROR_ARGUMENT, "offsets are in bytes or in characters, not both");
-    if (options->with & WITH_OFFSETS && !tokenizer->compiled.has_offsets)
-        return fail(error, LQ_ERROR_UNSUPPORTED, "this tokenizer can't give offsets");
+    if (options->with & WITH_TRACING && !tokenizer->compiled.has_offsets)
+        return fail(error, LQ_ERROR_UNSUPPORTED, "this tokenizer can't give offsets or words");
+    if (tokenizer->wrapper && tokenizer->wrapper->encode &&
+        (options->with & LQ_WITH_WORDS || options->split_into_words || options->windows ||
+         options->truncation))
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "this tokenizer rewrites its rows, so it has no words, no windows and no "
+                    "choice of truncation");
     if (options->max_length)
         options->max_length = checked_add(options->max_length, tokenizer->info.crop_start);
     if (options->padding <= LQ_PADDING_NONE) return LQ_OK;
@@ -118,13 +126,15 @@ static bool is_shared(const lq_encoder *encoder, size_t index) {
 static void encode_row(lq_encoder *encoder, worker *own, size_t index) {
     if (own->failed_row < index) return;
     row_encoder *row = &own->row;
-    size_t begin = row->rows.tokens.ids.count;
+    size_t begin = row->rows.tokens.ids.count, first_window = row->window_ends.count;
     if (row_append(row, encoder->texts[index], pair_of(encoder, index), &encoder->options,
                    &own->error) != LQ_OK)
         own->failed_row = index;
-    lq_encoding sizes = {.count = row->rows.tokens.ids.count - begin, .truncated = row->truncated};
+    lq_encoding sizes = {
+        .count = row->rows.tokens.ids.count - begin, .truncated = row->truncated, .source = index};
+    stretch windows = {first_window, row->window_ends.count - first_window};
     encoder->results.items[index] =
-        (row_result){.encoding = sizes, .list = &row->rows, .begin = begin};
+        (row_result){.encoding = sizes, .maker = row, .begin = begin, .windows = windows};
 }
 
 static size_t task_begin(const lq_encoder *encoder, size_t task) {
@@ -157,6 +167,7 @@ static lq_status encode_rows(lq_encoder *encoder, size_t count, lq_error *error)
         TRY(pool_open(encoder->threads, &encoder->crew.workers, error));
     for (size_t i = 0; i < encoder->threads; i++) {
         encoder->workers[i].row.rows.tokens.ids.count = 0;
+        encoder->workers[i].row.window_ends.count = 0;
         encoder->workers[i].failed_row = NOT_FOUND;
     }
     run_tasks(encoder, encode_task);
@@ -175,6 +186,29 @@ static lq_status encode_rows(lq_encoder *encoder, size_t count, lq_error *error)
     return in_context(error, status, "row %zu", first->failed_row);
 }
 
+/* Gives each window a result, working backwards in place. */
+static lq_status separate_windows(lq_encoder *encoder, size_t *count, lq_error *error) {
+    size_t total = 0, rows = *count;
+    for (size_t task = 0, i = 0; task < encoder->tasks.count; task++) {
+        for (; i < encoder->tasks.items[task]; i++)
+            total += encoder->results.items[i].windows.count;
+        encoder->tasks.items[task] = total;
+    }
+    if (!array_reserve(&encoder->results, total)) return fail_memory(error);
+    *count = total;
+    while (rows--) {
+        row_result all = encoder->results.items[rows];
+        for (size_t i = all.windows.count; i--;) {
+            const size_t *end = &all.maker->window_ends.items[all.windows.begin + i];
+            row_result *window = &encoder->results.items[--total];
+            *window = all;
+            if (i) window->begin = end[-1];
+            window->encoding.count = *end - window->begin;
+        }
+    }
+    return LQ_OK;
+}
+
 static void point_at(row_result *result, const row_list *list, size_t begin, const uint8_t *mask,
                      unsigned with) {
     lq_encoding *encoding = &result->encoding;
@@ -183,6 +217,7 @@ static void point_at(row_result *result, const row_list *list, size_t begin, con
     if (with & LQ_WITH_ATTENTION_MASK) encoding->attention_mask = mask;
     if (with & LQ_WITH_SPECIAL_MASK) encoding->special_mask = list->special_mask.items + begin;
     if (with & WITH_OFFSETS) encoding->offsets = list->tokens.offsets.items + begin;
+    if (with & LQ_WITH_WORDS) encoding->words = list->tokens.words.items + begin;
 }
 
 static void pad_row(lq_encoder *encoder, row_result *result) {
@@ -195,12 +230,14 @@ static void pad_row(lq_encoder *encoder, row_result *result) {
     size_t padding = max_size(encoder->width, count) - count;
     size_t begin = result->padded_begin;
     size_t first_pad = left ? begin : begin + count;
-    rows_copy(out, left ? begin + padding : begin, result->list, result->begin, count, with);
+    rows_copy(out, left ? begin + padding : begin, &result->maker->rows, result->begin, count,
+              with);
     for (size_t i = first_pad; i < first_pad + padding; i++) {
         out->tokens.ids.items[i] = encoder->tokenizer->info.pad_id;
         if (with & LQ_WITH_TYPE_IDS) out->type_ids.items[i] = layout->pad_type_id;
         if (with & LQ_WITH_SPECIAL_MASK) out->special_mask.items[i] = 1;
         if (with & WITH_OFFSETS) out->tokens.offsets.items[i] = (lq_offsets){0, 0};
+        if (with & LQ_WITH_WORDS) out->tokens.words.items[i] = NO_WORD;
     }
     memset(encoder->attention_mask.items + begin, 1, count + padding);
     memset(encoder->attention_mask.items + first_pad, 0, padding);
@@ -227,14 +264,16 @@ static lq_status finish_rows(lq_encoder *encoder, size_t count, lq_error *error)
             memset(encoder->attention_mask.items, 1, longest);
         }
         for (size_t i = 0; i < count; i++)
-            point_at(&results[i], results[i].list, results[i].begin, encoder->attention_mask.items,
-                     options->with);
+            point_at(&results[i], &results[i].maker->rows, results[i].begin,
+                     encoder->attention_mask.items, options->with);
         return LQ_OK;
     }
 
     const lq_tokenizer_info *info = &encoder->tokenizer->info;
     size_t limit = options->max_length ? options->max_length : info->max_length + info->crop_start;
     encoder->width = options->padding == LQ_PADDING_LONGEST ? longest : limit;
+    size_t excess = options->pad_multiple ? encoder->width % options->pad_multiple : 0;
+    if (excess) encoder->width = checked_add(encoder->width, options->pad_multiple - excess);
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
         results[i].padded_begin = total;
@@ -255,6 +294,7 @@ lq_status lq_encode(lq_encoder *encoder, const lq_text *texts, const lq_text *pa
     TRY(settle_options(encoder->tokenizer, options, &encoder->options, error));
     if (!array_reserve(&encoder->results, count)) return fail_memory(error);
     TRY(encode_rows(encoder, count, error));
+    if (encoder->options.windows) TRY(separate_windows(encoder, &count, error));
     TRY(finish_rows(encoder, count, error));
     encoder->results.count = count;
     return LQ_OK;

@@ -7,18 +7,17 @@
 
 enum { SPELT_SPACE = 0x120 }; /* in GPT-2's alphabet */
 
-/* Counts characters up to a byte. Offsets mostly ascend, so it moves from where it last was. */
-typedef struct character_counter {
-    span text;
-    size_t at;
-    uint32_t count;
-} character_counter;
+static uint32_t count_to(text_cursor *cursor, size_t end) {
+    if (!cursor->in_characters) return (uint32_t)end;
+    const char *text = cursor->text.data;
+    while (cursor->at < end) cursor->characters += !utf8_is_continuation(text[cursor->at++]);
+    while (cursor->at > end) cursor->characters -= !utf8_is_continuation(text[--cursor->at]);
+    return cursor->characters;
+}
 
-static uint32_t count_to(character_counter *counter, size_t end) {
-    const char *text = counter->text.data;
-    while (counter->at < end) counter->count += !utf8_is_continuation(text[counter->at++]);
-    while (counter->at > end) counter->count -= !utf8_is_continuation(text[--counter->at]);
-    return counter->count;
+static size_t word_start(span text, size_t inside) {
+    const char *before = memrchr(text.data, LQ_WORD_BREAK, inside);
+    return before ? (size_t)(before - text.data) + 1 : 0;
 }
 
 typedef struct margins {
@@ -57,18 +56,21 @@ static lq_offsets trim(lq_offsets place, margins spaces, bool keeps_one) {
     return place;
 }
 
-void finish_offsets(const lq_tokenizer *tokenizer, span text, const int32_t *ids,
-                    lq_offsets *offsets, size_t count, bool in_characters) {
+void finish_offsets(const lq_tokenizer *tokenizer, text_cursor *cursor, token_list *tokens,
+                    stretch part) {
     const row_layout *layout = &tokenizer->layout;
-    character_counter counter = {.text = text};
-    for (size_t i = 0; i < count; i++) {
+    const int32_t *ids = tokens->ids.items + part.begin;
+    const lq_word *words = tokens->words.items + part.begin;
+    lq_offsets *offsets = tokens->offsets.items + part.begin;
+    uint32_t origin = 0;
+    for (size_t i = 0; i < part.count; i++) {
         lq_offsets place = offsets[i];
         margins spaces = {0};
-        if (layout->trims) spaces = margins_of(spelling_of(tokenizer, ids[i], text, place));
-        if (in_characters) {
-            place.begin = count_to(&counter, place.begin);
-            place.end = count_to(&counter, place.end);
-        }
+        if (layout->trims) spaces = margins_of(spelling_of(tokenizer, ids[i], cursor->text, place));
+        if (cursor->is_split && (i == 0 || words[i].number != words[i - 1].number))
+            origin = count_to(cursor, word_start(cursor->text, place.begin));
+        place.begin = count_to(cursor, place.begin) - origin;
+        place.end = count_to(cursor, place.end) - origin;
         for (size_t pass = 0; pass < layout->trims; pass++)
             place = trim(place, spaces, layout->trim_keeps_prefix && (i == 0 || place.begin == 0));
         offsets[i] = place;

@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 
 bool rows_reserve(row_list *rows, size_t total, unsigned with) {
-    return tokens_reserve(&rows->tokens, total, with & WITH_OFFSETS) &&
+    return tokens_reserve(&rows->tokens, total, with & WITH_TRACING) &&
            (!(with & LQ_WITH_TYPE_IDS) || array_reserve(&rows->type_ids, total + 1)) &&
            (!(with & LQ_WITH_SPECIAL_MASK) || array_reserve(&rows->special_mask, total + 1));
 }
@@ -12,7 +12,7 @@ bool rows_reserve(row_list *rows, size_t total, unsigned with) {
 void rows_copy(row_list *to, size_t place, const row_list *from, size_t begin, size_t count,
                unsigned with) {
     if (count == 0) return;
-    tokens_move(&to->tokens, place, &from->tokens, begin, count, with & WITH_OFFSETS);
+    tokens_move(&to->tokens, place, &from->tokens, begin, count, with & WITH_TRACING);
     if (with & LQ_WITH_TYPE_IDS)
         memcpy(to->type_ids.items + place, from->type_ids.items + begin, count * sizeof(int32_t));
     if (with & LQ_WITH_SPECIAL_MASK)
@@ -30,6 +30,7 @@ void row_encoder_free(row_encoder *row) {
     tokens_free(&row->texts);
     rows_free(&row->wrapped);
     rows_free(&row->rows);
+    array_free(&row->window_ends);
     buffer_free(&row->known.text);
     tokens_free(&row->known.tokens);
 }
@@ -127,28 +128,92 @@ static void label_tokens(row_list *out, size_t count, template_item item, unsign
     out->tokens.ids.count += count;
 }
 
-static lq_status fill_template(const row_layout *layout, template items, const token_list *source,
-                               const stretch texts[2], const lq_encode_options *options,
-                               row_list *out, lq_error *error) {
+/* A row's texts, once they are tokens. */
+typedef struct row_texts {
+    const token_list *source;
+    stretch whole[2];
+    stretch kept[2];
+    text_cursor cursors[2];
+} row_texts;
+
+static lq_status fill_template(const lq_tokenizer *tokenizer, template items, row_texts *texts,
+                               const lq_encode_options *options, row_list *out, lq_error *error) {
     token_list *tokens = &out->tokens;
+    bool traces = options->with & WITH_TRACING;
     int32_t text_ended_with = NO_TOKEN;
     for (size_t i = 0; i < items.count; i++) {
         template_item item = items.items[i];
-        size_t at = tokens->ids.count;
-        stretch text = item.id < 0 ? texts[item.id == SECOND_TEXT] : (stretch){0, 1};
+        size_t at = tokens->ids.count, which = item.id == SECOND_TEXT;
+        stretch text = item.id < 0 ? texts->kept[which] : (stretch){0, 1};
         if (!rows_reserve(out, at + text.count, options->with)) return fail_memory(error);
         if (item.id < 0) {
-            tokens_move(tokens, at, source, text.begin, text.count, options->with & WITH_OFFSETS);
+            tokens_move(tokens, at, texts->source, text.begin, text.count, traces);
+            if (options->with & WITH_OFFSETS)
+                finish_offsets(tokenizer, &texts->cursors[which], tokens,
+                               (stretch){at, text.count});
             text_ended_with = text.count ? tokens->ids.items[at + text.count - 1] : NO_TOKEN;
         } else {
-            if (!options->add_special_tokens || (layout->ends_once && item.id == text_ended_with))
+            if (!options->add_special_tokens ||
+                (tokenizer->layout.ends_once && item.id == text_ended_with))
                 continue;
             tokens->ids.items[at] = item.id;
-            if (options->with & WITH_OFFSETS) tokens->offsets.items[at] = (lq_offsets){0, 0};
+            if (traces) tokens->offsets.items[at] = (lq_offsets){0, 0};
+            if (traces) tokens->words.items[at] = NO_WORD;
         }
         label_tokens(out, text.count, item, options->with);
     }
     return LQ_OK;
+}
+
+/* Fills the template with each window over the text that was cut, starting from what was kept. */
+static lq_status fill_windows(row_encoder *row, template items, row_texts *texts,
+                              const lq_encode_options *options, row_list *out, lq_error *error) {
+    size_t which = texts->kept[1].count < texts->whole[1].count;
+    if (which && texts->kept[0].count < texts->whole[0].count)
+        return fail(error, LQ_ERROR_INPUT,
+                    "windows move over one text, but both are too long: truncate only one of them");
+    stretch whole = texts->whole[which], *window = &texts->kept[which];
+    size_t room = window->count;
+    if (room < whole.count && options->stride >= room)
+        return fail(error, LQ_ERROR_INPUT,
+                    "`stride` %zu must be less than the %zu tokens of text in a window",
+                    options->stride, room);
+    bool left = truncates_left(row->text.tokenizer, options);
+    for (size_t passed = 0;; passed += room - options->stride) {
+        window->count = min_size(room, whole.count - passed);
+        window->begin = whole.begin + (left ? whole.count - passed - window->count : passed);
+        TRY(fill_template(row->text.tokenizer, items, texts, options, out, error));
+        if (!array_push(&row->window_ends, out->tokens.ids.count)) return fail_memory(error);
+        if (passed + room >= whole.count) return LQ_OK;
+    }
+}
+
+static lq_status truncate_row(row_encoder *row, stretch texts[2], size_t room,
+                              const lq_encode_options *options, lq_error *error) {
+    const lq_tokenizer *tokenizer = row->text.tokenizer;
+    bool left = truncates_left(tokenizer, options);
+    if (options->truncation == LQ_TRUNCATION_LONGEST_FIRST) {
+        row->truncated = truncate_texts(&tokenizer->layout, texts, room, left);
+        return LQ_OK;
+    }
+    bool second = options->truncation == LQ_TRUNCATION_ONLY_SECOND;
+    size_t total = texts[0].count + texts[1].count;
+    row->truncated = total - min_size(total, room);
+    if (row->truncated && row->truncated >= texts[second].count)
+        return fail(error, LQ_ERROR_INPUT,
+                    "the row is %zu tokens too long, but its %s text has only %zu", row->truncated,
+                    second ? "second" : "first", texts[second].count);
+    if (left) texts[second].begin += row->truncated;
+    texts[second].count -= row->truncated;
+    return LQ_OK;
+}
+
+static void number_words(lq_word *words, size_t count, int32_t text) {
+    int32_t number = -1;
+    for (size_t i = 0; i < count; i++) {
+        number += words[i].number;
+        words[i] = (lq_word){text, number};
+    }
 }
 
 static void drop_lone_marker(const lq_tokenizer *tokenizer, const int32_t *ids, stretch *text) {
@@ -199,38 +264,43 @@ static lq_status build_row(row_encoder *row, span text, span pair, const lq_enco
                     options->max_length, specials);
 
     // A text that is alone in its template is encoded straight into its place.
-    bool in_place = !pair.data && count_specials(items) + 1 == items.count;
+    bool in_place = !pair.data && !options->windows && count_specials(items) + 1 == items.count;
     token_list *source = in_place ? &out->tokens : &row->texts;
     size_t start = in_place ? out->tokens.ids.count : 0;
     size_t lead = 0;
     while (in_place && specials && items.items[lead].id >= 0) lead++;
     text_options settings = {.plain = row->guarded,
-                             .with_offsets = options->with & WITH_OFFSETS || row->guarded.count};
+                             .with_offsets = options->with & WITH_TRACING || row->guarded.count};
     settings.plain.everywhere = options->plain_text || tokenizer->always_plain_text;
     const text_crew *crew = row->guarded.count ? NULL : row->crew; // guards count from the start
     if (!tokens_reserve(source, start + lead, settings.with_offsets)) return fail_memory(error);
     source->ids.count = start + lead;
 
-    span both[2] = {text, pair};
-    stretch texts[2] = {0};
+    row_texts texts = {.source = source};
     for (size_t i = 0; i < 1 + (pair.data != NULL); i++) {
-        texts[i].begin = source->ids.count;
-        if (i == 0)
-            TRY(encode_text(&row->text, crew, text, settings, source, error));
-        else
-            TRY(in_context(error, encode_pair(row, pair, settings, source, error), "second text"));
-        texts[i].count = source->ids.count - texts[i].begin;
-        if (layout->drops_lone_marker) drop_lone_marker(tokenizer, source->ids.items, &texts[i]);
+        span own = i ? pair : text;
+        stretch *whole = &texts.whole[i];
+        whole->begin = source->ids.count;
+        lq_status status = options->split_into_words
+                               ? encode_split_text(&row->text, own, settings, source, error)
+                           : i ? encode_pair(row, own, settings, source, error)
+                               : encode_text(&row->text, crew, own, settings, source, error);
+        TRY(i ? in_context(error, status, "second text") : status);
+        whole->count = source->ids.count - whole->begin;
+        if (options->with & WITH_TRACING)
+            number_words(source->words.items + whole->begin, whole->count, (int32_t)i);
+        if (layout->drops_lone_marker) drop_lone_marker(tokenizer, source->ids.items, whole);
+        texts.kept[i] = *whole;
+        texts.cursors[i] = (text_cursor){.text = own,
+                                         .in_characters = options->with & LQ_WITH_CHARACTER_OFFSETS,
+                                         .is_split = options->split_into_words};
     }
     source->ids.count = start;
 
     size_t room = options->max_length ? options->max_length - specials : SIZE_MAX;
-    row->truncated = truncate_texts(layout, texts, room, truncates_left(tokenizer, options));
-    for (size_t i = 0; options->with & WITH_OFFSETS && i < 2; i++)
-        finish_offsets(tokenizer, both[i], source->ids.items + texts[i].begin,
-                       source->offsets.items + texts[i].begin, texts[i].count,
-                       options->with & LQ_WITH_CHARACTER_OFFSETS);
-    return fill_template(layout, items, source, texts, options, out, error);
+    TRY(truncate_row(row, texts.kept, room, options, error));
+    return options->windows ? fill_windows(row, items, &texts, options, out, error)
+                            : fill_template(tokenizer, items, &texts, options, out, error);
 }
 
 lq_status row_encode(row_encoder *row, span text, span pair, const lq_encode_options *options,

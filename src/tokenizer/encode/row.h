@@ -3,7 +3,12 @@
 
 #include "tokenizer/encode/text.h"
 
-enum { WITH_OFFSETS = LQ_WITH_BYTE_OFFSETS | LQ_WITH_CHARACTER_OFFSETS };
+enum {
+    WITH_OFFSETS = LQ_WITH_BYTE_OFFSETS | LQ_WITH_CHARACTER_OFFSETS,
+    WITH_TRACING = WITH_OFFSETS | LQ_WITH_WORDS /* either needs each token traced to its text */
+};
+
+#define NO_WORD ((lq_word){-1, -1})
 
 /* Rows end to end. Every array that was asked for runs beside the ids. */
 typedef struct row_list {
@@ -27,6 +32,7 @@ struct row_encoder {
     row_list wrapped;      /* the row that a wrapper works on */
     size_t truncated;      /* of the last row */
     row_list rows;
+    offset_list window_ends; /* in `rows`, under the option `windows` */
     known_pair known;
 };
 
@@ -36,11 +42,20 @@ void rows_copy(row_list *to, size_t place, const row_list *from, size_t begin, s
                unsigned with);
 void rows_free(row_list *rows);
 
-/* Adds a row to `rows`, through the tokenizer's wrapper if it has one. */
+/* Adds a row or its windows to `rows`, through the tokenizer's wrapper if it has one. */
 lq_status row_append(row_encoder *row, span text, span pair, const lq_encode_options *options,
                      lq_error *error);
 void row_encoder_free(row_encoder *row);
 
-/* Turns the byte offsets of one text's tokens into those that the caller sees. */
-void finish_offsets(const lq_tokenizer *tokenizer, span text, const int32_t *ids,
-                    lq_offsets *offsets, size_t count, bool in_characters);
+/* A text whose offsets are being finished. They mostly ascend, so it moves from where it last was.
+ */
+typedef struct text_cursor {
+    span text;
+    bool in_characters, is_split;
+    size_t at;
+    uint32_t characters; /* before `at` */
+} text_cursor;
+
+/* Turns the byte offsets of some of one text's tokens into those that the caller sees. */
+void finish_offsets(const lq_tokenizer *tokenizer, text_cursor *cursor, token_list *tokens,
+                    stretch part);

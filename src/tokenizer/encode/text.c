@@ -24,21 +24,17 @@ void text_encoder_free(text_encoder *encoder) {
     tokens_free(&encoder->parts);
 }
 
-static lq_status add_token_at(token_list *out, int32_t id, const passage *text, size_t begin,
-                              size_t end, lq_error *error) {
+static lq_status add_token_at(text_encoder *encoder, token_list *out, int32_t id,
+                              const passage *text, size_t begin, size_t end, lq_error *error) {
     if (!tokens_reserve(out, out->ids.count + 1, text->origins)) return fail_memory(error);
-    if (text->origins)
+    if (text->origins) {
         out->offsets.items[out->ids.count] =
             (lq_offsets){text->origins[begin].begin, text->origins[end - 1].end};
+        out->words.items[out->ids.count].number = encoder->words_begun;
+    }
+    encoder->words_begun = 0;
     out->ids.items[out->ids.count++] = id;
     return LQ_OK;
-}
-
-static lq_status note_word(const text_encoder *encoder, const passage *text, size_t begin,
-                           lq_error *error) {
-    if (!encoder->word_starts) return LQ_OK;
-    return array_push(encoder->word_starts, text->origins[begin].begin) ? LQ_OK
-                                                                        : fail_memory(error);
 }
 
 static lq_status trace_words(text_encoder *encoder, token_list *out, lq_error *error) {
@@ -46,12 +42,12 @@ static lq_status trace_words(text_encoder *encoder, token_list *out, lq_error *e
     const model_scratch *tokens = &encoder->cache.scratch;
     for (lq_offsets word = {0}; word_map_next(words, &word);) {
         passage text = passage_slice(&words->text, word.begin, word.end);
-        TRY(note_word(encoder, &text, 0, error));
+        encoder->words_begun++;
         TRY(word_cache_bypass(&encoder->cache, passage_span(&text), error));
         for (size_t i = 0, begin = 0; i < tokens->count; i++) {
             const uint32_t *ends = tokens->ends.items;
             if (i > 0 && ends[i - 1] < ends[i]) begin = ends[i - 1];
-            TRY(add_token_at(out, tokens->ids.items[i], &text, begin, ends[i], error));
+            TRY(add_token_at(encoder, out, tokens->ids.items[i], &text, begin, ends[i], error));
         }
     }
     return LQ_OK;
@@ -72,6 +68,7 @@ static lq_status expand(const text_encoder *encoder, token_list *out, size_t sta
         for (size_t left = max_size(into.count, 1); left-- > 0;) {
             tokens_move(out, --end, out, i, 1, with_offsets);
             if (into.count) out->ids.items[end] = into.ids[left];
+            if (with_offsets && left) out->words.items[end].number = 0;
         }
     }
     return LQ_OK;
@@ -109,8 +106,8 @@ static lq_status encode_around_tokens(text_encoder *encoder, const token_finder 
         token_match match = matches->items[i];
         if (done < match.begin)
             TRY(encode_between(encoder, passage_slice(&text, done, match.begin), out, error));
-        TRY(note_word(encoder, &text, match.begin, error));
-        TRY(add_token_at(out, match.id, &text, match.begin, match.end, error));
+        encoder->words_begun++;
+        TRY(add_token_at(encoder, out, match.id, &text, match.begin, match.end, error));
         done = match.end;
     }
     if (done == text.size) return LQ_OK;
@@ -128,6 +125,7 @@ static lq_status encode_slice(text_encoder *encoder, span whole, size_t begin, s
                               token_list *out, lq_error *error) {
     const lq_tokenizer *tokenizer = encoder->tokenizer;
     passage text;
+    encoder->words_begun = 0;
     TRY(passage_open(&encoder->input, span_slice(whole, begin, end), &text, error));
     if (!tokenizer->scan->is_utf8(passage_span(&text)))
         return utf8_check(whole, LQ_ERROR_INPUT, error);
@@ -228,11 +226,14 @@ static lq_status encode_shared(text_encoder *encoder, shared_text *job, lq_error
     return LQ_OK;
 }
 
+static lq_status check_size(span text, lq_error *error) {
+    if (text.size <= MAX_TEXT_SIZE) return LQ_OK;
+    return fail(error, LQ_ERROR_INPUT, "a text of %zu bytes is past the limit of 2 GiB", text.size);
+}
+
 lq_status encode_text(text_encoder *encoder, const text_crew *crew, span text, text_options options,
                       token_list *out, lq_error *error) {
-    if (text.size > MAX_TEXT_SIZE)
-        return fail(error, LQ_ERROR_INPUT, "a text of %zu bytes is past the limit of 2 GiB",
-                    text.size);
+    TRY(check_size(text, error));
     encoder->options = options;
     if (!crew || text.size < SHARED_TEXT) return encode_alone(encoder, text, out, error);
     shared_text job = {
@@ -240,6 +241,25 @@ lq_status encode_text(text_encoder *encoder, const text_crew *crew, span text, t
     lq_status status = encode_shared(encoder, &job, error);
     array_free(&job.parts);
     return status;
+}
+
+lq_status encode_split_text(text_encoder *encoder, span text, text_options options, token_list *out,
+                            lq_error *error) {
+    TRY(check_size(text, error));
+    int32_t begun = 0;
+    for (size_t begin = 0, end = 0; begin < text.size; begin = end + 1) {
+        const char *next = memchr(text.data + begin, LQ_WORD_BREAK, text.size - begin);
+        end = next ? (size_t)(next - text.data) : text.size;
+        size_t first = out->ids.count;
+        TRY(encode_text(encoder, NULL, span_slice(text, begin, end), options, out, error));
+        begun++;
+        for (size_t i = first; options.with_offsets && i < out->ids.count; i++, begun = 0) {
+            out->offsets.items[i].begin += (uint32_t)begin;
+            out->offsets.items[i].end += (uint32_t)begin;
+            out->words.items[i].number = begun;
+        }
+    }
+    return LQ_OK;
 }
 
 lq_status tokenizer_encode_guarded(const lq_tokenizer *tokenizer, span text, const size_t *guards,
@@ -251,19 +271,7 @@ lq_status tokenizer_encode_guarded(const lq_tokenizer *tokenizer, span text, con
     lq_status status = encode_text(&encoder, NULL, text, options, &out, error);
     *ids = out.ids;
     array_free(&out.offsets);
-    text_encoder_free(&encoder);
-    return status;
-}
-
-lq_status tokenizer_find_words(const lq_tokenizer *tokenizer, span text, bool plain_text,
-                               offset_list *starts, lq_error *error) {
-    if (!text.size) return LQ_OK;
-    text_encoder encoder;
-    text_encoder_init(&encoder, tokenizer);
-    encoder.options = (text_options){.plain.everywhere = plain_text || tokenizer->always_plain_text,
-                                     .with_offsets = true};
-    encoder.word_starts = starts;
-    lq_status status = encode_slice(&encoder, text, 0, text.size, &encoder.parts, error);
+    array_free(&out.words);
     text_encoder_free(&encoder);
     return status;
 }

@@ -180,6 +180,28 @@ static lq_status add_one(folder *source, const declared_token *token, bool is_na
     return LQ_OK;
 }
 
+static bool is_addition(const folder *source, span text) {
+    for (size_t i = 0; source->additions && i < source->additions->count; i++) {
+        const json *given = &source->additions->items[i];
+        if (given->type == JSON_OBJECT) given = json_get(given, "content");
+        if (json_is(given, JSON_STRING) && span_equal(given->string, text)) return true;
+    }
+    return false;
+}
+
+/* They come last and in order, even those that have a role, so that each keeps the id that it had
+ * when it was the last. */
+static lq_status add_additions(folder *source, const map *named, lq_error *error) {
+    for (size_t i = 0; source->additions && i < source->additions->count; i++) {
+        declared_token token = {.id = NO_TOKEN};
+        TRY(in_context(error, read_token(&source->additions->items[i], false, &token, error),
+                       "added_tokens[%zu]", i));
+        token.is.special |= map_get(named, token.text) != NOT_FOUND;
+        TRY(add_one(source, &token, token.is.special, error));
+    }
+    return LQ_OK;
+}
+
 static lq_status add_all(folder *source, map *firsts, lq_error *error) {
     const declared_token *named = source->named.items;
     for (size_t i = source->named.count; i-- > 0;)
@@ -193,14 +215,14 @@ static lq_status add_all(folder *source, map *firsts, lq_error *error) {
         TRY(add_one(source, &token, is_named, error));
     }
     for (size_t i = 0; i < source->named.count; i++) {
-        if (map_get(firsts, named[i].text) != i) continue;
+        if (map_get(firsts, named[i].text) != i || is_addition(source, named[i].text)) continue;
         added_token *there = added_find(&source->tokenizer->added, named[i].text);
         if (named[i].has_flags || !there || there->is_symbol)
             TRY(add_one(source, &named[i], true, error));
         else if (source->is_slow)
             there->skippable = true;
     }
-    return LQ_OK;
+    return add_additions(source, firsts, error);
 }
 
 static lq_status keep_roles(folder *source, lq_error *error) {

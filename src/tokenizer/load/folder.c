@@ -243,6 +243,12 @@ static lq_status read_folder(folder *source, const lq_tokenizer_options *options
                        "overrides"));
         TRY(json_expect(source->overrides, JSON_OBJECT, "overrides", error));
     }
+    if (options->added_tokens.size) {
+        TRY(in_context(
+            error, json_parse(&source->memory, options->added_tokens, &source->additions, error),
+            "added_tokens"));
+        TRY(json_expect(source->additions, JSON_ARRAY, "added_tokens", error));
+    }
     source->written = overlay(kept, config, source->overrides);
     if (!source->written) return fail_memory(error);
     tokenizer->config = source->written;
@@ -250,7 +256,10 @@ static lq_status read_folder(folder *source, const lq_tokenizer_options *options
     source->saved_by_5 = json_is(backend, JSON_STRING) && span_is(backend->string, "tokenizers") &&
                          folder_has(tokenizer->folder, "tokenizer.json");
     TRY(choose_class(source, options->class_name, error));
-    return source->class ? run_class(source, error) : LQ_OK;
+    if (!source->class) return LQ_OK;
+    span name = source->class_name.data ? source->class_name : span_from(source->class->name);
+    tokenizer->class_name = (span){arena_string(kept, name), name.size};
+    return tokenizer->class_name.data ? run_class(source, error) : fail_memory(error);
 }
 
 static lq_status read_and_free(folder *source, const lq_tokenizer_options *options,
@@ -265,7 +274,7 @@ static lq_status read_and_free(folder *source, const lq_tokenizer_options *optio
 
 lq_status load_folder(lq_tokenizer *tokenizer, const lq_tokenizer_options *options, bool *has_class,
                       lq_error *error) {
-    folder source = {.tokenizer = tokenizer};
+    folder source = {.tokenizer = tokenizer, .of_targets = options->for_targets};
     TRY(read_and_free(&source, options, error));
     *has_class = source.class;
     if (!source.class || !source.class->has_target_side) return LQ_OK;

@@ -21,9 +21,11 @@ typedef struct folder {
     const struct tokenizer_class *class;
     span class_name; /* as it was named, which may be one that runs as the generic class */
     bool is_slow;
-    bool of_targets; /* this is the second reading, for a class that `has_target_side` */
+    bool of_targets; /* as the caller asked, or as the second reading of a class that
+                        `has_target_side` */
     bool saved_by_5; /* its tokenizer.json is by transformers 5, whose rules then apply */
     const json *overrides;
+    const json *additions;  /* the caller's added tokens, or NULL */
     const json *written;    /* the files' settings under the overrides */
     const json *defaults;   /* the class's */
     const json *settings;   /* the written ones over those */
