@@ -8,6 +8,10 @@
 
 enum { COMMAND_MAX_GROUPS = 16 };
 
+/* For `unlisted`. */
+#define OF_CLASSIFIERS "task|label-column|prefix-dir"
+#define OF_DECODERS "cache-size|no-prefix-reuse|no-speculation"
+
 /* A model or tokenizer on this machine, and which of its parts are used: see base/model_files.h. */
 typedef struct located_model {
     const char *path;
@@ -32,6 +36,10 @@ typedef struct command {
     const char *usage;   /* "MODEL [TEXT...]" */
     const char *summary; /* one line, for the list of commands */
     const char *example; /* what follows "loquo NAME " */
+    /* Options by their first names, as "a|b". The help begins with the first, which most people
+     * need, and leaves out the second, which come with a group and don't apply here. */
+    const char *common;
+    const char *unlisted;
     bool model_optional;
     bool takes_no_model;
     bool takes_text;

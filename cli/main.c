@@ -55,7 +55,7 @@ static lq_status print_help(const char *name, const command *chosen,
     buffer help = {0};
     buffer_printf(&help, "%s.\n\nUsage:   loquo %s %s [options]\nExample: loquo %s %s\n",
                   chosen->summary, name, chosen->usage, name, chosen->example);
-    options_describe(groups, &help);
+    options_describe(groups, chosen->common, chosen->unlisted, &help);
     return print_and_free(&help, error);
 }
 
@@ -111,6 +111,8 @@ static lq_status run_command(const char *name, char **words, size_t count, invoc
     groups[own] = NULL;
     if (parsed.help) return print_help(name, chosen, groups, error);
     TRY(assign_positionals(name, chosen, parsed, call, error));
+    for (size_t i = 0; i < own; i++)
+        if (groups[i]->settle) TRY(groups[i]->settle(call, error));
     reads_watch();
     reads_note_standard_output();
     reads_note_output("--output", output_settings.path);

@@ -906,7 +906,8 @@ typedef struct lq_rows lq_rows;
 
 typedef struct lq_rows_options {
     size_t size;
-    const char *format;   /* "txt", "jsonl", "tsv" or "csv"; NULL: by the extension, else "txt" */
+    /* "txt", "jsonl", "tsv", "csv" or "parquet"; NULL: by the extension, else "txt". */
+    const char *format;
     const char *encoding; /* as iconv names it; NULL: UTF-8, or what a byte order mark says */
     const char *split;    /* the file to read when the path is a folder; NULL: "dev" */
     const char *task;     /* a GLUE layout such as "sst-2"; NULL: by the header */
@@ -916,9 +917,12 @@ typedef struct lq_rows_options {
     const char *label_column;
     bool no_header;     /* a table's first line is a row */
     const char *quotes; /* in a table, "csv" or "plain" (ordinary text); NULL: by the file */
+    /* Jinja that makes each row's text from its columns: "Review: {{ review }}". */
+    const char *text_template;
+    const char *keep_columns; /* for lq_rows_kept: "all", or names with commas between them */
 } lq_rows_options;
 #define LQ_ROWS_OPTIONS_INIT \
-    { sizeof(lq_rows_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, NULL }
+    { sizeof(lq_rows_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, NULL, NULL, NULL }
 
 /* Every text is valid UTF-8. What a row lacks is NULL, or has NULL data. Rows come in arrays, so
  * this struct never grows. */
@@ -932,7 +936,7 @@ typedef struct lq_row {
     const int32_t *type_ids;
     size_t id_count;
     lq_text label; /* as written; see lq_rows_label */
-    lq_text json;  /* a JSON Lines row whole, for its `id`, `messages`, `tools` and options */
+    lq_text json;  /* a row of JSON Lines or Parquet, for its `id`, `messages` and options */
 } lq_row;
 
 typedef struct lq_rows_info {
@@ -941,10 +945,16 @@ typedef struct lq_rows_info {
     double progress;  /* the part read so far, from 0 to 1; NAN if the size is unknown */
     /* The first row of a table so far that has cells but no text, as a row of totals does; or 0. */
     size_t textless_line;
+    const char *unit; /* what a row's `line` counts: "line", "row", "document" or "text" */
+    /* Under `keep_columns`, a JSON object of those that are known before any row is read. Each
+     * value is DuckDB's name for the column's type in a Parquet file, or null. */
+    lq_text kept_columns;
+    bool plain_utf8; /* the text has no byte order mark and no other encoding */
 } lq_rows_info;
 
 /* `path` is a file or a pipe, gzipped or not; "-" for standard input; a folder that holds the
- * split; or a folder that lq_prepare packed, whose documents are then the rows. */
+ * split or Parquet shards; or a folder that lq_prepare packed, whose documents are then the rows.
+ * Parquet needs DuckDB's C library. */
 LQ_API lq_status lq_rows_open(const char *path, const lq_rows_options *options, lq_rows **rows,
                               lq_error *error);
 /* One row for each text, numbered from 1. The texts must outlive the reader. */
@@ -955,6 +965,9 @@ LQ_API void lq_rows_close(lq_rows *rows);
  * rather than wait for a pipe or hold many megabytes. A bad row is no failure: see its `error`. */
 LQ_API lq_status lq_rows_read(lq_rows *rows, size_t most, const lq_row **batch, size_t *count,
                               lq_error *error);
+/* The `keep_columns` of one of the rows that the last read gave, as a JSON object in which a
+ * table's cells are strings. Its data is NULL if none are kept, or they could not be read. */
+LQ_API lq_text lq_rows_kept(const lq_rows *rows, const lq_row *row);
 /* Valid until the next call on this reader. */
 LQ_API const lq_rows_info *lq_rows_get_info(lq_rows *rows);
 /* A row's label as a class index or a regression target; NAN if it has none. `names` are a

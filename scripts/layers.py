@@ -11,7 +11,8 @@ from pathlib import Path
 # From the bottom. A folder of src/ includes itself and the folders of earlier lines.
 LAYERS = [
     {"base"},
-    {"formats", "jinja"},
+    {"jinja"},
+    {"formats"},
     {"kernels"},
     {"graph", "tokenizer"},
     {"models", "backends", "constraint"},

@@ -26,6 +26,7 @@ static lq_status read_batch(feeder *feed, size_t most, size_t repeat, lq_error *
 static lq_status start_row(feeder *feed, const lq_row *row, lq_error *error) {
     const row_task *task = feed->task;
     feed->row = *row;
+    feed->kept = lq_rows_kept(feed->rows, row);
     feed->attachment.size = 0;
     if (!task->attach) return LQ_OK;
     lq_status status = task->attach(task->context, row, &feed->attachment, error);
@@ -46,7 +47,8 @@ static lq_status cut_window(feeder *feed, size_t most, window *rows, lq_error *e
            rows->rows.size < WINDOW_BYTES) {
         if (feed->batch_given % repeat == 0)
             TRY(start_row(feed, &feed->batch[feed->batch_given / repeat], error));
-        span bytes = window_append_row(rows, &feed->row, buffer_span(&feed->attachment));
+        span bytes =
+            window_append_row(rows, &feed->row, feed->kept, buffer_span(&feed->attachment));
         TRY(buffer_status(&rows->rows, error));
         if (feed->hashes) digest_add(&feed->mark.hash, bytes);
         feed->batch_given++;

@@ -36,6 +36,7 @@ typedef struct feeder {
 
     /* The row being repeated. */
     lq_row row;
+    span kept;
     buffer attachment;
     lq_error row_error;
 } feeder;

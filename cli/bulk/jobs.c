@@ -247,6 +247,7 @@ lq_status jobs_open(invocation *call, model_run *run, lq_error *error) {
     bool exact = model_settings.model.precision == LQ_PRECISION_EXACT;
     run->hooks = (row_task){
         .context = run,
+        .keys = run->keys,
         .window = batches * max_size(run->batch_size, SMALLEST_WINDOW),
         .kernels = exact ? NULL : run->info->kernels,
         .seed = &run->request.seed,

@@ -3,7 +3,7 @@
 
 #include "bulk/runner.h"
 #include "io/input.h"
-#include "io/output.h"
+#include "io/results.h"
 #include "options/bounds.h"
 #include "options/model.h"
 #include "options/prompter.h"
@@ -11,15 +11,16 @@
 
 /* The option groups of every such command, and of those among them that give a result for a row. */
 #define MODEL_OPTIONS                                                                      \
-    &text_options, &length_options, &output_options, &adapter_options, &precision_options, \
-        &device_options, &thread_options, &batch_options, &scheduler_options
-#define JOB_OPTIONS &input_options, MODEL_OPTIONS
+    &text_options, &length_options, &adapter_options, &precision_options, &device_options, \
+        &thread_options, &batch_options, &scheduler_options
+#define JOB_OPTIONS &input_options, &result_options, MODEL_OPTIONS
 
 /* The context of every hook. */
 typedef struct model_run {
     /* Set by the command before jobs_open. */
     lq_task task;
-    bool chat; /* text is a user's message */
+    const char *keys; /* as in a row_task */
+    bool chat;        /* text is a user's message */
     /* Appends a finished row's result. `streamed` bytes of its text have been appended already. */
     lq_status (*print)(struct model_run *run, row_item *item, const lq_result *result,
                        size_t streamed, buffer *out, lq_error *error);

@@ -5,6 +5,7 @@
 #include "io/progress.h"
 #include "io/reads.h"
 #include "io/report.h"
+#include "io/results.h"
 #include "io/stats.h"
 
 #include "base/file.h"
@@ -24,7 +25,7 @@ lq_status recorder_open(recorder *self, const row_task *task, arena *memory, lq_
                        .out = {.descriptor = -1},
                        .record = {.descriptor = -1},
                        .bar = {.unit = "rows"}};
-    TRY(output_hold(task->own_output ? NULL : output_settings.path, &self->out, error));
+    TRY(task->own_output ? output_hold(NULL, &self->out, error) : results_hold(&self->out, error));
     self->shows_bar = task->own_output || !isatty(self->out.descriptor);
     if (task->header_size && !self->out.target)
         return fail(error, LQ_ERROR_ARGUMENT, "%s is not a regular file", self->out.name);
@@ -217,17 +218,28 @@ static lq_status write_header(recorder *self, lq_error *error) {
     return status;
 }
 
+/* It may take a while, and no row is to be computed again if it is cut short. */
+static lq_status convert(recorder *self, lq_error *error) {
+    if (self->product && self->reached.counts.rows > self->durable_rows)
+        TRY(make_durable_point(self, error));
+    return results_convert(&self->out, error);
+}
+
 static lq_status finish(recorder *self, bool *journal_spent, lq_error *error) {
     const row_task *task = self->task;
     self->torn = task->save;
     if (self->holds_back) TRY(take_over(self, error));
     if (task->end) TRY(task->end(task->context, error));
     if (task->header_size) TRY(write_header(self, error));
+    bool converts = !task->own_output && results_are_converted();
+    if (converts) TRY(convert(self, error));
     if (!self->product) return LQ_OK;
     const char *path = task->folder ? task->folder : self->out.partial;
     bookmark seal = self->reached;
     reads_ignore(true);
     lq_status status = resume_digest_product(task, path, &seal.output, error);
+    if (status == LQ_OK && converts)
+        status = resume_check_file(task, path, &seal.output_check, error);
     reads_ignore(false);
     TRY(status);
     return journal_seal(&self->record, path, seal, journal_spent, error);

@@ -21,6 +21,16 @@ lq_status resume_digest_product(const row_task *task, const char *path, uint64_t
     return (task->folder ? digest_prepared : digest_file_ends)(digest, path, error);
 }
 
+lq_status resume_check_file(const row_task *task, const char *path, uint64_t *check,
+                            lq_error *error) {
+    span contents;
+    TRY(file_map(path, &contents, error));
+    *check = 0;
+    digest_running_mapped(check, span_after(contents, task->header_size));
+    file_unmap(contents);
+    return LQ_OK;
+}
+
 static lq_status check_product(const resume_request *job, bookmark seal, bool *intact,
                                lq_error *error) {
     const row_task *task = job->task;
@@ -30,12 +40,7 @@ static lq_status check_product(const resume_request *job, bookmark seal, bool *i
     TRY(task->folder && !seal.checked ? digest_names(&digest, job->product, error)
                                       : resume_digest_product(task, job->product, &digest, error));
     if (digest != seal.output) return LQ_OK;
-    if (!task->folder && seal.checked) {
-        span contents;
-        TRY(file_map(job->product, &contents, error));
-        digest_running_mapped(&check, span_after(contents, task->header_size));
-        file_unmap(contents);
-    }
+    if (!task->folder && seal.checked) TRY(resume_check_file(task, job->product, &check, error));
     *intact = check == seal.output_check;
     return LQ_OK;
 }

@@ -30,3 +30,6 @@ lq_status resume_find(const resume_request *job, feeder *feed, arena *memory, ea
 /* What a seal keeps of the product, which is now at `path`, beside the check of its contents. */
 lq_status resume_digest_product(const row_task *task, const char *path, uint64_t *digest,
                                 lq_error *error);
+/* That check, for a file. */
+lq_status resume_check_file(const row_task *task, const char *path, uint64_t *check,
+                            lq_error *error);

@@ -8,6 +8,7 @@
 #include "bulk/spread.h"
 #include "bulk/worker.h"
 #include "io/report.h"
+#include "io/results.h"
 #include "io/stats.h"
 
 #include "base/machine.h"
@@ -140,8 +141,8 @@ static lq_status run_threads(runner *run, thread *server, lq_error *error) {
 }
 
 static lq_status start_job(invocation *call, runner *run, lq_error *error) {
-    const char *input = lq_rows_get_info(run->feed.rows)->name;
-    run->origin = arena_printf(&call->memory, "%s: %s", input, call->text_count ? "text" : "line");
+    const lq_rows_info *input = lq_rows_get_info(run->feed.rows);
+    run->origin = arena_printf(&call->memory, "%s: %s", input->name, input->unit);
     run->waiting_ranks = arena_new(&call->memory, bool, ranks_count());
     if (!run->origin || !run->waiting_ranks) return fail_memory(error);
     TRY(conveyor_open(ranks_count(), &run->belt, error));
@@ -201,6 +202,7 @@ static lq_status run_among_ranks(invocation *call, runner *run, lq_error *error)
 }
 
 lq_status rows_run(invocation *call, lq_rows *rows, const row_task *task, lq_error *error) {
+    TRY(results_begin(call, task->keys, rows, error));
     runner run = {.task = task, .feed = {.task = task, .rows = rows}};
     lq_status status = (ranks_count() > 1 ? run_among_ranks : lead_job)(call, &run, error);
     buffer_free(&run.identity);

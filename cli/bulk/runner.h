@@ -4,8 +4,8 @@
  * and another thread writes their results in input order. A result must depend only on its row and
  * its index, never on its window: that is what lets a job be resumed, or spread over ranks.
  *
- * The runner also does --output, --resume, the braces and `id` of --json, --on-error, the progress
- * bar, and the counts of rows on standard error and in --stats. */
+ * The runner also does --output, --resume, the braces and kept columns of --json, --on-error, the
+ * progress bar, and the counts of rows on standard error and in --stats. */
 #pragma once
 
 #include "command.h"
@@ -28,7 +28,8 @@ static inline span bytes_take(span bytes, void *variable, size_t size) {
 
 typedef struct row_item {
     const lq_row *row;  /* a bad one has only its `error`, and perhaps its `json` */
-    const json *object; /* a JSON Lines row, parsed; otherwise NULL */
+    const json *object; /* a row of JSON Lines or Parquet, parsed; otherwise NULL */
+    const json *kept;   /* its --keep-columns, or NULL */
     span attachment;    /* from `attach` */
     size_t index;       /* among all the rows of the job, from 0 */
     size_t place;       /* in its window */
@@ -47,8 +48,9 @@ PRINTF_LIKE(2) void item_notify(const row_item *item, const char *format, ...);
 /* Only `result` is required. From any call, LQ_ERROR_INPUT concerns one row alone. */
 typedef struct row_task {
     void *context;
-    size_t window; /* the most rows in one; 0: 1024 */
-    size_t repeat; /* each row is given this many times; 0: once */
+    const char *keys; /* "label|logits": all that `result` may write; NULL if rows get no result */
+    size_t window;    /* the most rows in one; 0: 1024 */
+    size_t repeat;    /* each row is given this many times; 0: once */
 
     /* The rows append nothing, and --output is left to the task. Such a job can be resumed if it
      * names the `folder` that it fills. */
@@ -100,6 +102,6 @@ typedef struct row_task {
     void (*header)(void *context, buffer *out);
 } row_task;
 
-/* The command needs input_options and output_options among its groups. `end` is not called on the
+/* The command needs input_options and result_options among its groups. `end` is not called on the
  * other ranks, nor when --resume finds the job finished. */
 lq_status rows_run(invocation *call, lq_rows *rows, const row_task *task, lq_error *error);

@@ -5,7 +5,7 @@ const option_group language_options = {
     .options =
         (const option[]){
             {"from", "LANG",
-             "the model's own code, such as en or eng_Latn (default: the checkpoint's)",
+             "the source's language, such as en or eng_Latn (default: the checkpoint's)",
              .field = "source_language"},
             {"to", "LANG", "likewise, the target's", .field = "target_language"},
             {0},

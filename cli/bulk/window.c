@@ -40,7 +40,7 @@ static span id_bytes(const int32_t *ids, size_t count) {
     return (span){(const char *)ids, ids ? count * sizeof *ids : 0};
 }
 
-span window_append_row(window *rows, const lq_row *row, span attachment) {
+span window_append_row(window *rows, const lq_row *row, span kept, span attachment) {
     // Journals hold a digest of these bytes, so a bad row's message must stay as the user sees it.
     lq_error fault;
     if (row->error) {
@@ -61,6 +61,8 @@ span window_append_row(window *rows, const lq_row *row, span attachment) {
     size_t start = rows->rows.size;
     for (size_t i = 0; i < COUNT_OF(fields); i++) field_append(&rows->rows, fields[i]);
     size_t end = rows->rows.size;
+    field_append(&rows->rows, kept);
+    if (kept.data) end = rows->rows.size;                 // older hashes have nothing in its place
     if (row->error) field_append(&rows->rows, row->json); // for its id; older hashes lack it
     rows->count++;
     return span_slice(buffer_span(&rows->rows), start, end);
@@ -79,6 +81,8 @@ static lq_status read_item(span *fields, arena *memory, lq_row *row, row_item *i
     row->label = field_next(fields);
     row->json = field_next(fields);
     item->attachment = field_next(fields);
+    span kept = field_next(fields);
+    if (kept.data) TRY(json_parse(memory, kept, &item->kept, error));
     if (message.data) row->json = field_next(fields);
     if (row->json.data) TRY(json_parse(memory, row->json, &item->object, error));
     if (!message.data) return LQ_OK;

@@ -35,7 +35,7 @@ span field_next(span *list);
 bool fields_hold(span list, span field);
 
 /* Returns the bytes that stand for the row in a journal's hash, valid until the next call. */
-span window_append_row(window *rows, const lq_row *row, span attachment);
+span window_append_row(window *rows, const lq_row *row, span kept, span attachment);
 /* The items point into the window and the arena. */
 lq_status window_items(const window *rows, arena *memory, row_item **items, lq_error *error);
 bool outcome_lacks_memory(const outcome *result);

@@ -1,7 +1,7 @@
 #include "bulk/worker.h"
 
 #include "io/input.h"
-#include "io/output.h"
+#include "io/results.h"
 #include "options/spelling.h"
 
 #include <stdarg.h>
@@ -86,10 +86,7 @@ static void open_row(worker *self, row_item *item, buffer *text) {
     item->note = &self->note;
     if (!output_settings.json || !writes_lines(self->task)) return;
     buffer_append_byte(text, '{');
-    const json *id = json_member(item->object, SPAN("id"));
-    if (!id) return;
-    json_write_key(text, "id");
-    json_write(text, id);
+    results_write_input(item->object, item->kept, text);
 }
 
 static lq_status close_row(worker *self, const row_item *item, outcome *result, lq_error *error) {

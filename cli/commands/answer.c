@@ -34,7 +34,10 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
 
 static lq_status answer(invocation *call, lq_error *error) {
     if (!input_settings.reader.task) input_settings.reader.task = "squad";
-    model_run run = {.task = LQ_TASK_ANSWER, .print = print_row, .adjust = adjust};
+    model_run run = {.task = LQ_TASK_ANSWER,
+                     .keys = "answer|score|start|end|answers",
+                     .print = print_row,
+                     .adjust = adjust};
     return jobs_run(call, &run, error);
 }
 
@@ -42,6 +45,8 @@ const command answer_command = {
     .usage = "MODEL [QUESTION...]",
     .summary = "Find the answer to a question in a text",
     .example = "distilbert/distilbert-base-cased-distilled-squad \"Why?\" --context \"It froze.\"",
+    .common = "context|input|output|json|keep-columns",
+    .unlisted = OF_CLASSIFIERS "|" OF_DECODERS,
     .takes_text = true,
     .groups = {JOB_OPTIONS, &window_options, &answer_options},
     .run = answer,

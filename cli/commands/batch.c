@@ -1,8 +1,8 @@
 /* OpenAI's Batch files. Each row is a request that the server's own code reads and answers. */
 #include "bulk/runner.h"
 #include "io/input.h"
-#include "io/output.h"
 #include "io/report.h"
+#include "io/results.h"
 #include "io/stats.h"
 #include "options/bounds.h"
 #include "options/model.h"
@@ -183,6 +183,7 @@ static lq_status end(void *context, lq_error *error) {
 static lq_status run_requests(invocation *call, batch_run *run, lq_error *error) {
     enum { SMALLEST_WINDOW = 32 };
     output_settings.json = true;
+    results_choose_compression();
     input_settings.reader.format = "jsonl";
     input_settings.reader.text_column = "custom_id";
     TRY(catalog_prepare(call, &run->served, error));
@@ -225,6 +226,8 @@ const command batch_command = {
     .usage = "MODEL",
     .summary = "Answer a file of requests in OpenAI's Batch format",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --input requests.jsonl --output results.jsonl",
+    .common = "input|output|resume|precision|device",
+    .unlisted = "prefix-dir",
     .groups = {&file_options, &service_options, &template_options, &text_options, &length_options,
                &precision_options, &device_options, &thread_options, &batch_options,
                &scheduler_options},

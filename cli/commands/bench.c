@@ -52,7 +52,7 @@ static lq_status read_rows(lq_rows *rows, window *work, lq_error *error) {
         TRY(lq_rows_read(rows, ROWS_AT_ONCE, &batch, &count, error));
         for (size_t i = 0; i < count; i++) {
             if (batch[i].error) return fail(error, LQ_ERROR_INPUT, "%s", batch[i].error->message);
-            window_append_row(work, &batch[i], (span){0});
+            window_append_row(work, &batch[i], (span){0}, (span){0});
         }
     }
     if (work->count) return LQ_OK;
@@ -81,7 +81,8 @@ static lq_status draw_rows(invocation *call, model_run *run, window *work, lq_er
     for (size_t row = 0; row < run->batch_size; row++) {
         for (size_t i = 0; i < length; i++)
             ids[i] = (int32_t)((size_t)nrand48(state) % run->info->vocabulary);
-        window_append_row(work, &(lq_row){row + 1, .ids = ids, .id_count = length}, (span){0});
+        window_append_row(work, &(lq_row){row + 1, .ids = ids, .id_count = length}, (span){0},
+                          (span){0});
     }
     run->request.ignore_eos = true;
     if (!run->request.seq_length && !run->info->context) run->request.seq_length = INT32_MAX;
@@ -215,7 +216,9 @@ const command bench_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Measure a model's speed against the machine's limits",
     .example = "openai-community/gpt2 --prompt-tokens 512 --new-tokens 64",
+    .common = "prompt-tokens|new-tokens|batch-size|precision|device|json",
+    .unlisted = "label-column",
     .takes_text = true,
-    .groups = {&bench_options, &row_options, MODEL_OPTIONS},
+    .groups = {&bench_options, &row_options, &output_options, MODEL_OPTIONS},
     .run = bench,
 };

@@ -201,6 +201,8 @@ const command chat_command = {
     .usage = "MODEL",
     .summary = "Talk with an instruct model",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    .common = "system|temperature|max-new-tokens|precision|device",
+    .unlisted = "echo|no-generation-prompt|continue-final-message|no-special-tokens|prefix-dir",
     .groups = {&template_options, &generation_options, &structure_options, &text_options,
                &length_options, &chat_options, &adapter_options, &precision_options,
                &device_options, &thread_options, &scheduler_options},

@@ -47,9 +47,14 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
         buffer_append(item->note, float_bytes(result->values, result->width));
     }
     span name = classes.names[result->label];
+    bool is_number = result->width == 1 && !run->request.label_count;
+    if (results_are_table()) { // a spreadsheet can't pick it out of a list
+        json_write_key(out, is_number ? "prediction" : "probability");
+        json_write_float(out, is_number ? result->values[0] : result->probabilities[result->label]);
+    }
     if (output_settings.json) {
         result_write_classes(out, result, classes.names);
-    } else if (result->width == 1 && !run->request.label_count) {
+    } else if (is_number) {
         append_float(out, result->values[0]);
     } else {
         append_one_line(out, name);
@@ -98,8 +103,12 @@ static lq_status classify_rows(invocation *call, model_run *run, lq_error *error
 }
 
 static lq_status classify(invocation *call, lq_error *error) {
-    model_run run = {
-        .task = LQ_TASK_CLASSIFY, .print = print_row, .adjust = adjust, .tally = tally, .end = end};
+    model_run run = {.task = LQ_TASK_CLASSIFY,
+                     .keys = "label|probability|prediction|logits|probabilities",
+                     .print = print_row,
+                     .adjust = adjust,
+                     .tally = tally,
+                     .end = end};
     lq_status status = classify_rows(call, &run, error);
     lq_meter_close(classes.meter);
     return jobs_close(&run, status);
@@ -109,6 +118,8 @@ const command classify_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Label or score texts and pairs",
     .example = "distilbert/distilbert-base-uncased-finetuned-sst-2-english \"A fine film.\"",
+    .common = "labels|text-column|input|output|json|keep-columns|device",
+    .unlisted = "no-speculation",
     .takes_text = true,
     .groups = {JOB_OPTIONS, &recipe_options, &zero_shot_options},
     .run = classify,

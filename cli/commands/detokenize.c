@@ -1,6 +1,6 @@
 #include "bulk/runner.h"
 #include "io/input.h"
-#include "io/output.h"
+#include "io/results.h"
 #include "options/tokenizers.h"
 
 #include "base/number.h"
@@ -86,7 +86,8 @@ static lq_status decode_rows(invocation *call, lq_rows *rows, const lq_factory_i
         return fail(error, LQ_ERROR_ARGUMENT, "--config lists several tokenizers: give one");
     detokenizing job = {0};
     TRY(lq_decoder_open(list->tokenizers[0], &settings, &job.decoder, error));
-    lq_status status = rows_run(call, rows, &(row_task){.context = &job, .result = result}, error);
+    lq_status status =
+        rows_run(call, rows, &(row_task){.context = &job, .keys = "text", .result = result}, error);
     lq_decoder_close(job.decoder);
     array_free(&job.ids);
     buffer_free(&job.text);
@@ -108,7 +109,9 @@ const command detokenize_command = {
     .usage = "MODEL [IDS...]",
     .summary = "Turn token ids into text",
     .example = "openai-community/gpt2 \"7571 29036 458 5700\"",
+    .common = "skip-special-tokens|input|output|json",
+    .unlisted = "task|pair-column|label-column",
     .takes_text = true,
-    .groups = {&detokenize_options, &config_options, &input_options, &output_options},
+    .groups = {&detokenize_options, &config_options, &input_options, &result_options},
     .run = run,
 };

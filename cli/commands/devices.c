@@ -70,6 +70,7 @@ const command devices_command = {
     .usage = "[--json]",
     .summary = "List the CPU and the GPUs, or say why there is no GPU",
     .example = "--json",
+    .unlisted = "stats",
     .takes_no_model = true,
     .groups = {&output_options},
     .run = run,

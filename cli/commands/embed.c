@@ -136,7 +136,9 @@ static size_t array_length(const lq_request *request) {
 static lq_status embed_rows(invocation *call, model_run *run, lq_error *error) {
     bool to_array = span_ends_with(span_from(output_settings.path), SPAN(".npy"));
     if (to_array && output_settings.json)
-        return fail(error, LQ_ERROR_ARGUMENT, "--json can't go with an --output that ends in .npy");
+        return fail(error, LQ_ERROR_ARGUMENT,
+                    "--json, --output-format and --keep-columns can't go with an --output that "
+                    "ends in .npy");
     TRY(jobs_open(call, run, error));
     if (to_array) {
         padded_length = array_length(&run->request);
@@ -148,7 +150,10 @@ static lq_status embed_rows(invocation *call, model_run *run, lq_error *error) {
 }
 
 static lq_status embed(invocation *call, lq_error *error) {
-    model_run run = {.task = LQ_TASK_EMBED, .print = print_row, .tally = tally};
+    model_run run = {.task = LQ_TASK_EMBED,
+                     .keys = "embedding|attention_mask",
+                     .print = print_row,
+                     .tally = tally};
     lq_factory *factory = NULL;
     lq_status status = choose_tokenizer(call, &factory, error);
     if (status == LQ_OK) status = jobs_close(&run, embed_rows(call, &run, error));
@@ -160,6 +165,8 @@ const command embed_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Turn texts into vectors",
     .example = "sentence-transformers/all-MiniLM-L6-v2 --input texts.txt --output vectors.npy",
+    .common = "prompt-name|text-column|input|output|json|keep-columns|device",
+    .unlisted = "label-column|no-speculation",
     .takes_text = true,
     .groups = {JOB_OPTIONS, &recipe_options, &layer_options, &embed_options, &factory_options},
     .run = embed,

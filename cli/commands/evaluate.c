@@ -92,6 +92,7 @@ const command evaluate_command = {
     .usage = "[MODEL] --result-dir DIR",
     .summary = "Score an accelerator's result files: accuracy or BLEU",
     .example = "--result-dir results --label-path out/label.npy",
+    .common = "result-dir|label-path|reference|json",
     .model_optional = true,
     .groups = {&evaluate_options, &reference_options, &bleu_options, &output_options},
     .run = evaluate,

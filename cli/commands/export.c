@@ -135,6 +135,8 @@ const command export_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Write a model as ONNX graphs",
     .example = "openai-community/gpt2 --onnx-dir out --seq-length 128 --batch-size 4 --verify",
+    .common = "onnx-dir|for|math|seq-length|verify",
+    .unlisted = "label-column",
     .takes_text = true,
     .groups = {&export_options, &adapter_options, &layer_options, &row_options, &output_options,
                &device_options, &thread_options},

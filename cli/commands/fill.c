@@ -25,13 +25,17 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
 }
 
 static lq_status fill(invocation *call, lq_error *error) {
-    return jobs_run(call, &(model_run){.task = LQ_TASK_FILL, .print = print_row}, error);
+    return jobs_run(
+        call, &(model_run){.task = LQ_TASK_FILL, .keys = "candidates|masks", .print = print_row},
+        error);
 }
 
 const command fill_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Predict the words behind masks",
     .example = "answerdotai/ModernBERT-base \"Plums grow on [MASK].\"",
+    .common = "top-k|input|output|json|keep-columns",
+    .unlisted = OF_CLASSIFIERS "|pair-column|" OF_DECODERS,
     .takes_text = true,
     .groups = {JOB_OPTIONS, &fill_options},
     .run = fill,

@@ -41,8 +41,12 @@ static lq_status generate_rows(invocation *call, model_run *run, lq_error *error
 }
 
 static lq_status generate(invocation *call, lq_error *error) {
-    model_run run = {
-        .task = LQ_TASK_GENERATE, .chat = chat || template_options_given(), .print = print_row};
+    model_run run = {.task = LQ_TASK_GENERATE,
+                     .keys =
+                         "text|ids|logprobs|top_ids|top_logprobs|finish_reason|content|reasoning|"
+                         "tool_calls",
+                     .chat = chat || template_options_given(),
+                     .print = print_row};
     return jobs_close(&run, generate_rows(call, &run, error));
 }
 
@@ -50,6 +54,8 @@ const command generate_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Continue each prompt",
     .example = "openai-community/gpt2 \"Once upon a time\" --max-new-tokens 40",
+    .common = "chat|max-new-tokens|temperature|json-schema|input|output|json|precision|device",
+    .unlisted = OF_CLASSIFIERS "|pair-column",
     .takes_text = true,
     .groups = {&generation_options, &prompt_options, &template_options, &structure_options,
                JOB_OPTIONS, &alternative_options},

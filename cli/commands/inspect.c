@@ -139,6 +139,7 @@ const command inspect_command = {
     .usage = "MODEL",
     .summary = "Describe a checkpoint: its architecture, tokenizer, tensors and memory",
     .example = "openai-community/gpt2",
+    .common = "config-only|json",
     .groups = {&output_options, &adapter_options, &inspect_options},
     .run = inspect,
 };

@@ -41,6 +41,7 @@ const command models_command = {
     .usage = "[--json]",
     .summary = "List the architectures that open, with their tasks",
     .example = "--json",
+    .unlisted = "stats",
     .takes_no_model = true,
     .groups = {&output_options},
     .run = run,

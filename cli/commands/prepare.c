@@ -258,6 +258,7 @@ const command prepare_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Write a data set as arrays of token ids",
     .example = "google-bert/bert-base-uncased --data-dir SST-2 --save-dir out",
+    .common = "input|data-dir|save-dir|seq-length|layout",
     .model_optional = true,
     .takes_text = true,
     .groups = {&prepare_options, &length_options, &input_options, &label_options,

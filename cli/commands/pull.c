@@ -32,6 +32,8 @@ const command pull_command = {
     .usage = "MODEL",
     .summary = "Download a hub model and print its folder",
     .example = "openai-community/gpt2",
+    .common = "revision|tokenizer-only",
+    .unlisted = "tokenizer-path|prefix-dir",
     .groups = {&pull_options, &output_options},
     .run = run,
 };

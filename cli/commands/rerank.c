@@ -38,13 +38,9 @@ static void write_line(const row_item *item, const lq_result *result, buffer *ou
         append_one_line(out, item->row->text_pair.data ? item->row->text_pair : item->row->text);
         return;
     }
-    const json *id = json_member(item->object, SPAN("id"));
     buffer_printf(out, "{\"index\": %zu, \"score\": ", item->index);
     json_write_float(out, result->score);
-    if (id) {
-        json_write_key(out, "id");
-        json_write(out, id);
-    }
+    results_write_input(item->object, item->kept, out);
     buffer_append_byte(out, '}');
 }
 
@@ -74,7 +70,7 @@ static lq_status end(lq_error *error) {
         buffer_append(&out, ranked.lines.items[order[i]]);
         buffer_append_byte(&out, '\n');
     }
-    return output_and_free(&out, error);
+    return results_and_free(&out, error);
 }
 
 static lq_status rerank_rows(invocation *call, model_run *run, lq_error *error) {
@@ -86,8 +82,12 @@ static lq_status rerank_rows(invocation *call, model_run *run, lq_error *error) 
 }
 
 static lq_status rerank(invocation *call, lq_error *error) {
-    model_run run = {
-        .task = LQ_TASK_RERANK, .print = note_row, .adjust = adjust, .tally = tally, .end = end};
+    model_run run = {.task = LQ_TASK_RERANK,
+                     .keys = "index|score",
+                     .print = note_row,
+                     .adjust = adjust,
+                     .tally = tally,
+                     .end = end};
     lq_status status = rerank_rows(call, &run, error);
     arena_free(&ranked.memory);
     array_free(&ranked.lines);
@@ -99,6 +99,8 @@ const command rerank_command = {
     .usage = "MODEL [DOCUMENT...]",
     .summary = "Order documents by how well they suit a query",
     .example = "cross-encoder/ms-marco-MiniLM-L6-v2 --query \"ferry times\" --input pages.txt",
+    .common = "query|top-n|input|output|json|keep-columns",
+    .unlisted = OF_CLASSIFIERS "|resume|no-speculation",
     .takes_text = true,
     .groups = {JOB_OPTIONS, &recipe_options, &rerank_options},
     .run = rerank,

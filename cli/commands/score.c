@@ -35,6 +35,10 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
         append_float(out, (float)perplexity(row));
         return LQ_OK;
     }
+    if (results_are_table()) {
+        json_write_key(out, "perplexity");
+        json_write_float(out, (float)perplexity(row));
+    }
     json_write_key(out, "ids");
     json_write_ids(out, result->ids, result->id_count);
     jobs_write_logprobs(run, result, out);
@@ -66,7 +70,11 @@ static lq_status score_rows(invocation *call, model_run *run, lq_error *error) {
 }
 
 static lq_status score(invocation *call, lq_error *error) {
-    model_run run = {.task = LQ_TASK_SCORE, .print = print_row, .tally = tally, .end = end};
+    model_run run = {.task = LQ_TASK_SCORE,
+                     .keys = "perplexity|ids|logprobs|top_ids|top_logprobs",
+                     .print = print_row,
+                     .tally = tally,
+                     .end = end};
     return jobs_close(&run, score_rows(call, &run, error));
 }
 
@@ -74,6 +82,8 @@ const command score_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Give each token's log-probability, and the perplexity",
     .example = "openai-community/gpt2 --input texts.txt",
+    .common = "stride|input|output|json|keep-columns",
+    .unlisted = OF_CLASSIFIERS "|no-speculation",
     .takes_text = true,
     .groups = {JOB_OPTIONS, &score_options, &language_options, &alternative_options},
     .run = score,

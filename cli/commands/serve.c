@@ -117,6 +117,7 @@ const command serve_command = {
     .usage = "MODEL [MODEL...]",
     .summary = "Answer requests over OpenAI's and Anthropic's protocols",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
+    .common = "host|port|api-key|precision|device",
     .takes_text = true,
     .groups = {&serve_options, &service_options, &template_options, &text_options, &length_options,
                &layer_options, &precision_options, &device_options, &thread_options, &batch_options,

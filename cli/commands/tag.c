@@ -28,13 +28,16 @@ static lq_status print_row(model_run *run, row_item *item, const lq_result *resu
 }
 
 static lq_status tag(invocation *call, lq_error *error) {
-    return jobs_run(call, &(model_run){.task = LQ_TASK_TAG, .print = print_row}, error);
+    return jobs_run(call, &(model_run){.task = LQ_TASK_TAG, .keys = "entities", .print = print_row},
+                    error);
 }
 
 const command tag_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Find entities, such as names and places",
     .example = "dslim/bert-base-NER \"The ferry from Oslo reached Kiel.\"",
+    .common = "aggregation|input|output|json|keep-columns",
+    .unlisted = OF_CLASSIFIERS "|pair-column|no-speculation",
     .takes_text = true,
     .groups = {JOB_OPTIONS, &window_options, &tag_options},
     .run = tag,

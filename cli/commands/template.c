@@ -1,6 +1,6 @@
 #include "bulk/runner.h"
 #include "io/input.h"
-#include "io/output.h"
+#include "io/results.h"
 #include "options/prompter.h"
 #include "options/source.h"
 
@@ -57,7 +57,8 @@ static lq_status run(invocation *call, lq_error *error) {
     if (status == LQ_OK) status = prompter_start(&prompts, error);
     if (status == LQ_OK)
         status =
-            rows_run(call, rows, &(row_task){.context = &prompts, .result = render_row}, error);
+            rows_run(call, rows,
+                     &(row_task){.context = &prompts, .keys = "text", .result = render_row}, error);
     prompter_free(&prompts);
     lq_tokenizer_close(tokenizer);
     lq_rows_close(rows);
@@ -68,8 +69,10 @@ const command template_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Show the prompt that a chat template makes of a conversation",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\" \"Hi\"",
+    .common = "system|chat-template|tools|input|json",
+    .unlisted = OF_CLASSIFIERS "|pair-column",
     .model_optional = true,
     .takes_text = true,
-    .groups = {&template_options, &input_options, &output_options},
+    .groups = {&template_options, &input_options, &result_options},
     .run = run,
 };

@@ -2,7 +2,7 @@
 #include "bulk/ranks.h"
 #include "bulk/runner.h"
 #include "io/input.h"
-#include "io/output.h"
+#include "io/results.h"
 #include "io/stats.h"
 #include "options/bounds.h"
 #include "options/prompter.h"
@@ -12,6 +12,8 @@
 #include "base/number.h"
 
 enum { WINDOW = 8192 };
+static const char KEYS[] = "input_ids|token_type_ids|attention_mask|offsets|tokens|crop_start|"
+                           "without_prefix_space|outputs";
 
 static struct {
     lq_encode_options encode;
@@ -244,7 +246,7 @@ static lq_status end(void *context, lq_error *error) {
     if (!settings.count) return LQ_OK;
     buffer total = {0};
     buffer_printf(&total, output_settings.json ? "{\"tokens\": %zu}\n" : "%zu\n", job->tokens);
-    return output_and_free(&total, error);
+    return results_and_free(&total, error);
 }
 
 static lq_status open_stream(stream *opened, const lq_tokenizer *tokenizer, lq_error *error) {
@@ -322,6 +324,7 @@ static lq_status tokenize_rows(invocation *call, lq_rows **rows, const lq_factor
         status = open_stream(&job.streams[i], list->tokenizers[i], error);
     if (status == LQ_OK && pads_to_longest()) status = settle_widths(call, rows, &job, error);
     row_task task = {.context = &job,
+                     .keys = settings.count ? NULL : KEYS,
                      .window = WINDOW,
                      .own_output = settings.count,
                      .longest_row = job.longest_row,
@@ -360,8 +363,10 @@ const command tokenize_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Turn text into token ids",
     .example = "openai-community/gpt2 \"Two ripe plums\" --tokens",
+    .common = "tokens|count|max-length|input|output|json",
+    .unlisted = "label-column",
     .takes_text = true,
     .groups = {&tokenize_options, &config_options, &length_options, &template_options,
-               &thread_options, &input_options, &output_options},
+               &thread_options, &input_options, &result_options},
     .run = run,
 };

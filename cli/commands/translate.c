@@ -47,7 +47,11 @@ static lq_status translate_rows(invocation *call, model_run *run, lq_error *erro
 }
 
 static lq_status translate(invocation *call, lq_error *error) {
-    model_run run = {.task = LQ_TASK_TRANSLATE, .print = print_row, .tally = tally, .end = end};
+    model_run run = {.task = LQ_TASK_TRANSLATE,
+                     .keys = "text|ids",
+                     .print = print_row,
+                     .tally = tally,
+                     .end = end};
     lq_status status = translate_rows(call, &run, error);
     lq_meter_close(meter);
     reference_close(&references);
@@ -58,6 +62,8 @@ const command translate_command = {
     .usage = "MODEL [TEXT...]",
     .summary = "Translate with an encoder-decoder, such as Marian, NLLB or T5",
     .example = "google-t5/t5-small \"Two dogs play in the snow.\" --to French",
+    .common = "from|to|beams|input|output|json|keep-columns|device",
+    .unlisted = OF_CLASSIFIERS "|pair-column|echo",
     .takes_text = true,
     .groups = {&language_options, &generation_options, JOB_OPTIONS, &reference_options,
                &bleu_options},

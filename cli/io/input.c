@@ -14,10 +14,10 @@ const option_group row_options = {
     .title = "Input",
     .options =
         (const option[]){
-            {"input", "FILE", "read rows from this file; - is standard input",
+            {"input", "FILE", "read rows from this file, or folder of Parquet; - is standard input",
              .string = &input_settings.path, .incidental = true},
-            {"input-format", "txt|jsonl|tsv|csv", "default: by the extension, otherwise txt",
-             .string = &input_settings.reader.format},
+            {"input-format", "txt|jsonl|tsv|csv|parquet",
+             "default: by the extension, otherwise txt", .string = &input_settings.reader.format},
             {"encoding", "NAME", "the input's encoding, such as windows-1252 (default: UTF-8)",
              .string = &input_settings.reader.encoding},
             {"data-dir", "DIR", "read rows from a data set's folder",
@@ -28,6 +28,8 @@ const option_group row_options = {
              .string = &input_settings.reader.task},
             {"text-column", "COLUMN", "a name in the table's header, or a number from 0",
              .string = &input_settings.reader.text_column},
+            {"text-template", "TEXT", "make the text from columns, in Jinja: Review: {{ review }}",
+             .string = &input_settings.reader.text_template},
             {"pair-column", "COLUMN", "the column of the second text",
              .string = &input_settings.reader.pair_column},
             {"label-column", "COLUMN", "the column of the label",
@@ -108,6 +110,10 @@ lq_status input_open(invocation *call, lq_rows **rows, lq_error *error) {
     *rows = NULL;
     if (!!call->text_count + !!file + !!folder > 1)
         return fail(error, LQ_ERROR_ARGUMENT, "give only one of TEXT, --input and --data-dir");
+    if (call->text_count &&
+        (input_settings.reader.keep_columns || input_settings.reader.text_template))
+        return fail(error, LQ_ERROR_ARGUMENT,
+                    "TEXT has no columns for --keep-columns or --text-template: give --input FILE");
     if (!ranks_is_first()) return lq_rows_open_texts(NULL, 0, rows, error);
     if (!input_named(call) && isatty(STDIN_FILENO))
         return fail(error, LQ_ERROR_ARGUMENT, "no rows: give TEXT, --input FILE or --data-dir DIR");

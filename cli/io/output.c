@@ -43,7 +43,7 @@ static lq_status open_partial(const char *path, output *out, lq_error *error) {
         out->partial = NULL;
         return fail_memory(error);
     }
-    out->descriptor = open(out->partial, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    out->descriptor = open(out->partial, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (out->descriptor < 0) return fail_errno(error, errno == ELOOP ? out->partial : path);
     if (flock(out->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return fail(error, LQ_ERROR_IO, "%s: another process is writing this file", path);
@@ -53,6 +53,8 @@ static lq_status open_partial(const char *path, output *out, lq_error *error) {
 
 static void release(output *out) {
     if (out->descriptor > STDERR_FILENO) close(out->descriptor);
+    if (out->aside > STDERR_FILENO) close(out->aside);
+    free(out->draft_path);
     free(out->target);
     free(out->partial);
     *out = (output){.descriptor = -1};
@@ -89,6 +91,37 @@ lq_status output_open(const char *path, output *out, lq_error *error) {
     return status;
 }
 
+lq_status output_begin_draft(output *out, lq_error *error) {
+    if (out->target) return LQ_OK;
+    FILE *file = tmpfile();
+    int draft = file ? dup(fileno(file)) : -1;
+    lq_status status = draft < 0 ? fail_errno(error, "making a temporary file") : LQ_OK;
+    if (file) fclose(file);
+    TRY(status);
+    out->aside = out->descriptor;
+    out->descriptor = draft;
+    return LQ_OK;
+}
+
+lq_status output_end_draft(output *out, lq_error *error) {
+    int next = out->aside;
+    if (out->target) {
+        char *path = NULL;
+        struct stat draft;
+        if (fstat(out->descriptor, &draft) != 0) return fail_errno(error, out->name);
+        if (asprintf(&path, "%s.new", out->partial) < 0) return fail_memory(error);
+        out->draft_path = out->partial;
+        out->partial = path;
+        unlink(path); // a killed run's may carry a seal
+        next = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (next < 0) return fail_errno(error, path);
+        fchmod(next, draft.st_mode & 0777);
+    }
+    out->aside = out->descriptor;
+    out->descriptor = next;
+    return LQ_OK;
+}
+
 lq_status output_write(output *out, span bytes, lq_error *error) {
     return file_write_all(out->descriptor, out->name, bytes, error);
 }
@@ -98,12 +131,14 @@ lq_status output_close(output *out, lq_status status, lq_error *error) {
     if (out->target && status == LQ_OK &&
         (fdatasync(out->descriptor) != 0 || rename(out->partial, out->target) != 0))
         status = fail_errno(error, out->name);
+    if (out->draft_path && status == LQ_OK) unlink(out->draft_path);
     (status == LQ_OK ? release : output_abandon)(out);
     return status;
 }
 
 void output_abandon(output *out) {
-    if (out->target && lseek(out->descriptor, 0, SEEK_END) == 0) unlink(out->partial);
+    if (out->draft_path || (out->target && lseek(out->descriptor, 0, SEEK_END) == 0))
+        unlink(out->partial);
     release(out);
 }
 

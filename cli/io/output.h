@@ -15,6 +15,10 @@ typedef struct output {
     const char *name; /* for messages */
     char *target;     /* if not NULL, we write to `partial` and rename it to this at the end */
     char *partial;
+
+    /* While a draft is written, the stream that waits for it. Afterwards, the draft. */
+    int aside;
+    char *draft_path;
 } output;
 
 /* NULL or "-" is standard output. A device or pipe is written directly. Opening and closing both
@@ -24,6 +28,10 @@ lq_status output_open(const char *path, output *out, lq_error *error);
  * makes that `size` bytes long and moves to its end. */
 lq_status output_hold(const char *path, output *out, lq_error *error);
 lq_status output_cut(output *out, size_t size, lq_error *error);
+/* What is written between these two is a draft, which can then be read from `aside`. The draft of
+ * a file is its PATH.partial, and goes only when the file is whole. */
+lq_status output_begin_draft(output *out, lq_error *error);
+lq_status output_end_draft(output *out, lq_error *error);
 /* Unbuffered. */
 lq_status output_write(output *out, span bytes, lq_error *error);
 /* `status` is how the work went, and is passed on. After a failure an earlier file is untouched,

@@ -63,7 +63,7 @@ static void add_output(const char *option, const char *path, const struct stat *
 }
 
 void reads_note_output(const char *option, const char *path) {
-    static const char *const endings[] = {"", ".partial", ".resume"};
+    static const char *const endings[] = {"", ".partial", ".partial.new", ".resume"};
     if (!path || strcmp(path, "-") == 0) return;
     char target[PATH_MAX], name[PATH_MAX + 16];
     const char *stem = realpath(path, target) ? target : path;

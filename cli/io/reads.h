@@ -7,7 +7,7 @@
 /* Comes before anything is read. */
 void reads_watch(void);
 /* Names an output, which may be NULL, before its inputs are read. The files that it is written
- * through, PATH.partial and PATH.resume, count too. Both texts are borrowed until the end. */
+ * through, such as PATH.partial, count too. Both texts are borrowed until the end. */
 void reads_note_output(const char *option, const char *path);
 void reads_note_standard_output(void);
 /* Fails if an output is among the files that have been read. */

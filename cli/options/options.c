@@ -4,6 +4,7 @@
 #include "base/request_json.h"
 #include "base/size.h"
 
+#include <assert.h>
 #include <float.h>
 #include <stdio.h>
 #include <strings.h>
@@ -394,16 +395,32 @@ static void describe_option(const option *entry, buffer *out) {
     buffer_free(&help);
 }
 
-void options_describe(const option_group *const *groups, buffer *out) {
+static bool is_among(const option *entry, const char *list) {
+    for (span names = span_from(list), name; next_word(&names, '|', &name);)
+        if (span_equal(name, first_name(entry))) return true;
+    return false;
+}
+
+void options_describe(const option_group *const *groups, const char *common, const char *unlisted,
+                      buffer *out) {
+    if (common) buffer_append_string(out, "\nMost used:\n");
+    for (span names = span_from(common), name; next_word(&names, '|', &name);) {
+        const option *entry = find_option(groups, name, NULL);
+        assert(entry);
+        describe_option(entry, out);
+    }
     for (size_t i = 0; groups[i]; i++) {
         size_t first = 0;
         while (strcmp(groups[first]->title, groups[i]->title) != 0) first++;
-        if (first < i) continue;
-        buffer_printf(out, "\n%s:\n", groups[i]->title);
-        for (const option_group *const *group = groups + i; *group; group++) {
+        bool titled = false;
+        for (const option_group *const *group = groups + i; first == i && *group; group++) {
             if (strcmp((*group)->title, groups[i]->title) != 0) continue;
-            for (const option *entry = (*group)->options; entry->names; entry++)
+            for (const option *entry = (*group)->options; entry->names; entry++) {
+                if (is_among(entry, common) || is_among(entry, unlisted)) continue;
+                if (!titled) buffer_printf(out, "\n%s:\n", groups[i]->title);
+                titled = true;
                 describe_option(entry, out);
+            }
         }
     }
 }

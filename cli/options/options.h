@@ -35,10 +35,14 @@ typedef struct option {
     bool incidental;  /* it changes no row's result, so a resumed job may change it */
 } option;
 
+struct invocation;
+
 typedef struct option_group {
     const char *title;
     const option *options;             /* ends with a zeroed one */
     const struct option_group *brings; /* another group that a command with this one has too */
+    /* If not NULL, runs before the command: checks the options together, and draws conclusions. */
+    lq_status (*settle)(struct invocation *call, lq_error *error);
 } option_group;
 
 typedef struct given_option {
@@ -72,8 +76,10 @@ const option *option_find(const option_group *group, span name);
  * list. */
 lq_status option_set_json(const option *entry, const json *value, request_target target,
                           lq_error *error);
-/* Groups with the same title are listed together. */
-void options_describe(const option_group *const *groups, buffer *out);
+/* Lists the `common` options, and then the rest by their groups' titles, but for the `unlisted`.
+ * Both are first names, as "a|b", or NULL. */
+void options_describe(const option_group *const *groups, const char *common, const char *unlisted,
+                      buffer *out);
 
 /* Finds the name that someone who typed `word` most likely meant. */
 typedef struct suggestion {

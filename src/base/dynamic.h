@@ -11,3 +11,6 @@ typedef struct dynamic_symbol {
 /* The library stays loaded. `purpose` begins the error: "downloading". */
 lq_status dynamic_load(const char *library, const char *purpose, const dynamic_symbol *symbols,
                        size_t count, lq_error *error);
+/* The same for one of which the program may load another release, as Python's packages do. */
+lq_status dynamic_load_apart(const char *library, const char *purpose,
+                             const dynamic_symbol *symbols, size_t count, lq_error *error);

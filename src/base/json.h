@@ -82,5 +82,6 @@ void json_write_ids(buffer *out, const int32_t *ids, size_t count);
 lq_status json_to_text(arena *memory, const json *value, span *text, lq_error *error);
 /* Begins a member of the object being written: a comma unless it is the first, and the key. */
 void json_write_key(buffer *out, const char *key);
+void json_write_span_key(buffer *out, span key);
 /* The same, and then a string, or null if its data is NULL. */
 void json_write_member(buffer *out, const char *key, span text);

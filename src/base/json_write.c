@@ -54,14 +54,14 @@ void json_write_ids(buffer *out, const int32_t *ids, size_t count) {
     buffer_append_byte(out, ']');
 }
 
-static void write_key(buffer *out, span key) {
+void json_write_span_key(buffer *out, span key) {
     if (!span_ends_with(buffer_span(out), SPAN("{"))) buffer_append(out, SPAN(", "));
     json_write_string(out, key);
     buffer_append(out, SPAN(": "));
 }
 
 void json_write_key(buffer *out, const char *key) {
-    write_key(out, span_from(key));
+    json_write_span_key(out, span_from(key));
 }
 
 void json_write_member(buffer *out, const char *key, span text) {
@@ -77,7 +77,7 @@ static void write_container(buffer *out, const json *container) {
     buffer_append_byte(out, object ? '{' : '[');
     for (size_t i = 0; i < container->count; i++) {
         if (object)
-            write_key(out, container->items[i].key);
+            json_write_span_key(out, container->items[i].key);
         else if (i)
             buffer_append(out, SPAN(", "));
         json_write(out, &container->items[i]);

@@ -92,16 +92,26 @@ static void render(jinja *run, void *context) {
     jinja_execute(run, names, job->compiled->body);
 }
 
-lq_status jinja_render(const jinja_template *compiled, const json *variables, buffer *out,
-                       lq_error *error) {
+static lq_status start(rendering job, bool strict, buffer *out, lq_error *error) {
     arena memory = {0};
     jinja run = {.memory = &memory,
                  .text = out,
                  .fault = LQ_ERROR_INPUT,
                  .max_depth = JINJA_MAX_DEPTH,
+                 .strict = strict,
                  .error = error,
                  .line = 1};
-    lq_status status = jinja_attempt(&run, render, &(rendering){compiled, variables});
+    lq_status status = jinja_attempt(&run, render, &job);
     arena_free(&memory);
     return status;
+}
+
+lq_status jinja_render(const jinja_template *compiled, const json *variables, buffer *out,
+                       lq_error *error) {
+    return start((rendering){compiled, variables}, false, out, error);
+}
+
+lq_status jinja_render_strictly(const jinja_template *compiled, const json *variables, buffer *out,
+                                lq_error *error) {
+    return start((rendering){compiled, variables}, true, out, error);
 }

@@ -25,3 +25,6 @@ lq_status jinja_compile(arena *memory, span source, const jinja_template **compi
  * passes through. */
 lq_status jinja_render(const jinja_template *compiled, const json *variables, buffer *out,
                        lq_error *error);
+/* The same, but what is undefined is an error when it is printed, and not an empty text. */
+lq_status jinja_render_strictly(const jinja_template *compiled, const json *variables, buffer *out,
+                                lq_error *error);

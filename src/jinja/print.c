@@ -77,6 +77,8 @@ void value_print(jinja *run, value subject) {
         jinja_put(run, subject.string);
     else if (subject.kind != VALUE_UNDEFINED)
         value_print_repr(run, subject);
+    else if (run->strict && !span_is(*subject.name, "else")) // `x if y` may give nothing
+        value_expect_defined(run, subject);
 }
 
 span value_text(jinja *run, value subject) {

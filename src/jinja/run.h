@@ -19,6 +19,7 @@ typedef struct jinja {
     buffer *text;    /* the output, and on top of it any strings that are being built */
     lq_status fault; /* what jinja_fail reports */
     size_t max_depth;
+    bool strict;
     lq_error *error;
 
     size_t line;

@@ -27,6 +27,20 @@ def test_each_command_has_help_and_each_option_is_in_the_manual(command):
     assert [option for option in options if not re.search(rf"{option}(?![\w-])", manual)] == []
 
 
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"devices", "models", "selftest"}))
+def test_a_help_begins_with_a_few_options(command):
+    sections = run(command, "--help").stdout.split("\n\n")[2:]
+    assert sections[0].startswith("Most used:\n") and 2 <= sections[0].count("\n  --") <= 9
+    assert all("\n  --" in section for section in sections)
+
+
+def test_an_option_that_does_not_apply_is_not_listed_but_still_accepted():
+    assert "--label-column" in run("classify", "--help").stdout
+    assert "--label-column" not in run("score", "--help").stdout
+    assert "--no-speculation" not in run("score", "--help").stdout
+    assert run("score", GPT2, "Tea", "--no-speculation").stdout == run("score", GPT2, "Tea").stdout
+
+
 def test_version():
     assert re.fullmatch(r"loquo \d+\.\d+\.\d+\n", run("--version").stdout)
 

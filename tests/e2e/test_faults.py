@@ -29,6 +29,8 @@ CHAT = "{% for m in messages %}{{ m.content | upper ~ [loop.index] | tojson }}{%
 # Each runs in a folder beside `given`. An earlier output is in its way, where it has `out`.
 JOBS = {
     "tokenize": "tokenize MODELS/llama --input ../given/rows.csv.gz --json --offsets --output out",
+    "table": "tokenize MODELS/gpt2 --input ../given/rows.csv.gz --keep-columns label,text "
+    "--text-template {{text}} --output out.csv",
     "detokenize": "detokenize MODELS/gpt2 --input ../given/ids.jsonl",
     "template": "template MODELS/gpt2 hi --chat-template ../given/chat.jinja",
     "generate": "generate MODELS/llama-sharded --input ../given/ids.jsonl --max-length 5 --json",

@@ -52,6 +52,33 @@ static lq_status read_label(lq_rows *rows, const json *label, lq_row *row, lq_er
     return status;
 }
 
+/* A template's text takes the place of a conversation or ids, which it may have been made from. */
+static lq_status drop_other_inputs(arena *memory, const json *object, lq_row *row,
+                                   lq_error *error) {
+    json *members = arena_new(memory, json, object->count + 1);
+    if (!members) return fail_memory(error);
+    json rest = {.type = JSON_OBJECT, .items = members};
+    for (const json *member = object->items; member < object->items + object->count; member++)
+        if (!span_is(member->key, "messages") && !span_is(member->key, "input_ids"))
+            members[rest.count++] = *member;
+    return rest.count < object->count ? json_to_text(memory, &rest, &row->json, error) : LQ_OK;
+}
+
+static lq_status read_input(lq_rows *rows, const json *object, lq_row *row, lq_error *error) {
+    if (columns_wanted(&rows->uses)) TRY(columns_apply(rows, object, row, error));
+    if (rows->uses.text_template) return drop_other_inputs(&rows->batch_memory, object, row, error);
+    const char *key = key_for(rows, object, COLUMN_TEXT);
+    TRY(json_read_string(object, key, &row->text, error));
+    TRY(read_id_lists(&rows->batch_memory, object, row, error));
+    if (row->text.data || row->ids || json_get(object, "messages")) return LQ_OK;
+    if (json_member(object, span_from(key)))
+        return fail(error, LQ_ERROR_FORMAT, "the row has no \"%s\": it is null", key);
+    return fail(error, LQ_ERROR_FORMAT,
+                "the row has no \"%s\", \"messages\" or \"input_ids\": name the text's key with "
+                "`text_column`",
+                key);
+}
+
 static lq_status read_object(lq_rows *rows, span text, lq_row *row, lq_error *error) {
     if (span_starts_with(text, SPAN("[")))
         return fail(error, LQ_ERROR_FORMAT,
@@ -61,21 +88,18 @@ static lq_status read_object(lq_rows *rows, span text, lq_row *row, lq_error *er
     TRY(json_parse(&rows->batch_memory, text, &object, error));
     TRY(json_expect(object, JSON_OBJECT, "a row", error));
     row->json = text;
-    const char *text_key = key_for(rows, object, COLUMN_TEXT);
-    const char *pair_key = key_for(rows, object, COLUMN_PAIR);
-    TRY(json_read_string(object, text_key, &row->text, error));
-    TRY(json_read_string(object, pair_key, &row->text_pair, error));
-    TRY(read_id_lists(&rows->batch_memory, object, row, error));
-    if (!row->text.data && !row->ids && !json_get(object, "messages"))
-        return fail(
-            error, LQ_ERROR_FORMAT,
-            "the row has no \"%s\", \"messages\" or \"input_ids\": name the text's key with "
-            "`text_column`",
-            text_key);
+    TRY(read_input(rows, object, row, error));
+    TRY(json_read_string(object, key_for(rows, object, COLUMN_PAIR), &row->text_pair, error));
     for (column_role role = COLUMN_PAIR; role < COLUMN_ROLES; role++)
         if (rows->columns[role] && !json_member(object, span_from(rows->columns[role])))
             return fail(error, LQ_ERROR_FORMAT, "the row has no \"%s\"", rows->columns[role]);
     return read_label(rows, json_get(object, key_for(rows, object, COLUMN_LABEL)), row, error);
+}
+
+lq_status jsonl_read_object(lq_rows *rows, span text, lq_row *row, lq_error *error) {
+    TRY(rows_keep_text(rows, text, &text, error));
+    lq_status status = read_object(rows, text, row, error);
+    return status == LQ_ERROR_FORMAT ? fail(error, LQ_ERROR_INPUT, "%s", error->message) : status;
 }
 
 lq_status jsonl_read(lq_rows *rows, lq_row *row, lq_error *error) {
@@ -88,7 +112,5 @@ lq_status jsonl_read(lq_rows *rows, lq_row *row, lq_error *error) {
         text = span_trim(without_byte_order_mark(next.text)); // where files were joined
     }
     row->line = next.number;
-    TRY(rows_keep_text(rows, text, &text, error));
-    lq_status status = read_object(rows, text, row, error);
-    return status == LQ_ERROR_FORMAT ? fail(error, LQ_ERROR_INPUT, "%s", error->message) : status;
+    return jsonl_read_object(rows, text, row, error);
 }

@@ -12,6 +12,7 @@ struct lines {
     stream *source;
     bool ended;
     bool converts;
+    bool marked;
     iconv_t converter;
     buffer undecoded;
     bool returns_end_lines;
@@ -31,7 +32,7 @@ static lq_status refuse_binary(span start, lq_error *error) {
     } formats[] = {
         {SPAN("PK\3\4"), "a zip archive or an Excel workbook: unpack it, or save it as CSV"},
         {SPAN("\xD0\xCF\x11\xE0"), "an Excel workbook: save it as CSV"},
-        {SPAN("PAR1\x15"), "a Parquet file: convert it to JSON Lines"},
+        {SPAN("PAR1\x15"), "a Parquet file: give `format` parquet"},
         {SPAN("\x93NUMPY"), "a NumPy array, which holds no text"},
         {SPAN("\x28\xB5\x2F\xFD"), "compressed with zstd: pipe it through `zstd -dc`"},
         {SPAN("\3757zXZ"), "compressed with xz: pipe it through `xz -dc`"},
@@ -112,6 +113,7 @@ static lq_status start(lines *input, const char *encoding, bool keep_stray_retur
     TRY(fill_start(input, ENDING_SAMPLE, error));
     input->returns_end_lines = !keep_stray_returns || !holds(input, '\n');
     span text = buffer_span(&input->text);
+    input->marked = without_byte_order_mark(text).size < text.size;
     lines_seek(input, (lines_place){.offset = text.size - without_byte_order_mark(text).size});
     return LQ_OK;
 }
@@ -200,4 +202,8 @@ void lines_release(lines *input) {
 
 double lines_progress(const lines *input) {
     return stream_progress(input->source, unread(input).size);
+}
+
+bool lines_are_plain_utf8(const lines *input) {
+    return !input->marked && !input->converts;
 }

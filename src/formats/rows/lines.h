@@ -37,3 +37,5 @@ void lines_seek(lines *input, lines_place place);
 void lines_release(lines *input);
 
 double lines_progress(const lines *input);
+/* Whether the file has no byte order mark, and no other encoding. */
+bool lines_are_plain_utf8(const lines *input);

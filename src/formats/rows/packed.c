@@ -77,7 +77,7 @@ lq_status packed_start(lq_rows *rows, const char *folder, lq_error *error) {
     rows->state = p;
     rows->read = packed_read;
     rows->close = packed_close;
-    rows->unit = "document";
+    rows->info.unit = "document";
     for (size_t i = 0; i < ARRAY_COUNT; i++) {
         const char *path = path_join(&rows->memory, folder, names[i]);
         if (!path) return fail_memory(error);

@@ -1,6 +1,7 @@
 /* CSV and TSV: finds the header, the delimiter and the columns, and reads rows from them. */
 #include "base/number.h"
 #include "base/size.h"
+#include "formats/rows/cells.h"
 #include "formats/rows/labels.h"
 #include "formats/rows/reader.h"
 #include "formats/rows/records.h"
@@ -21,6 +22,11 @@ typedef struct table {
     span *headings;
     size_t heading_count;
     size_t first_columns[COLUMN_ROLES]; // under that header; a later one may move `columns`
+
+    // If columns are wanted by name: those of the first header, and of the latest.
+    json first_names;
+    json names;
+    arena names_memory;
 } table;
 
 static size_t filled_cells(const records *record) {
@@ -44,12 +50,21 @@ static size_t column_number(const char *given) {
     return parse_integer(span_from(given), &number) && number >= 0 ? (size_t)number : NOT_FOUND;
 }
 
+/* Under a template, the first column that it names stands for the text in finding the header. */
+static size_t find_in_template(const lq_rows *rows, const records *record) {
+    for (size_t i = 0; i < record_size(record); i++)
+        if (columns_in_template(&rows->uses, record_cell(record, i))) return i;
+    return NOT_FOUND;
+}
+
 /* Tries the present record as the header of a layout. The caller's columns overrule its own. */
 static bool fit_layout(const lq_rows *rows, table *t, const glue_task *layout, bool labelled) {
     bool named = false;
     for (column_role role = 0; role < COLUMN_ROLES; role++) {
         const char *given = rows->columns[role];
-        size_t by_name = find_heading(&t->records, layout->headings[role]);
+        size_t by_name = role == COLUMN_TEXT && rows->uses.text_template
+                             ? find_in_template(rows, &t->records)
+                             : find_heading(&t->records, layout->headings[role]);
         size_t column = column_number(given);
         if (column == NOT_FOUND) column = given ? find_heading(&t->records, given) : by_name;
         bool optional = role == COLUMN_LABEL ? !labelled
@@ -166,7 +181,9 @@ static lq_status find_cola(lq_rows *rows, table *t, lines_place *place, char lik
                            lq_error *error) {
     const glue_task *cola = NULL;
     TRY(glue_find("cola", &cola, error));
-    if (rows->columns[COLUMN_TEXT] || (rows->task && rows->task != cola)) return LQ_OK;
+    if (rows->columns[COLUMN_TEXT] || rows->uses.text_template ||
+        (rows->task && rows->task != cola))
+        return LQ_OK;
     lines_place first = *place;
     for (size_t skipped = 0; skipped <= MOST_TITLE_LINES; skipped++) {
         TRY(read_first(t, &first, likeliest, cola->width, error));
@@ -190,6 +207,9 @@ static lq_status refuse_header(const lq_rows *rows, const records *record, lq_er
     if (rows->columns[role])
         error_set(error, LQ_ERROR_FORMAT, "line %zu: there is no column \"%s\" among %s",
                   record->line, rows->columns[role], buffer_string(&cells));
+    else if (rows->uses.text_template)
+        error_set(error, LQ_ERROR_FORMAT, "line %zu: `text_template` names no column among %s",
+                  record->line, buffer_string(&cells));
     else
         error_set(error, LQ_ERROR_FORMAT,
                   "line %zu: found no %s column%s among %s: give `text_column` or %s", record->line,
@@ -221,7 +241,8 @@ static lq_status find_first_row(lq_rows *rows, table *t, lines_place place, char
     TRY(read_first(t, &place, likeliest, max_size(cells_needed(t), numbered ? 1 : 2), error));
     if (record->line == 0) return LQ_OK;
     bool by_task = rows->task && !rows->columns[COLUMN_TEXT];
-    if (!numbered || record_size(record) < cells_needed(t) ||
+    if (!numbered || (rows->uses.text_template && !no_header) ||
+        record_size(record) < cells_needed(t) ||
         (by_task && filled_cells(record) > rows->task->width))
         return refuse_header(rows, record, error);
 
@@ -275,8 +296,23 @@ static bool is_header_again(const table *t) {
     return matches >= (record->marked ? 1 : 2);
 }
 
+/* A column of both files keeps the name that the first gave it, however it is spelt now. */
+static lq_status follow_names(lq_rows *rows, table *t, lq_error *error) {
+    size_t count = record_size(&t->records);
+    span *known = arena_new(&rows->batch_memory, span, count);
+    if (!known) return fail_memory(error);
+    for (size_t i = 0; i < t->heading_count; i++) {
+        bool stayed = i < count && names_match(t->headings[i], record_cell(&t->records, i));
+        size_t place = stayed ? i : find_again(t, i);
+        if (place != NOT_FOUND && !known[place].data) known[place] = t->first_names.items[i].key;
+    }
+    arena_clear(&t->names_memory);
+    return cells_name(&t->names_memory, &t->records, true, known, &t->names, error);
+}
+
 /* The joined file may have its columns in another order, or others among them. */
-static lq_status follow_header(table *t, lq_error *error) {
+static lq_status follow_header(lq_rows *rows, table *t, lq_error *error) {
+    if (columns_wanted(&rows->uses)) TRY(follow_names(rows, t, error));
     for (column_role role = 0; role < COLUMN_ROLES; role++) {
         size_t first = t->first_columns[role];
         if (first >= t->heading_count || !span_trim(t->headings[first]).size) continue;
@@ -291,7 +327,7 @@ static lq_status follow_header(table *t, lq_error *error) {
 }
 
 /* The next record that is neither blank nor the header again, as where files were joined. */
-static lq_status next_record(table *t, lq_row *row, lq_error *error) {
+static lq_status next_record(lq_rows *rows, table *t, lq_row *row, lq_error *error) {
     records *record = &t->records;
     for (;;) {
         lines_release(record->source);
@@ -299,7 +335,7 @@ static lq_status next_record(table *t, lq_row *row, lq_error *error) {
         row->line = record->line;
         if (status != LQ_OK || record->line == 0) return status;
         if (t->heading_count && is_header_again(t)) {
-            TRY(follow_header(t, error));
+            TRY(follow_header(rows, t, error));
             continue;
         }
         span cells = buffer_span(&record->bytes);
@@ -315,7 +351,7 @@ static lq_status next_record(table *t, lq_row *row, lq_error *error) {
 static lq_status table_read(lq_rows *rows, lq_row *row, lq_error *error) {
     table *t = rows->state;
     const records *record = &t->records;
-    TRY(next_record(t, row, error));
+    TRY(next_record(rows, t, row, error));
     if (row->line == 0) return LQ_OK;
     if (record_size(record) < cells_needed(t))
         return fail(error, LQ_ERROR_INPUT,
@@ -331,13 +367,20 @@ static lq_status table_read(lq_rows *rows, lq_row *row, lq_error *error) {
     for (column_role role = 0; role < COLUMN_ROLES; role++)
         if (t->columns[role] != NOT_FOUND)
             TRY(rows_keep_text(rows, record_cell(record, t->columns[role]), fields[role], error));
+    if (columns_wanted(&rows->uses)) {
+        json cells;
+        TRY(cells_read(rows, record, &t->names, &cells, error));
+        TRY(columns_apply(rows, &cells, row, error));
+    }
     if (row->text.size == 0 && !rows->info.textless_line && filled_cells(record))
         rows->info.textless_line = row->line;
     return LQ_OK;
 }
 
 static void table_close(void *state) {
-    records_free(&((table *)state)->records);
+    table *t = state;
+    records_free(&t->records);
+    arena_free(&t->names_memory);
 }
 
 static lq_status parse_quoting(const char *name, quoting *quotes, lq_error *error) {
@@ -370,5 +413,8 @@ lq_status table_start(lq_rows *rows, const lq_rows_options *options, char delimi
     record->quotes = !unquoted_tsv ? t->quotes : rows->task ? QUOTES_PLAIN : QUOTES_EITHER;
     record->searched = 0;
     rows->decimal_commas = record->delimiter == ';';
-    return LQ_OK;
+    if (!columns_wanted(&rows->uses) || record->line == 0) return LQ_OK;
+    TRY(cells_name(&rows->memory, record, has_header, NULL, &t->first_names, error));
+    t->names = t->first_names;
+    return columns_declare(rows, &t->names, error);
 }

@@ -38,6 +38,8 @@ static void check_row(lq_rows *rows, const lq_row *row, arena *memory) {
     if (lq_rows_label(rows, row, classes, 2, &label, NULL) == LQ_OK)
         require(isnan(label) || label == 0 || label == 1);
     if (row->json.data) check_json_round_trip(row->json, memory);
+    span kept = lq_rows_kept(rows, row);
+    if (kept.data) check_json_round_trip(kept, memory);
     if (row->text.data && row->text_pair.data) check_bleu(row);
 }
 
@@ -51,6 +53,9 @@ lq_status fuzz_one(span input, arena *memory, lq_error *error) {
     options.label_column = choice & 32 ? "y" : NULL;
     options.quotes = choice & 64 ? "plain" : NULL;
     options.encoding = choice & 128 ? "GBK" : NULL;
+    // The byte has no bit left, and a wider choice would spoil the saved findings.
+    options.keep_columns = (const char *[]){NULL, "all", "text,1"}[input.size % 3];
+    if (input.size % 4 == 0 && !options.text_column) options.text_template = "{{ text }}{{ row }}";
     lq_rows *rows = NULL;
     lq_status status = lq_rows_open(write_file(names[choice % 4], input), &options, &rows, error);
     for (size_t count = 1, line = 0; status == LQ_OK && count;) {
