@@ -422,7 +422,7 @@ typedef enum lq_precision {
 typedef struct lq_model_options {
     size_t size;
     const char *tokenizer_path; /* NULL: the model's own, if it has one */
-    lq_precision precision;
+    lq_precision precision; /* a folder from lq_quantize has its own, which replaces the default */
     size_t threads;         /* that load it; 0: every CPU that affinity and cgroups allow */
     bool random_weights;    /* for timing: needs only config.json */
     const char *prefix_dir; /* as in lq_tokenizer_options */
@@ -473,6 +473,7 @@ typedef struct lq_model_info {
     const char *notice;     /* for the user, of unknown heads that were passed over; or NULL */
     bool takes_labels;      /* it is a model of entailment, which can choose among a request's */
     size_t embedding_limit; /* the tokens of a text that it embeds, unless a request says */
+    lq_precision precision; /* that it runs in */
 } lq_model_info;
 
 /* Opens a checkpoint folder, a checkpoint that is a single file, or what lq_export wrote. Uses no
@@ -1167,6 +1168,25 @@ typedef struct lq_export_result {
  * NULL; otherwise the caller frees `*result` with lq_free. */
 LQ_API lq_status lq_export(const char *path, const char *folder, const lq_export_options *options,
                            lq_export_result **result, lq_error *error);
+
+/* ---- Saved weights --------------------------------------------------------------------------- */
+
+typedef struct lq_quantize_options {
+    size_t size;
+    const char *tokenizer_path; /* NULL: the model's own, if it has one */
+    const char *prefix_dir;     /* as in lq_tokenizer_options */
+    size_t threads;             /* 0: every CPU that affinity and cgroups allow */
+    lq_precision precision;
+    bool overwrite; /* replace what an earlier call saved there */
+} lq_quantize_options;
+#define LQ_QUANTIZE_OPTIONS_INIT \
+    { sizeof(lq_quantize_options), NULL, NULL, 0, LQ_PRECISION_INT8, false }
+
+/* Writes a checkpoint's packed weights, configs and tokenizer into `folder`, whole or not at all.
+ * lq_model_open then maps them, on any CPU, and gives the bits of the checkpoint in that precision.
+ * It holds only one matrix in memory at a time. */
+LQ_API lq_status lq_quantize(const char *path, const char *folder,
+                             const lq_quantize_options *options, lq_error *error);
 
 /* ---- Rotary tables --------------------------------------------------------------------------- */
 

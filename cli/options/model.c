@@ -43,6 +43,7 @@ const option_group layer_options = {
 };
 
 static int64_t device_id = LQ_UNSET;
+static bool names_precision;
 
 const option_group device_options = {
     .title = "Speed and memory",
@@ -91,6 +92,8 @@ static lq_status model_device(invocation *call, const char **device, lq_error *e
 lq_status model_locate(invocation *call, const char **path, lq_model_options *options,
                        lq_error *error) {
     *options = model_settings.model;
+    for (size_t i = 0; i < call->given.count; i++)
+        names_precision |= call->given.items[i].entry == precision_options.options;
     options->threads = bounds.threads;
     options->prefix_dir = source_settings.prefix_dir;
     options->seq_length = bounds.seq_length;
@@ -108,6 +111,14 @@ lq_status model_locate(invocation *call, const char **path, lq_model_options *op
 lq_status model_load(const char *path, const lq_model_options *options, lq_model **model,
                      lq_error *error) {
     TRY(lq_model_open(path, options, model, error));
+    lq_precision precision = lq_model_get_info(*model)->precision;
+    if (names_precision && precision != options->precision) {
+        lq_model_close(*model);
+        *model = NULL;
+        return fail(error, LQ_ERROR_UNSUPPORTED,
+                    "%s was saved in %s, and runs in no other --precision", path,
+                    precision_names[precision]);
+    }
     const char *notice = lq_model_get_info(*model)->notice;
     if (notice && ranks_is_first()) report("loquo: %s", notice);
     bool wanted_gpu = device_id != LQ_UNSET && !model_settings.model.device;

@@ -28,7 +28,7 @@ from loquo.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from loquo.exporting import export
+from loquo.exporting import export, quantize
 from loquo.factory import Tokenizer
 from loquo.generation import StoppingCriteria, StoppingCriteriaList
 from loquo.machine import architectures, devices, selftest
@@ -84,6 +84,7 @@ __all__ = [
     "export",
     "pipeline",
     "prepare",
+    "quantize",
     "selftest",
     "set_seed",
     "util",

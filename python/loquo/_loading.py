@@ -46,7 +46,7 @@ def take_model_options(arguments: dict[str, Any]) -> dict[str, Any]:
     for name, precision in QUANTIZING.items():
         if arguments.pop(name, None):
             raise UnsupportedError(
-                f'{name} is not supported: loquo rounds in its own way, with precision="{precision}"'
+                f'{name} is not supported: loquo rounds its own way, with precision="{precision}"'
             )
     options: dict[str, Any] = {}
     for name, option, convert in [

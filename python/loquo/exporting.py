@@ -1,4 +1,4 @@
-"""Writing a checkpoint as ONNX graphs."""
+"""Writing a checkpoint as ONNX graphs, or as packed weights."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +18,7 @@ from loquo._native import (
 )
 from loquo._requests import Task, task_bits
 from loquo.errors import Error
+from loquo.model import PRECISIONS, Precision
 
 MATHS = {"fp32": lib.LQ_MATH_FP32, "fp16": lib.LQ_MATH_FP16}
 
@@ -88,3 +89,34 @@ def export(
     warn_of(result.notice)
     names = ffi.unpack(result.files, result.file_count)
     return [Path(onnx_dir, ffi.string(name).decode()) for name in names]
+
+
+def quantize(
+    model: StrPath,
+    output: StrPath,
+    *,
+    precision: Precision = "int8",
+    tokenizer: StrPath | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    prefix_dir: StrPath | None = None,
+    subfolder: str | None = None,
+    revision: str | None = None,
+    **download: Any,
+) -> Path:
+    """Does what `loquo quantize` does, and returns the folder.
+
+    `download` takes `cache_dir`, `local_files_only` and `token`.
+    """
+    refuse_unknown("quantize()", download, hub.KEYWORDS)
+    options = Options(
+        "lq_quantize_options",
+        tokenizer_path=tokenizer and hub.locate(tokenizer, weights=False, **download),
+        prefix_dir=prefix_dir,
+        threads=threads,
+        precision=choice("precision", precision, PRECISIONS),
+        overwrite=overwrite,
+    )
+    path, _ = hub.locate_model(model, None, subfolder, revision, **download)
+    call(lib.lq_quantize, c_string(path), c_string(output), options.pointer)
+    return Path(output)

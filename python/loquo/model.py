@@ -46,7 +46,7 @@ from loquo._requests import (
     task_bits,
 )
 from loquo._structure import STRUCTURE_KEYWORDS, take_chat_fields, take_constraint, tool_calls_of
-from loquo.errors import ArgumentError, InputError
+from loquo.errors import ArgumentError, InputError, UnsupportedError
 
 Precision = Literal["exact", "bf16", "int8", "int4"]
 
@@ -256,7 +256,7 @@ class Model:
         *,
         adapter: StrPath | None = None,
         tokenizer: StrPath | None = None,
-        precision: Precision = "exact",
+        precision: Precision | None = None,
         threads: int | None = None,
         cache_size: int | None = None,
         device: str | None = None,
@@ -267,7 +267,8 @@ class Model:
         revision: str | None = None,
         **download: Any,
     ) -> None:
-        """With `tasks`, it loads only what they need. `layer` is as in `loquo embed`.
+        """With `tasks`, it loads only what they need. `layer` is as in `loquo embed`. The
+        `precision` is by default "exact", or the one that `quantize` saved.
 
         Every row gets the `adapter`, which `name` may also be. `download` takes `cache_dir`,
         `local_files_only` and `token`.
@@ -284,7 +285,7 @@ class Model:
         options = Options(
             "lq_model_options",
             tokenizer_path=None if tokenizer is None else self.tokenizer_path,
-            precision=choice("precision", precision, PRECISIONS),
+            precision=None if precision is None else choice("precision", precision, PRECISIONS),
             threads=threads,
             device=device,
             tasks=task_bits(tasks),
@@ -298,6 +299,11 @@ class Model:
         self._schedulers = Spares()
 
         info = lib.lq_model_get_info(self._handle)
+        self.precision = next(name for name, code in PRECISIONS.items() if code == info.precision)
+        if precision not in (None, self.precision):
+            raise UnsupportedError(
+                f"{self.path} was saved in {self.precision}, and runs in no other"
+            )
         self.architecture: str = ffi.string(info.architecture).decode()
         self.device: str = ffi.string(info.device).decode()  # "cpu" or "cuda", even under "auto"
         self.tasks = [str(task) for task, bit in TASKS.items() if info.tasks >> bit & 1]
@@ -364,7 +370,7 @@ class Model:
         """Runs each row: a text, a tuple of two texts, a list of messages, or ids.
 
         `fields` are the settings of lq_request, by its names or by transformers', and the keywords
-        for a constraint and for tools. `adapter` is one for all the rows, or a list of one for each.
+        for a constraint and for tools. `adapter` is one for all the rows, or a list of one each.
         """
         if isinstance(rows, str):
             raise TypeError("rows must be a list of texts, not one text")

@@ -15,7 +15,7 @@ from loquo.tokenizer import PreTrainedTokenizer
 def feed(
     streamer: Any, prompts: Array, convert: Callable[[Array], Any] = np.asarray
 ) -> Callable[[Any, int], None]:
-    """Gives a streamer the prompt, and returns what gives it those of a result's ids that are new."""
+    """Gives a streamer the prompt, and returns a call that gives it a result's new ids."""
     if len(prompts) > 1:
         raise UnsupportedError("a streamer takes one row")
     streamer.put(convert(prompts))

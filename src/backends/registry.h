@@ -8,8 +8,9 @@ typedef struct engine_options {
     const char
         *device; /* as the caller wrote it: "cpu", "cuda", "cuda:1", "auto", "auto:1" or NULL */
     lq_precision precision;
-    size_t threads;     /* that load it; 0: all */
-    const isa *kernels; /* for the CPU; NULL: the set that isa_select gives */
+    size_t threads;            /* that load it; 0: all */
+    const isa *kernels;        /* for the CPU; NULL: the set that isa_select gives */
+    const tensor_list *packed; /* for the CPU: the matrices, if cpu_save wrote them; or NULL */
 } engine_options;
 
 typedef struct backend_entry {
@@ -18,7 +19,7 @@ typedef struct backend_entry {
     lq_status (*probe)(const char *device, lq_error *error);
     node_check *supports; /* NULL if it runs all that graph_verify accepts */
     /* Fills in the counts of bytes and operations, without reading a weight. */
-    lq_status (*measure)(const graph *network, lq_precision precision, lq_model_info *info,
+    lq_status (*measure)(const graph *network, const engine_options *options, lq_model_info *info,
                          lq_error *error);
     /* Loads the weights. The graph, and the files that its tables lie in, must outlive the engine.
      * Fills in `kernels`, and what `measure` does. */

@@ -232,6 +232,10 @@ bool model_files_have(file_list list, unsigned part) {
     return false;
 }
 
+bool model_files_in_folder(const char *name) {
+    return matches(SUBFOLDERS, name);
+}
+
 typedef ARRAY(model_file) file_array;
 
 static lq_status add_files(arena *memory, const char *root, const char *inside, file_array *found,
@@ -246,7 +250,7 @@ static lq_status add_files(arena *memory, const char *root, const char *inside, 
         if (!path || !name ||
             (path_is_file(path) && !array_push(found, (model_file){.name = name})))
             return fail_memory(error);
-        if (matches(SUBFOLDERS, name) && path_is_folder(path))
+        if (model_files_in_folder(name) && path_is_folder(path))
             TRY(add_files(memory, root, name, found, error));
     }
     return LQ_OK;

@@ -48,6 +48,9 @@ typedef struct file_list {
 /* By a name that is relative to the model's folder. */
 file_kind model_file_kind(const char *name);
 
+/* Whether a folder inside a model's may hold some of its files. */
+bool model_files_in_folder(const char *name);
+
 /* The names of the files in a model's folder and its modules' folders, in the arena. */
 lq_status model_files_list(arena *memory, const char *folder, file_list *list, lq_error *error);
 /* Marks the files that the parts need. Shards are marked only once their index is in `folder`, and

@@ -5,6 +5,7 @@
 #include "base/model_files.h"
 #include "base/size.h"
 #include "formats/foreign.h"
+#include "formats/quantized/saved.h"
 #include "formats/safetensors.h"
 #include "formats/torch/torch.h"
 
@@ -20,6 +21,7 @@ struct checkpoint {
     ARRAY(watched_file) watched;
     mapping_list files;
     tensor_list tensors;
+    tensor_list packed;
     const char *path;
     const pickle *saved; // the object in a single PyTorch file; otherwise NULL
     bool is_gguf;
@@ -195,12 +197,21 @@ void checkpoint_close(checkpoint *weights) {
     array_free(&weights->watched);
     gguf_free(&weights->metadata);
     tensor_list_free(&weights->tensors);
+    tensor_list_free(&weights->packed);
     arena_free(&weights->memory);
     free(weights);
 }
 
 lq_status checkpoint_decode(checkpoint *weights, const quantization *settings, lq_error *error) {
-    return quantization_apply(settings, &weights->tensors, &weights->memory, error);
+    if (settings->method != METHOD_SAVED)
+        return quantization_apply(settings, &weights->tensors, &weights->memory, error);
+    return in_context(
+        error, saved_apply(settings, &weights->tensors, &weights->packed, &weights->memory, error),
+        "%s", weights->path);
+}
+
+const tensor_list *checkpoint_packed(const checkpoint *weights) {
+    return &weights->packed;
 }
 
 size_t checkpoint_count(const checkpoint *weights) {

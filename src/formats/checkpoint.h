@@ -26,6 +26,9 @@ const tensor *checkpoint_tensor(const checkpoint *weights, size_t index);
 /* The index of the tensor with this name, or NOT_FOUND. */
 size_t checkpoint_find(const checkpoint *weights, const char *name);
 
+/* The matrices that lq_quantize saved, which are not among its tensors. */
+const tensor_list *checkpoint_packed(const checkpoint *weights);
+
 /* The metadata of a GGUF file, or of its first part. NULL for any other format. */
 const gguf_file *checkpoint_gguf(const checkpoint *weights);
 /* Zeroed memory for a computed tensor, or NULL. Unlike an arena's, it survives file_release. */

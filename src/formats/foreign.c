@@ -39,7 +39,6 @@ lq_status refuse_foreign_file(const char *name, span contents, lq_error *error) 
             return refuse_format(formats[i].format, error);
     return LQ_OK;
 }
-}
 
 lq_status refuse_foreign_tensors(const tensor_list *tensors, lq_error *error) {
     for (size_t i = 0; i < tensors->views.count; i++) {

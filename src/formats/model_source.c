@@ -28,7 +28,11 @@ static lq_status decode_quantized(model_source *source, lq_error *error) {
     quantization settings;
     TRY(in_context(error, quantization_read(source->config, source->folder, &settings, error), "%s",
                    source->config_path));
-    return source->weights ? checkpoint_decode(source->weights, &settings, error) : LQ_OK;
+    if (!source->weights) return LQ_OK;
+    TRY(checkpoint_decode(source->weights, &settings, error));
+    if (settings.method == METHOD_SAVED) source->packed = checkpoint_packed(source->weights);
+    source->packed_precision = settings.precision;
+    return LQ_OK;
 }
 
 static lq_status open_gguf(model_source *source, bool with_weights, lq_error *error) {
@@ -59,6 +63,7 @@ void model_source_close(model_source *source) {
 }
 
 lq_status model_source_config_from_entry(model_source *source, const char *entry, lq_error *error) {
+    if (source->packed) return LQ_OK; // the entry was saved as its config
     source->config_path = source->path;
     TRY(checkpoint_entry(source->weights, entry, &source->memory, &source->config, error));
     return in_context(error, json_expect(source->config, JSON_OBJECT, entry, error), "%s",

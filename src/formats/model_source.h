@@ -20,6 +20,9 @@ typedef struct model_source {
     checkpoint *weights;        /* NULL if they were not asked for */
     const char *tokenizer_path; /* where its tokenizer is, if it has one; may be NULL */
     checkpoint *gguf; /* if not NULL, it holds everything, and no file beside it is read */
+    /* The matrices, if lq_quantize saved them; otherwise NULL. */
+    const tensor_list *packed;
+    lq_precision packed_precision;
 } model_source;
 
 /* `path` is a model's folder or its weights. Without `with_weights`, a file other than GGUF is its

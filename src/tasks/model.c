@@ -6,6 +6,7 @@
 #include "tasks/adapter.h"
 #include "tasks/constraints.h"
 #include "tasks/export/exported.h"
+#include "tasks/saved.h"
 #include "tokenizer/tokenizer.h"
 
 lq_status model_open_tokenizer(const model_source *model, const lq_model_options *options,
@@ -35,6 +36,7 @@ static void describe(lq_model *model) {
     info->architecture = traits->architecture;
     info->tasks = tasks_of(model->engine->heads, &model->recipes.classifying);
     info->batch_size = model->engine->fixed_rows;
+    info->precision = model->precision;
     info->vocabulary = traits->vocabulary;
     info->context = traits->context;
     info->parameters = model->spec.parameters;
@@ -64,7 +66,7 @@ static lq_status keep_wanted_heads(lq_model *model, uint64_t tasks, lq_error *er
     return graph_keep_heads(network, heads_for(tasks, classifying), error);
 }
 
-/* Back ends copy all the weights but the embeddings. */
+/* Back ends copy all the weights but the embeddings. A saved folder has them all in that file. */
 static lq_status watch_embeddings(lq_model *model, lq_error *error) {
     const graph *network = &model->spec.network;
     const checkpoint *weights = model->spec.source.weights;
@@ -115,12 +117,12 @@ static lq_status load_checkpoint(lq_model *model, const char *path, const lq_mod
     if (options->layer != LQ_NO_LAYER)
         TRY(model_spec_choose_layer(&model->spec, options->layer, error));
     const backend_entry *entry = NULL;
-    TRY(backend_find(options->device, network, &entry, error));
+    engine_options settings;
+    TRY(engine_choose(&model->spec, options, &settings, &entry, error));
+    model->precision = settings.precision;
     model->info.device = entry->device;
     TRY(read_settings(model, graph_heads(network), options, error));
     TRY(keep_wanted_heads(model, options->tasks, error));
-    engine_options settings = {
-        .device = options->device, .precision = options->precision, .threads = options->threads};
     lq_status status = entry->open(network, &settings, &model->info, &model->engine, error);
     TRY(checkpoint_check_unchanged(model->spec.source.weights, error));
     TRY(in_context(error, status, "%s", path));

@@ -4,6 +4,7 @@
 #include "base/number.h"
 #include "tasks/export/exported.h"
 #include "tasks/model.h"
+#include "tasks/saved.h"
 #include "tokenizer/tokenizer.h"
 
 static void write_count(buffer *out, const char *key, size_t count) {
@@ -32,15 +33,20 @@ static void write_tasks(buffer *out, model_spec *spec, unsigned heads) {
     buffer_append_byte(out, ']');
 }
 
-static lq_status write_memory(buffer *out, const graph *network, const char *device,
+static lq_status write_memory(buffer *out, const model_spec *spec, const lq_model_options *options,
                               lq_error *error) {
     const backend_entry *entry = NULL;
-    TRY(backend_find(device, network, &entry, error));
+    engine_options settings;
+    TRY(engine_choose(spec, options, &settings, &entry, error));
     json_write_key(out, "memory");
+    const char *opening = "[{";
     for (size_t i = 0; i < PRECISION_COUNT; i++) {
+        if (settings.packed && i != settings.precision) continue;
         lq_model_info sizes = {0};
-        TRY(entry->measure(network, (lq_precision)i, &sizes, error));
-        buffer_append_string(out, i ? ", {" : "[{");
+        settings.precision = (lq_precision)i;
+        TRY(entry->measure(&spec->network, &settings, &sizes, error));
+        buffer_append_string(out, opening);
+        opening = ", {";
         write_name(out, "precision", precision_names[i]);
         write_count(out, "weight_bytes", sizes.weight_bytes);
         write_count(out, "token_cache_bytes", sizes.cache_bytes_per_token);
@@ -64,9 +70,10 @@ static void write_traits(buffer *out, model_spec *spec, unsigned heads) {
     if (spec->traits.label_count) buffer_append_byte(out, ']');
 }
 
-static lq_status write_model(buffer *out, model_spec *spec, const char *device, lq_error *error) {
+static lq_status write_model(buffer *out, model_spec *spec, const lq_model_options *options,
+                             lq_error *error) {
     write_traits(out, spec, graph_heads(&spec->network));
-    return write_memory(out, &spec->network, device, error);
+    return write_memory(out, spec, options, error);
 }
 
 static lq_status write_tokenizer(buffer *out, const model_source *source,
@@ -131,7 +138,7 @@ static lq_status describe_checkpoint(buffer *out, const char *path, const lq_mod
     if (status == LQ_ERROR_MEMORY || (status != LQ_OK && !spec->source.weights && !tokenizer_only))
         return fail(error, status, "%s", refusal.message);
     if (status == LQ_OK)
-        TRY(write_model(out, spec, options->device, error));
+        TRY(write_model(out, spec, options, error));
     else
         write_name(out, "not_runnable", refusal.message);
     TRY(write_tokenizer(out, &spec->source, options, error));

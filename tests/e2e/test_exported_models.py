@@ -19,7 +19,8 @@ CASES = exports.cases(
     "albert-fork beams-llama beams-t5 glm4 gpt2 mistral phi3-longrope roberta rope-dynamic "
     "sentences umt5 deepseek_v3 gemma2 gemma4 gemma4_text gpt_oss marian "
     "bert-tagger bert-filler distilbert-answerer deberta-v2 modernbert-mean clip_text_model "
-    "mbart-classifier llama-classifier sentences-gemma sentences-judge sentences-modular sentences-qwen3"
+    "mbart-classifier llama-classifier sentences-gemma sentences-judge "
+    "sentences-modular sentences-qwen3"
 )
 GREEDY = ["--greedy", "--ignore-eos"]
 

@@ -1,5 +1,6 @@
 """Tagging, answering, filling, reranking and the rest, beyond their agreement with references."""
 
+from itertools import pairwise
 import json
 
 import numpy as np
@@ -87,7 +88,7 @@ def test_a_long_text_is_tagged_to_its_end(model, aggregation):
     entities = row["entities"]
     assert entities[-1]["end"] > len(text) - len(TEXT)
     assert all(each["text"] == text[each["start"] : each["end"]] for each in entities)
-    assert all(a["end"] <= b["start"] for a, b in zip(entities, entities[1:], strict=False))
+    assert all(a["end"] <= b["start"] for a, b in pairwise(entities))
 
 
 def test_overflow_takes_the_place_of_windows():

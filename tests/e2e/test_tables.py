@@ -248,4 +248,4 @@ def test_a_full_disk_while_converting_loses_nothing(tmp_path):
     fails(*words, stdin=given, saying="too large", **small)
     assert out.read_text() == "earlier" and not list(tmp_path.glob("*.new"))
     assert "resuming after 300 rows" in run(*words, stdin=given).stderr
-    assert len(cells(out.read_text())) == 301 and os.stat(out).st_mode & 0o777 == 0o600
+    assert len(cells(out.read_text())) == 301 and out.stat().st_mode & 0o777 == 0o600

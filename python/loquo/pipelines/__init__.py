@@ -12,7 +12,7 @@ from loquo.auto import PreTrainedModel
 from loquo.configs import settings_of
 from loquo.errors import UnsupportedError
 from loquo.generation import changes
-from loquo.model import Model
+from loquo.model import Adapter, Model
 from loquo.pipelines.base import Pipeline
 from loquo.pipelines.generating import (
     SummarizationPipeline,
@@ -127,11 +127,13 @@ def pipeline(
     framework: str | None = None,
     **arguments: Any,
 ) -> Any:
-    """Opens a model for a task. `arguments` are those for loading it, and defaults for every call."""
+    """Opens a model for a task. `arguments` are for loading it, and defaults for every call."""
     arguments |= model_kwargs or {}
     if isinstance(model, Model) and arguments.get("device") in ("cpu", -1):
         del arguments["device"]
     options = take_model_options(arguments)
+    if isinstance(options.get("adapter"), Adapter):
+        arguments["adapter"] = options.pop("adapter")
     if device_id is not None:
         if "device" in options:
             raise TypeError("pipeline() takes device or device_id, not both")

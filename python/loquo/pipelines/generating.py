@@ -10,7 +10,7 @@ from loquo._requests import FIELDS, GENERATION_KEYS, Task, is_chat, make_request
 from loquo._structure import CONSTRAINTS, STRUCTURE_KEYWORDS
 from loquo.configs import settings_of
 from loquo.errors import UnsupportedError
-from loquo.model import Result, Run, seeds
+from loquo.model import Result, Run, seeds, with_adapters
 from loquo.pipelines.base import Pipeline, naming_keywords, overflow_of
 from loquo.streamers import feed
 
@@ -20,6 +20,7 @@ SEARCH = frozenset(
         *GENERATION,
         *STRUCTURE_KEYWORDS,
         *GENERATION_KEYS,
+        "adapter",
         "generation_config",
         "suffix",
         "truncation",
@@ -44,6 +45,7 @@ class _Generating(Pipeline):
         seed: int | None = None,
         truncation: bool = False,
         generation_config: Any = None,
+        adapter: Any = None,
         **settings: Any,
     ) -> Iterator[Options]:
         keys = {name: settings.pop(name) for name in self.CONFIG_KEYWORDS & settings.keys()}
@@ -56,9 +58,16 @@ class _Generating(Pipeline):
         overflow = overflow_of(truncation)
         return (
             make_request(
-                self.task, self._prompt(row, continues), seed=row_seed, overflow=overflow, **fields
+                self.task,
+                self._prompt(row, continues),
+                seed=row_seed,
+                overflow=overflow,
+                adapter=chosen,
+                **fields,
             )
-            for row, row_seed in zip(rows, seeds(seed), strict=False)
+            for (row, chosen), row_seed in zip(
+                with_adapters(rows, adapter), seeds(seed), strict=False
+            )
         )
 
     def _prompt(self, row: Any, may_end_with_answer: bool) -> Any:

@@ -4,6 +4,7 @@
 #include "backends/common/smoothing.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/pass.h"
+#include "backends/cpu/saved.h"
 
 _Static_assert((int)STEP_MOST_PARTS <= (int)LINEAR_MAX_PARTS, "a linear step is one job");
 
@@ -22,26 +23,38 @@ static panel_format choose_format(const weight *view, lq_precision precision, ma
     return role == MATRIX_HIGH_PRECISION ? PANEL_INT6 : PANEL_INT4;
 }
 
-static matrix describe(const weight *view, panel_format format) {
-    bool coded = panel_is_coded(format);
-    return (matrix){.source = view,
-                    .format = format,
-                    .scheme = coded ? weight_scheme(view) : NULL,
-                    .order = coded ? weight_column_order(view) : NULL};
+static lq_status describe(matrix *made, panel_format format, arena *memory, lq_error *error) {
+    const weight *view = made->source;
+    made->format = format;
+    if (!panel_is_coded(format)) return LQ_OK;
+    made->scheme = weight_scheme(view);
+    if (!weight_column_order(view)) return LQ_OK;
+    uint32_t *orders = arena_new(memory, uint32_t, weight_matrices(view) * view->columns);
+    made->order = orders;
+    for (size_t i = 0; orders && i < weight_matrices(view); i++) {
+        weight one = weight_from_stack(*view, i);
+        memcpy(orders + i * view->columns, weight_column_order(&one),
+               view->columns * sizeof *orders);
+    }
+    return orders ? LQ_OK : fail_memory(error);
 }
 
-/* Everything but the weights themselves. */
-static lq_status lay_out(cpu_engine *model, lq_precision precision, lq_error *error) {
+/* Everything but the weights themselves, unless those are `packed` already. */
+static lq_status lay_out(cpu_engine *model, const tensor_list *packed, lq_error *error) {
     const graph *network = model->network;
+    lq_precision precision = model->precision;
     model->matrices = arena_new(&model->memory, matrix, network->weights.count);
     model->vectors = arena_new(&model->memory, float *, network->weights.count);
     matrix_role *roles = arena_new(&model->memory, matrix_role, network->weights.count);
     if (!model->matrices || !model->vectors || !roles) return fail_memory(error);
     matrix_roles(network, roles);
     for (weight_id id = 1; id < network->weights.count; id++) {
-        const weight *view = &network->weights.items[id];
-        if (roles[id] != MATRIX_NONE)
-            model->matrices[id] = describe(view, choose_format(view, precision, roles[id]));
+        matrix *made = &model->matrices[id];
+        if (roles[id] == MATRIX_NONE) continue;
+        made->source = &network->weights.items[id];
+        TRY(packed ? matrix_map(packed, &model->memory, made, &model->spilled, error)
+                   : describe(made, choose_format(made->source, precision, roles[id]),
+                              &model->memory, error));
     }
     return cache_layout_make(network, precision == LQ_PRECISION_EXACT ? PANEL_F32 : PANEL_F16,
                              &model->layout, error);
@@ -98,17 +111,16 @@ static lq_status read_vectors(cpu_engine *model, lq_error *error) {
     return LQ_OK;
 }
 
-static lq_status pack_matrices(cpu_engine *model, lq_precision precision, size_t threads,
-                               size_t bytes, size_t *spilled, lq_error *error) {
+static lq_status pack_matrices(cpu_engine *model, size_t threads, size_t bytes, lq_error *error) {
     size_t available = machine_free_memory();
     size_t spill = 0; // seldom touched, so it takes only addresses
     for (size_t i = 0; i < model->network->weights.count; i++)
         spill = checked_add(spill, matrix_most_spill(&model->matrices[i]));
     if (bytes > available || !region_reserve(&model->packed, checked_add(bytes, spill))) {
-        return fail(error, LQ_ERROR_MEMORY,
-                    "the model needs %.2f GB of memory, and %.2f GB is free%s", (double)bytes / 1e9,
-                    (double)available / 1e9,
-                    precision == LQ_PRECISION_INT4 ? "" : "; a lower `precision` needs less");
+        return fail(
+            error, LQ_ERROR_MEMORY, "the model needs %.2f GB of memory, and %.2f GB is free%s",
+            (double)bytes / 1e9, (double)available / 1e9,
+            model->precision == LQ_PRECISION_INT4 ? "" : "; a lower `precision` needs less");
     }
     char *place = model->packed.data;
     for (size_t i = 0; i < model->network->weights.count; i++) {
@@ -120,7 +132,7 @@ static lq_status pack_matrices(cpu_engine *model, lq_precision precision, size_t
     lq_status status = smooth_matrices(model, workers, error);
     if (status == LQ_OK)
         status = matrices_pack(&model->set, workers, model->matrices, model->network->weights.count,
-                               place, spilled, error);
+                               place, &model->spilled, error);
     pool_close(workers);
     return status;
 }
@@ -150,21 +162,25 @@ static lq_status plan_heads(cpu_engine *model, lq_error *error) {
     return LQ_OK;
 }
 
-static lq_status load(cpu_engine *model, const engine_options *options, lq_model_info *info,
-                      lq_error *error) {
+static lq_status choose_kernels(cpu_engine *model, const engine_options *options, const char **name,
+                                lq_error *error) {
     isa chosen = ISA_PORTABLE;
     if (options->kernels)
         chosen = *options->kernels;
     else
         TRY(isa_select(&chosen, error));
-    info->kernels = isa_name(chosen);
+    *name = isa_name(chosen);
     model->set = kernels_for(chosen);
-    TRY(lay_out(model, options->precision, error));
+    return LQ_OK;
+}
+
+static lq_status load(cpu_engine *model, const engine_options *options, lq_model_info *info,
+                      lq_error *error) {
+    TRY(choose_kernels(model, options, &info->kernels, error));
+    TRY(lay_out(model, options->packed, error));
     TRY(measure(model, info, error));
-    size_t spilled = 0;
-    TRY(pack_matrices(model, options->precision, options->threads, info->weight_bytes, &spilled,
-                      error));
-    info->weight_bytes += spilled;
+    if (!options->packed) TRY(pack_matrices(model, options->threads, info->weight_bytes, error));
+    info->weight_bytes += model->spilled;
     TRY(read_vectors(model, error));
     TRY(plan_heads(model, error));
     model->base.heads = graph_heads(model->network);
@@ -197,6 +213,7 @@ static lq_status cpu_open(const graph *network, const engine_options *options, l
     if (!model) return fail_memory(error);
     model->base.methods = &cpu_backend;
     model->network = network;
+    model->precision = options->precision;
     lq_status status = load(model, options, info, error);
     if (status == LQ_OK)
         *opened = &model->base;
@@ -205,11 +222,27 @@ static lq_status cpu_open(const graph *network, const engine_options *options, l
     return status;
 }
 
-static lq_status cpu_measure(const graph *network, lq_precision precision, lq_model_info *info,
-                             lq_error *error) {
-    cpu_engine model = {.network = network};
-    lq_status status = lay_out(&model, precision, error);
+static lq_status cpu_measure(const graph *network, const engine_options *options,
+                             lq_model_info *info, lq_error *error) {
+    cpu_engine model = {.network = network, .precision = options->precision};
+    lq_status status = lay_out(&model, options->packed, error);
     if (status == LQ_OK) status = measure(&model, info, error);
+    release(&model);
+    return status;
+}
+
+lq_status cpu_save(const graph *network, const engine_options *options, safetensors_writer *writer,
+                   lq_error *error) {
+    cpu_engine model = {.network = network, .precision = options->precision};
+    pool *workers = NULL;
+    lq_status status = choose_kernels(&model, options, &(const char *){NULL}, error);
+    if (status == LQ_OK) status = lay_out(&model, NULL, error);
+    if (status == LQ_OK) status = pool_open(options->threads, &workers, error);
+    if (status == LQ_OK) status = smooth_matrices(&model, workers, error);
+    if (status == LQ_OK)
+        status = matrices_save(&model.set, workers, model.matrices, network->weights.count, writer,
+                               error);
+    pool_close(workers);
     release(&model);
     return status;
 }

@@ -17,23 +17,19 @@ void read_weights(const kernels *set, const weight *view, size_t row, size_t fir
         weight_read_row(&part, row, out);
 }
 
-static bool same_orders(const matrix *a, const matrix *b) {
-    if (!a->order || !b->order) return a->order == b->order;
-    if (a->source->stack != b->source->stack || a->source->columns != b->source->columns)
-        return false;
-    for (size_t i = 0; i < weight_matrices(a->source); i++) {
-        if (memcmp(matrix_from_stack(a, i).order, matrix_from_stack(b, i).order,
-                   a->source->columns * sizeof *a->order) != 0)
-            return false;
-    }
-    return true;
+static bool same_list(const void *a, const void *b, size_t bytes) {
+    return a == b || (a && b && memcmp(a, b, bytes) == 0);
 }
 
 bool matrices_share_input(const kernels *set, const matrix *a, const matrix *b) {
     const multiplier *of_a = &set->formats[a->format];
     const multiplier *of_b = &set->formats[b->format];
+    size_t depth = a->source->columns;
+    if (b->source->columns != depth || (a->order && a->source->stack != b->source->stack))
+        return false;
     return of_a->prepare == of_b->prepare && of_a->short_sum == of_b->short_sum &&
-           a->center == b->center && a->balance == b->balance && same_orders(a, b);
+           a->center == b->center && same_list(a->balance, b->balance, depth * sizeof(float)) &&
+           same_list(a->order, b->order, weight_matrices(a->source) * depth * sizeof(uint32_t));
 }
 
 static bool stored_by_columns(const weight *view) {

@@ -13,7 +13,8 @@ typedef struct matrix {
      * are multiplied by the balance, and each output starts from input · center. */
     const float *center;
     const float *balance;
-    /* Of a coded format. If `order` is not NULL, it has the input that each k stands for. */
+    /* Of a coded format. If `order` is not NULL, it has the input that each k stands for, matrix
+     * after matrix. */
     const code_scheme *scheme;
     const uint32_t *order;
 } matrix;
@@ -55,8 +56,7 @@ static inline char *matrix_at(const matrix *packed, size_t panel, size_t k) {
 static inline matrix matrix_from_stack(const matrix *packed, size_t index) {
     matrix one = *packed;
     one.data = matrix_at(packed, index * matrix_panels(packed), 0);
-    if (one.scheme && one.source->members)
-        one.order = weight_column_order(&one.source->members[index]);
+    if (one.order) one.order += index * one.source->columns;
     return one;
 }
 

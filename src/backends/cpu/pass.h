@@ -21,7 +21,8 @@ typedef struct cpu_engine {
     lq_precision precision;
     matrix *matrices; /* for each weight; blank unless a linear layer uses it */
     float **vectors;  /* likewise, for biases, gains and small tables */
-    region packed;
+    region packed;    /* empty if the matrices lie in a file */
+    size_t spilled;
     arena memory;
     cache_layout layout;
     cpu_program programs[HEAD_KINDS];

@@ -24,6 +24,17 @@ size_t code_panel_bytes(const code_scheme *scheme, size_t depth) {
            divide_up(depth, CODE_UNIT) * sizes.unit;
 }
 
+bool scheme_is_sound(const code_scheme *scheme) {
+    const unsigned widths[] = {[LEVELS_EVEN] = 0x17C, [LEVELS_TABLE] = 0x1C, [LEVELS_E4M3] = 0x100};
+    const unsigned types = 1 << DTYPE_F32 | 1 << DTYPE_F16 | 1 << DTYPE_BF16 | 1 << DTYPE_I8 |
+                           1 << DTYPE_F8_E4M3 | 1 << DTYPE_F8_E8M0;
+    return scheme->levels <= LEVELS_E4M3 && scheme->bits <= 8 &&
+           widths[scheme->levels] >> scheme->bits & 1 && scheme->group >= CODE_LEAST_GROUP &&
+           CODE_BLOCK % scheme->group == 0 && scheme->scale_type < DTYPE_COUNT &&
+           types >> scheme->scale_type & 1 && scheme->offset <= OFFSET_MINIMUM &&
+           scheme->outer <= OUTER_DIVISOR;
+}
+
 bool scheme_is_integer(const code_scheme *scheme) {
     for (size_t i = 0; scheme->levels == LEVELS_TABLE && i < COUNT_OF(scheme->table); i++) {
         float level = scheme->table[i];

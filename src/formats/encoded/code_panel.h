@@ -40,6 +40,8 @@ typedef struct code_layout {
 code_layout code_layout_of(const code_scheme *scheme);
 /* The size of a panel, or of a block. */
 size_t code_panel_bytes(const code_scheme *scheme, size_t depth);
+/* Whether panels can be laid out and read in a scheme that came from a file. */
+bool scheme_is_sound(const code_scheme *scheme);
 /* Whether every level is a whole number that a byte holds, so that integers can multiply it. */
 bool scheme_is_integer(const code_scheme *scheme);
 

@@ -16,6 +16,7 @@ typedef enum quantization_method {
     METHOD_MXFP4,
     METHOD_MODELOPT,
     METHOD_BITSANDBYTES,
+    METHOD_SAVED, /* see saved.h */
 } quantization_method;
 
 /* The weights that share a scale. */
@@ -33,6 +34,10 @@ typedef struct quantization {
     bool any_even_blocks; /* as may any others that tile the matrix exactly */
     bool zeros_less_one;  /* as in GPTQ's first format */
     bool has_conv1d;      /* GPT-2's layers, which are quantized as their transposes */
+
+    /* Of METHOD_SAVED. */
+    lq_precision precision;
+    const json *tied; /* in the config; may be NULL */
 } quantization;
 
 /* Reads a model's config, which may be NULL, or else ModelOpt's file in `folder`. Refuses by name

@@ -1,6 +1,6 @@
 /* Reads a quantization_config. */
 #include "base/size.h"
-#include "formats/quantized/quantized.h"
+#include "formats/quantized/saved.h"
 
 #include <strings.h>
 
@@ -197,6 +197,7 @@ static const struct {
     [METHOD_MXFP4] = {"mxfp4", read_mxfp4},
     [METHOD_MODELOPT] = {"modelopt", read_modelopt},
     [METHOD_BITSANDBYTES] = {"bitsandbytes", read_bitsandbytes},
+    [METHOD_SAVED] = {SAVED_METHOD, saved_read_settings},
 };
 
 /* Older configs name no method. */

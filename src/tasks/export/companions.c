@@ -5,6 +5,7 @@
 #include "base/output.h"
 #include "tokenizer/gguf/gguf.h"
 #include "tokenizer/pickled/pickled.h"
+#include "tokenizer/tokenizer.h"
 
 typedef bool (*file_filter)(const char *name);
 
@@ -113,17 +114,22 @@ static lq_status list_files(arena *memory, const char *root, const char *inside,
     return LQ_OK;
 }
 
-/* An adapter may have changed the labels or the vocabulary. */
-static lq_status write_config(arena *memory, const json *config, const char *to, lq_error *error) {
-    const char *path = path_join(memory, to, "config.json");
-    span text;
-    TRY(path ? json_to_text(memory, config, &text, error) : fail_memory(error));
-    return file_write(path, text, error);
+lq_status companions_list(arena *memory, const char *folder, name_list *found, lq_error *error) {
+    return list_files(memory, folder, "", found, error);
+}
+
+lq_status companions_write_config(arena *memory, const json *config, const char *to,
+                                  lq_error *error) {
+    return write_json(memory, config, to, "config.json", error);
 }
 
 lq_status companions_copy(model_spec *spec, const char *tokenizer_path, const char *prefix_dir,
-                          const char *to, manifest *listed, lq_error *error) {
+                          const char *to, const char **tokenizer, lq_error *error) {
     arena *memory = &spec->network.memory;
+    const char *from = tokenizer_path ? tokenizer_path : spec->source.tokenizer_path;
+    const tokenizer_source *found = NULL;
+    TRY(tokenizer_source_of(from, &found, error));
+    if (!found && tokenizer_path) return fail(error, LQ_ERROR_IO, "%s holds no tokenizer", from);
     // A model that brings its own settings has nothing to do with the files beside it.
     if (spec->source.gguf) {
         TRY(write_configs(memory, &spec->source, to, error));
@@ -131,8 +137,7 @@ lq_status companions_copy(model_spec *spec, const char *tokenizer_path, const ch
         TRY(copy_matching(memory, spec->source.folder, is_config, to, error));
         TRY(copy_modules(memory, spec->source.folder, to, error));
     }
-    if (spec->adapter) TRY(write_config(memory, spec->source.config, to, error));
-    if (tokenizer_path)
-        TRY(copy_tokenizer(memory, tokenizer_path, prefix_dir, to, &listed->tokenizer, error));
-    return list_files(memory, to, "", &listed->companions, error);
+    // An adapter may have changed the labels or the vocabulary.
+    if (spec->adapter) TRY(companions_write_config(memory, spec->source.config, to, error));
+    return found ? copy_tokenizer(memory, from, prefix_dir, to, tokenizer, error) : LQ_OK;
 }

@@ -7,7 +7,7 @@
 #include "tasks/export/exported.h"
 #include "tasks/export/verify.h"
 #include "tasks/model.h"
-#include "tokenizer/tokenizer.h"
+#include "tasks/saved.h"
 
 typedef struct export_job {
     const char *path;
@@ -104,6 +104,7 @@ static lq_status prepare_export(export_job *self, lq_error *error) {
                     self->path);
     TRY(model_spec_open_with(self->path, (spec_options){.adapter_path = options->adapter_path},
                              spec, error));
+    TRY(refuse_saved(spec, "export", error));
     TRY(choose_heads(self, error));
     const model_traits *traits = &spec->traits;
     const char *name = traits->variant_of ? traits->variant_of : traits->architecture;
@@ -132,15 +133,9 @@ static lq_status prepare_export(export_job *self, lq_error *error) {
 static lq_status write_files(export_job *self, lq_error *error) {
     const lq_export_options *options = &self->options;
     const char *folder = self->place.stage.path;
-    const char *tokenizer =
-        options->tokenizer_path ? options->tokenizer_path : self->spec.source.tokenizer_path;
-    const tokenizer_source *source = NULL;
-    TRY(tokenizer_source_of(tokenizer, &source, error));
-    if (!source && options->tokenizer_path)
-        return fail(error, LQ_ERROR_IO, "%s holds no tokenizer", tokenizer);
-    if (!source) tokenizer = NULL;
-    TRY(companions_copy(&self->spec, tokenizer, options->prefix_dir, folder, &self->contents,
-                        error));
+    TRY(companions_copy(&self->spec, options->tokenizer_path, options->prefix_dir, folder,
+                        &self->contents.tokenizer, error));
+    TRY(companions_list(&self->spec.network.memory, folder, &self->contents.companions, error));
     for (size_t i = 0; i < self->contents.companions.count; i++)
         TRY(destination_admit(&self->place, self->contents.companions.items[i], error));
     graph_set *set = self->contents.sets.items;
