@@ -88,3 +88,10 @@ def fails(*args, saying=(), status=1, **options):
     for words in [saying] if isinstance(saying, str) else saying:
         assert str(words) in message
     return message
+
+
+def checksums(model):
+    """The CRC-32 of each encoded tensor's values, by its name."""
+    driver = Path(NATIVE[0]).with_name("tensor_driver")
+    lines = subprocess.run([driver, model], capture_output=True, text=True, check=True).stdout
+    return {name: int(checksum) for name, checksum in map(str.split, lines.splitlines())}

@@ -2,7 +2,6 @@
 
 #include "base/names.h"
 #include "formats/quantized/saved.h"
-#include "models/adapters/peft.h"
 
 lq_status refuse_saved(const model_spec *spec, const char *purpose, lq_error *error) {
     if (!spec->source.packed) return LQ_OK;
@@ -13,10 +12,24 @@ lq_status refuse_saved(const model_spec *spec, const char *purpose, lq_error *er
         spec->source.path, precision_names[spec->source.packed_precision], purpose);
 }
 
-static bool replaces_weights(const peft_adapter *adapter) {
-    for (size_t i = 0; adapter && i < adapter->pairs.count; i++)
-        if (adapter->pairs.items[i].merged) return true;
-    return adapter && adapter->saved.count;
+/* The model's own adapter may have replaced a tensor, or been merged into it. */
+static bool has_stale_matrix(const model_spec *spec) {
+    const graph *network = &spec->network;
+    const tensor_list *packed = spec->source.packed;
+    for (value_id x = 1; spec->adapter && packed->views.count && x < network->nodes.count; x++) {
+        const graph_node *subject = &network->nodes.items[x];
+        if (!op_traits_of(subject->kind)->multiplies) continue;
+        const weight *all = &network->weights.items[subject->weights[0]];
+        for (size_t i = 0; i < weight_matrices(all); i++) {
+            size_t index = checkpoint_find(spec->source.weights, weight_from_stack(*all, i).name);
+            if (index == NOT_FOUND) continue;
+            const tensor *stored = checkpoint_tensor(spec->source.weights, index);
+            if (stored->file != packed->views.items->file ||
+                (stored->encoding && stored->encoding->parts))
+                return true;
+        }
+    }
+    return false;
 }
 
 static lq_status fail_no_values(const model_spec *spec, const char *name, lq_error *error) {
@@ -48,8 +61,8 @@ static lq_status follow_saved(const model_spec *spec, engine_options *settings, 
     if (device_is_auto(settings->device)) settings->device = NULL;
     if (settings->device && !span_starts_with(span_from(settings->device), SPAN("cpu")))
         return refuse_saved(spec, "use another `device`", error);
-    if (replaces_weights(spec->adapter))
-        return refuse_saved(spec, "apply an adapter that replaces weights", error);
+    if (has_stale_matrix(spec))
+        return refuse_saved(spec, "apply an adapter that replaces matrices", error);
     settings->precision = saved;
     return check_values(spec, error);
 }

@@ -99,8 +99,7 @@ def test_a_checkpoint_that_is_one_file_gives_its_path(hub):
 
 
 @pytest.mark.parametrize(
-    ("file", "named"),
-    [("q4.gguf", "GGUF"), ("tf_model.h5", "no safetensors")],
+    ("file", "named"), [("model.onnx", "ONNX"), ("tf_model.h5", "no safetensors")]
 )
 def test_another_format_is_named_before_any_download(hub, file, named):
     hub.files = {"config.json": b"{}", file: b"{}"}

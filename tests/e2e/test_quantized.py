@@ -3,25 +3,17 @@
 import json
 import math
 import struct
-import subprocess
-from pathlib import Path
 
 import pytest
 
 import tiny
 from exports import export
-from harness import FIXTURES, NATIVE, fails, rows
+from harness import FIXTURES, checksums, fails, rows
 from quantized import CASES, LAYER, Tensor, numbers, packed, zeroed
 
 ANSWERS = json.loads((FIXTURES / "quantized.json").read_text())
 DOWN = f"{LAYER}mlp.down_proj."
 ROW = [{"input_ids": ANSWERS["awq"]["scores"][0]["ids"]}]
-
-
-def checksums(folder):
-    driver = Path(NATIVE[0]).with_name("tensor_driver")
-    lines = subprocess.run([driver, folder], capture_output=True, text=True, check=True).stdout
-    return {name: int(checksum) for name, checksum in map(str.split, lines.splitlines())}
 
 
 @pytest.mark.parametrize("name", CASES)

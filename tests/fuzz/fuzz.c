@@ -104,3 +104,20 @@ span write_folder(span input) {
     }
     return lead;
 }
+
+lq_status run_request(const lq_model *model, const lq_request *request, lq_error *error) {
+    lq_scheduler_options options = {.size = sizeof options,
+                                    .threads = 1,
+                                    .batch_size = 4,
+                                    .chunk_size = 8,
+                                    .cache_size = 16 << 20};
+    lq_scheduler *scheduler = NULL;
+    lq_job *job = NULL;
+    TRY(lq_scheduler_open(model, &options, &scheduler, error));
+    lq_status status = lq_scheduler_submit(scheduler, request, &job, error);
+    while (status == LQ_OK && lq_job_result(job)->finish == LQ_FINISH_NONE)
+        status = lq_scheduler_step(scheduler, error);
+    lq_job_close(job);
+    lq_scheduler_close(scheduler);
+    return status;
+}

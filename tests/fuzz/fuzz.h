@@ -13,6 +13,9 @@ _Noreturn void fuzz_fail(const char *condition, const char *file, int line);
 
 void require_utf8(span text);
 
+/* Runs it to its end, on one thread and with a small cache. */
+lq_status run_request(const lq_model *model, const lq_request *request, lq_error *error);
+
 /* Takes the input's first byte, to choose among options. */
 unsigned take_choice(span *input);
 /* Each of these first empties the working directory, which run.py made for this purpose. */

@@ -139,6 +139,16 @@ def adapter_seeds():
 
 
 @seeds
+def whole_model_seeds():
+    for number, content in enumerate(contents("gguf/*.gguf")):
+        yield bytes([number % 4 * 2]) + content
+    ggufs = runpy.run_path(str(FIXTURES.parent / "ggufs.py"))
+    yield b"\4" + ggufs["encoded"](ggufs["tensors"]("Q2_K"))
+    for saved in sorted(FIXTURES.glob("saved/*")):
+        yield b"\1" + folder({file.name: file.read_bytes() for file in sorted(saved.iterdir())})
+
+
+@seeds
 def manifest_seeds():
     model = {
         "architecture": "llama",

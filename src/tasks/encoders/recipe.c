@@ -214,7 +214,7 @@ lq_status recipes_read(model_spec *spec, unsigned heads, lq_tokenizer *tokenizer
     const json *pooling = json_get(spec->source.config, CONFIG_POOLING);
     if (pooling) TRY(read_named_poolers(&book->embedding, pooling, error));
     // These have nothing to do with the files beside them.
-    if (spec->traits.generation || spec->source.gguf) return LQ_OK;
+    if (spec->traits.generation || spec->source.gguf || pooling) return LQ_OK;
     recipe_reader self = {.spec = spec,
                           .memory = &spec->network.memory,
                           .tokenizer = tokenizer,

@@ -6,22 +6,13 @@
 #include "models/common/spec.h"
 
 static lq_status run(const lq_model *model, const lq_adapter *adapter, lq_error *error) {
-    lq_scheduler_options options = {.size = sizeof options, .threads = 1, .cache_size = 16 << 20};
     lq_request request = LQ_REQUEST_INIT;
     bool scores = lq_model_get_info(model)->tasks >> LQ_TASK_SCORE & 1;
     request.task = scores ? LQ_TASK_SCORE : LQ_TASK_EMBED;
     request.ids = (const int32_t[]){2, 0, 1};
     request.id_count = 3;
     request.adapter = adapter;
-    lq_scheduler *scheduler = NULL;
-    lq_job *job = NULL;
-    TRY(lq_scheduler_open(model, &options, &scheduler, error));
-    lq_status status = lq_scheduler_submit(scheduler, &request, &job, error);
-    while (status == LQ_OK && lq_job_result(job)->finish == LQ_FINISH_NONE)
-        status = lq_scheduler_step(scheduler, error);
-    lq_job_close(job);
-    lq_scheduler_close(scheduler);
-    return status;
+    return run_request(model, &request, error);
 }
 
 static lq_status merge(const char *base, arena *memory, lq_error *error) {

@@ -16,34 +16,15 @@ static bool is_large(void) {
     return large;
 }
 
-static lq_status run_task(lq_scheduler *scheduler, lq_task task, lq_error *error) {
+static lq_status run(const lq_model *model, lq_task first, lq_error *error) {
     lq_request request = LQ_REQUEST_INIT;
-    request.task = task;
+    request.task = first;
+    while (!(lq_model_get_info(model)->tasks >> request.task & 1))
+        request.task = (request.task + 1) % (LQ_TASK_TRANSLATE + 1);
     request.ids = (const int32_t[]){2, 0, 1};
     request.id_count = 3;
     request.max_new_tokens = 2;
-    lq_job *job = NULL;
-    lq_status status = lq_scheduler_submit(scheduler, &request, &job, error);
-    while (status == LQ_OK && lq_job_result(job)->finish == LQ_FINISH_NONE)
-        status = lq_scheduler_step(scheduler, error);
-    lq_job_close(job);
-    return status;
-}
-
-static lq_status run(const lq_model *model, lq_task first, lq_error *error) {
-    lq_scheduler_options options = {.size = sizeof options,
-                                    .threads = 1,
-                                    .batch_size = 4,
-                                    .chunk_size = 8,
-                                    .cache_size = 16 << 20};
-    lq_scheduler *scheduler = NULL;
-    TRY(lq_scheduler_open(model, &options, &scheduler, error));
-    unsigned tasks = lq_model_get_info(model)->tasks;
-    lq_task task = first;
-    while (!(tasks >> task & 1)) task = (task + 1) % (LQ_TASK_TRANSLATE + 1);
-    lq_status status = run_task(scheduler, task, error);
-    lq_scheduler_close(scheduler);
-    return status;
+    return run_request(model, &request, error);
 }
 
 lq_status fuzz_one(span input, arena *memory, lq_error *error) {
