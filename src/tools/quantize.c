@@ -33,13 +33,13 @@ static void keep(saving *self, const weight *view, keeping wanted) {
 }
 
 /* The tensor that the graph has in place of an equal one, or NULL. */
-static const tensor *find_twin(const saving *self, const tensor *unnamed) {
+static const tensor *find_twin(const saving *self, const tensor *unnamed, keeping least) {
     const checkpoint *weights = self->spec.source.weights;
     weight wanted = weight_of(unnamed);
     for (size_t i = 0; i < checkpoint_count(weights); i++) {
         const tensor *other = checkpoint_tensor(weights, i);
         weight view = weight_of(other);
-        if (self->kept[i] && other->rank == unnamed->rank && weight_equal(&view, &wanted))
+        if (self->kept[i] >= least && other->rank == unnamed->rank && weight_equal(&view, &wanted))
             return other;
     }
     return NULL;
@@ -65,7 +65,9 @@ static lq_status choose_tensors(saving *self, lq_error *error) {
     for (size_t i = 0; i < checkpoint_count(weights); i++) {
         const tensor *view = checkpoint_tensor(weights, i);
         tensor_use use = self->spec.uses[i];
-        const tensor *twin = use == TENSOR_USED && !self->kept[i] ? find_twin(self, view) : NULL;
+        keeping least = use == TENSOR_COMPUTED ? KEEP_VALUES : KEEP_SHAPE;
+        bool is_unnamed = use >= TENSOR_USED && !self->kept[i];
+        const tensor *twin = is_unnamed && view->rank == 2 ? find_twin(self, view, least) : NULL;
         if (twin)
             json_write_member(out, view->name, span_from(twin->name));
         else if (use == TENSOR_COMPUTED ||

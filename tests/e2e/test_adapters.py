@@ -121,7 +121,7 @@ def test_its_own_tokenizer_and_labels_are_used(copy, tmp_path):
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copy(other / name, copy)
     (wanted,) = rows("tokenize", other, "the kettle")
-    assert rows("score", LLAMA, "--adapter", copy, "the kettle")[0]["ids"] == wanted["ids"]
+    assert rows("score", LLAMA, "--adapter", copy, "the kettle")[0]["ids"] == wanted["input_ids"]
 
     folder = shutil.copytree(ADAPTERS / "new-score", tmp_path / "labelled")
     tiny.update_json(folder / "config.json", {"id2label": dict(enumerate("abc"))})
@@ -258,6 +258,21 @@ def test_a_request_chooses_one_by_its_model():
         assert plain["model"] == "llama"
         assert plain["choices"][0]["token_ids"] != choice["token_ids"]
         assert "'saved'" in server.refuses("/v1/completions", body | {"model": "x"}, 404)["message"]
+
+
+@pytest.mark.parametrize("case", ["conv1d", "tied-table", "tied-saved"])
+def test_a_request_has_the_ties_that_peft_has(case):
+    each = runs_of(case)[0]
+    body = {"model": case, "prompt": each["rows"][-1]["input_ids"], "max_tokens": 0}
+    line = {
+        "custom_id": "a",
+        "url": "/v1/completions",
+        "body": body | {"echo": True, "logprobs": 0},
+    }
+    done = run("batch", tiny.MODELS / "gpt2", *named(case), "--input", "-", stdin=jsonl([line]))
+    (choice,) = json.loads(done.stdout)["response"]["body"]["choices"]
+    found = choice["logprobs"]["token_logprobs"][1:]
+    np.testing.assert_allclose(found, each["expected"][-1]["logprobs"], 0, 1e-4)
 
 
 def test_a_batch_file_mixes_them():

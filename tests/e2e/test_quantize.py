@@ -105,7 +105,7 @@ def test_a_pruned_model_keeps_the_blocks_that_spill(tmp_path):
 
 
 def test_an_adapter_runs_on_a_saved_base(tmp_path):
-    adapter = ["--adapter", FIXTURES / "adapters" / "patterns"]
+    adapter = ["--adapter", FIXTURES / "adapters" / "trained"]
     wanted = rows("score", LLAMA, "--precision", "int8", *adapter, stdin=ROW)
     assert rows("score", saved(LLAMA, tmp_path, "int8"), *adapter, stdin=ROW) == wanted
     fails(

@@ -72,6 +72,23 @@ static lq_status want_saved(matcher *self, const saved_tensor *saved, lq_error *
     return LQ_OK;
 }
 
+/* What is saved in place of a tied head or table is saved for both. */
+static lq_status want_tied(matcher *self, const saved_tensor *saved, lq_error *error) {
+    const graph *network = self->network;
+    value_id x = word_head(network);
+    if (!x || !saved->in_place) return LQ_OK;
+    const char *name = network->weights.items[network->nodes.items[x].weights[0]].name;
+    const char *table = tensor_key(&self->base.memory, name, "");
+    const char *key = tensor_key(&self->base.memory, saved->name, "");
+    if (!table || !key) return fail_memory(error);
+    bool is_head = strcmp(key, HEAD_KEY) == 0;
+    if (!is_head && strcmp(key, table) != 0) return LQ_OK;
+    tensor_change *entry = NULL;
+    TRY(entry_for(self, is_head ? table : HEAD_KEY, &entry, error));
+    if (!entry->saved) entry->saved = saved->stored;
+    return LQ_OK;
+}
+
 /* The same rows and columns of another tensor. */
 static weight same_part(const weight *view, weight whole) {
     tensor_place origin = view->origin;
@@ -225,6 +242,8 @@ static lq_status match(matcher *self, const peft_adapter *adapter, change_list *
         if (!adapter->pairs.items[i].merged) TRY(want_pair(self, &adapter->pairs.items[i], error));
     for (size_t i = 0; adapter != self->spec->adapter && i < adapter->saved.count; i++)
         TRY(want_saved(self, &adapter->saved.items[i], error));
+    for (size_t i = 0; adapter != self->spec->adapter && i < adapter->saved.count; i++)
+        TRY(want_tied(self, &adapter->saved.items[i], error));
     for (value_id x = 1; x < self->network->nodes.count; x++)
         TRY(change_node(self, x, changes, error));
     return LQ_OK;

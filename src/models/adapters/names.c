@@ -72,6 +72,12 @@ base_tensor tensor_index_find(const tensor_index *index, const char *key) {
     return found;
 }
 
+value_id word_head(const graph *network) {
+    value_id x = graph_logits_layer(network);
+    if (!x) x = network->heads[HEAD_WORDS].value;
+    return is_word_head(network, x) ? x : 0;
+}
+
 bool is_word_head(const graph *network, value_id x) {
     return network->nodes.items[x].kind == OP_LINEAR &&
            (x == graph_logits_layer(network) || x == network->heads[HEAD_WORDS].value);

@@ -30,3 +30,5 @@ base_tensor tensor_index_find(const tensor_index *index, const char *key);
 
 /* Whether a node multiplies by the matrix of HEAD_KEY, which may be the embeddings' too. */
 bool is_word_head(const graph *network, value_id x);
+/* The first such layer, or 0. */
+value_id word_head(const graph *network);

@@ -141,14 +141,29 @@ lq_status adapter_merge_tensors(model_spec *spec, bool *stale, lq_error *error) 
     return status;
 }
 
-/* A saved module is a copy, so a module that was tied to it keeps the old weights. */
-static lq_status part_ties(model_spec *spec, change_list *changes, lq_error *error) {
+/* Every table that the head was tied to follows it. */
+static bool follow_head(const graph *network, const saved_tensor *head, change_list *changes) {
+    weight now = network->weights.items[network->nodes.items[word_head(network)].weights[0]];
+    weight before = head->original.data ? weight_of(&head->original) : now;
+    for (value_id x = 1; x < network->nodes.count; x++) {
+        const graph_node *subject = &network->nodes.items[x];
+        const weight *table = &network->weights.items[subject->weights[0]];
+        if (subject->kind != OP_EMBED || subject->index != INPUT_IDS || table->rows != now.rows ||
+            table->columns != now.columns || (head->original.data && !weight_equal(table, &before)))
+            continue;
+        if (!array_push(changes, ((node_change){.node = x, .weights = {now}}))) return false;
+    }
+    return true;
+}
+
+/* A saved module is a copy, so a module that was tied to it keeps the old weights. One that is
+ * saved in place stays tied. */
+static lq_status settle_ties(model_spec *spec, change_list *changes, lq_error *error) {
     const graph *network = &spec->network;
     const peft_adapter *adapter = spec->adapter;
     const saved_tensor *head = NULL, *table = NULL;
-    value_id x = graph_logits_layer(network);
-    if (!x) x = network->heads[HEAD_WORDS].value;
-    if (adapter->keeps_ties || !is_word_head(network, x)) return LQ_OK;
+    value_id x = word_head(network);
+    if (adapter->keeps_ties || !x) return LQ_OK;
     const weight *shared = &network->weights.items[network->nodes.items[x].weights[0]];
     for (size_t i = 0; i < adapter->saved.count; i++) {
         const saved_tensor *saved = &adapter->saved.items[i];
@@ -159,17 +174,20 @@ static lq_status part_ties(model_spec *spec, change_list *changes, lq_error *err
         else if (saved->stored->data == shared->data)
             table = saved;
     }
-    if (!table || head || table->original.shape[0] != shared->rows ||
-        table->original.shape[1] != shared->columns)
-        return LQ_OK;
-    node_change kept = {.node = x, .weights = {weight_of(&table->original)}};
-    return array_push(changes, kept) ? graph_apply_changes(&spec->network, changes, error)
-                                     : fail_memory(error);
+    bool fits = true;
+    if (head && head->in_place)
+        fits = follow_head(network, head, changes);
+    else if (table && !head && !table->in_place && table->original.shape[0] == shared->rows &&
+             table->original.shape[1] == shared->columns)
+        fits = array_push(changes,
+                          ((node_change){.node = x, .weights = {weight_of(&table->original)}}));
+    TRY(fits ? LQ_OK : fail_memory(error));
+    return changes->count ? graph_apply_changes(&spec->network, changes, error) : LQ_OK;
 }
 
 lq_status adapter_finish_graph(model_spec *spec, bool runs_pairs, lq_error *error) {
     change_list changes = {0};
-    lq_status status = part_ties(spec, &changes, error);
+    lq_status status = settle_ties(spec, &changes, error);
     changes.count = 0;
     if (status == LQ_OK)
         status = adapter_changes(spec, spec->adapter, !runs_pairs, &spec->network.memory, &changes,

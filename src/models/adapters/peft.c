@@ -32,7 +32,7 @@ static lq_status add_factor(peft_adapter *self, map *modules, span module, const
 static lq_status add_saved(peft_adapter *self, span name, const tensor *stored, lq_error *error) {
     const span wrapped = SPAN(".base_layer.");
     size_t at = span_find(name, wrapped);
-    saved_tensor added = {.name = name.data, .stored = stored};
+    saved_tensor added = {.name = name.data, .stored = stored, .in_place = at != NOT_FOUND};
     if (at != NOT_FOUND)
         added.name = arena_printf(&self->memory, "%.*s.%s", (int)at, name.data,
                                   name.data + at + wrapped.size);

@@ -19,6 +19,7 @@ typedef struct lora_pair {
 typedef struct saved_tensor {
     const char *name; /* as transformers names it */
     const tensor *stored;
+    bool in_place; /* PEFT loads it into the tensor itself, and so into any that is tied to that */
     /* In a model that owns the adapter, the tensor that it displaced. It has no data if none. */
     tensor original;
 } saved_tensor;

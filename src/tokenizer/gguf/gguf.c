@@ -108,8 +108,8 @@ static added_flags flags_of(const stored_tokenizer *self, size_t id) {
     is.lstrip = is_bert(self) && tokenizer->model.kind != MODEL_WORD_PIECE &&
                 (int32_t)id == tokenizer->info.mask_id;
     if (span_is(self->architecture, "phi3") && tokenizer->model.byte_fallback) {
-        is.rstrip = token->type != PIECE_UNKNOWN && (int32_t)id != tokenizer->info.bos_id &&
-                    !span_is(token->text, "<|endoftext|>");
+        is.rstrip = (int32_t)id != tokenizer->info.unknown_id &&
+                    (int32_t)id != tokenizer->info.bos_id && !span_is(token->text, "<|endoftext|>");
         is.normalized = false;
     }
     return is;

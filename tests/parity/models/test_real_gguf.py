@@ -1,8 +1,10 @@
 """Files from llama.cpp's own tools. LLAMA_CPP names their folder, which lies in its source tree."""
 
 import os
+import re
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -35,11 +37,18 @@ def ids_of(tokenizer, texts):
 
 @pytest.mark.parametrize("path", VOCABULARIES, ids=lambda path: path.stem)
 def test_a_vocabulary_gives_its_expected_ids_or_the_originals(path):
-    texts = Path(f"{path}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    texts = re.split("\n__ggml_vocab_test__\n?", Path(f"{path}.inp").read_bytes().decode())[:-1]
     wanted = [list(map(int, line.split())) for line in Path(f"{path}.out").read_text().splitlines()]
-    if original := ORIGINALS.get(path.stem.removeprefix("ggml-vocab-")):
-        texts += data("text", "wikitext2-test.txt").read_text().splitlines()[:500]
-        wanted = ids_of(data("tokenizers", original), texts)
+    name = path.stem.removeprefix("ggml-vocab-")
+    if name in ORIGINALS:
+        prose = data("text", "wikitext2-test.txt").read_text()
+        # LLaVA's copy of Llama 3's tokenizer has this token added.
+        texts += (prose.replace("<unk>", "") if name == "llama-bpe" else prose).splitlines()[:500]
+        wanted = ids_of(data("tokenizers", ORIGINALS[name]), texts)
+    if name == "qwen35":  # its original composes accents, and llama.cpp does not
+        composed = [unicodedata.normalize("NFC", text) for text in texts]
+        pairs = zip(texts, composed, wanted, ids_of(path, composed), strict=True)
+        wanted = [theirs if text == same else ours for text, same, theirs, ours in pairs]
     assert ids_of(path, texts) == wanted
 
 
