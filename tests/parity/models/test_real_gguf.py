@@ -37,8 +37,9 @@ def ids_of(tokenizer, texts):
 
 @pytest.mark.parametrize("path", VOCABULARIES, ids=lambda path: path.stem)
 def test_a_vocabulary_gives_its_expected_ids_or_the_originals(path):
-    texts = re.split("\n__ggml_vocab_test__\n?", Path(f"{path}.inp").read_bytes().decode())[:-1]
+    texts = re.split("\n__ggml_vocab_test__\n?", Path(f"{path}.inp").read_bytes().decode())
     wanted = [list(map(int, line.split())) for line in Path(f"{path}.out").read_text().splitlines()]
+    del texts[len(wanted) :]
     name = path.stem.removeprefix("ggml-vocab-")
     if name in ORIGINALS:
         prose = data("text", "wikitext2-test.txt").read_text()
