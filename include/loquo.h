@@ -445,11 +445,16 @@ typedef struct lq_model_options {
     /* A PEFT LoRA folder that every request gets. Unlike an lq_adapter, it may bring a new head, a
      * larger vocabulary and a tokenizer. NULL: none, unless the model's path is such a folder. */
     const char *adapter_path;
+
+    /* A smaller decoder with the same tokens, which drafts for this one. That changes no result.
+     * With only a `draft_precision` other than exact, a second copy of the model itself drafts. */
+    const char *draft_path;
+    lq_precision draft_precision;
 } lq_model_options;
 #define LQ_MODEL_OPTIONS_INIT                                                              \
     {                                                                                      \
         sizeof(lq_model_options), NULL, LQ_PRECISION_EXACT, 0, false, NULL, NULL, 0, 0, 0, \
-            LQ_NO_LAYER, NULL                                                              \
+            LQ_NO_LAYER, NULL, NULL, LQ_PRECISION_EXACT                                    \
     }
 
 typedef struct lq_model_info {
@@ -854,7 +859,7 @@ typedef struct lq_scheduler_options {
     size_t chunk_size; /* the most input tokens in one step; 0: 512 */
     size_t cache_size; /* the most bytes of key/value cache; 0: half of the free memory */
     bool reuse_prefixes;
-    bool speculate; /* check drafts from the context along with each new token */
+    bool speculate; /* check drafts, from the context or a draft model, along with each new token */
     bool profile;   /* time each kind of op */
     /* If not NULL, a scheduler whose threads this one uses in place of `threads` of its own. It
      * must outlive this one, and only one of the two may be in a call at a time. */
@@ -882,6 +887,14 @@ typedef struct lq_scheduler_state {
     size_t drafted_tokens;  /* that speculation has checked */
     size_t accepted_tokens; /* of those */
     size_t reused_tokens;   /* found in the cache, and so not computed */
+    /* With `profile`: what keeps more threads from helping. The first four are totals. */
+    size_t steps;
+    double step_seconds;
+    double serial_seconds;    /* of those, in which only one thread had work */
+    size_t barriers;          /* at which the threads waited for each other */
+    const char *narrowest_op; /* whose loop had the fewest tasks; NULL on a GPU */
+    size_t narrowest_loop;    /* its tasks */
+    size_t narrowest_matmul;  /* the fewest tasks that any matmul can be cut into */
 } lq_scheduler_state;
 
 /* The model must outlive the scheduler. */

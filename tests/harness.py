@@ -32,9 +32,11 @@ def data(*parts):
 def kernel_sets():
     """The values of LOQUO_KERNELS that the command can run."""
     if (platform.machine() == "aarch64") != EMULATED:
-        return ["portable", "neon"]
+        has_i8mm = EMULATED or "i8mm" in Path("/proc/cpuinfo").read_text().split()
+        return ["portable", "neon", *["i8mm"] * has_i8mm]
     flags = ["avx2"] if EMULATED else Path("/proc/cpuinfo").read_text().split()
-    needs = {"avx2": "avx2", "avx512": "avx512vl"}
+    needs = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512bw": "avx512vl", "avx512": "avx512vl"}
+    needs["amx"] = "amx_int8"
     return ["portable", *(name for name, flag in needs.items() if flag in flags)]
 
 

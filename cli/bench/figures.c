@@ -14,10 +14,6 @@ typedef struct phase_rates {
     double share_of_bandwidth;
 } phase_rates;
 
-static const char *precision_name(void) {
-    return precision_names[model_settings.model.precision];
-}
-
 static phase_rates rates_of(const figures *found, const phase *part) {
     const lq_model_info *info = found->run->info;
     if (!part->tokens)
@@ -70,13 +66,21 @@ static void record_profile(const figures *found) {
         json_write_double(out, found->state->profile[i].seconds / (double)found->runs);
     }
     buffer_append_byte(out, '}');
+    const lq_scheduler_state *state = found->state;
+    if (!state->narrowest_op) return;
+    stats_number("steps", (double)state->steps / (double)found->runs);
+    stats_number("serial_share", state->serial_seconds / state->step_seconds);
+    stats_number("barriers", (double)state->barriers / (double)state->steps);
+    stats_text("narrowest_op", state->narrowest_op);
+    stats_count("narrowest_loop", state->narrowest_loop);
+    stats_count("narrowest_matmul", state->narrowest_matmul);
 }
 
 static void record(const figures *found) {
     const lq_model_info *info = found->run->info;
     stats_text("architecture", info->architecture);
     stats_text("task", task_names[found->run->task]);
-    stats_text("precision", precision_name());
+    stats_text("precision", precision_names[info->precision]);
     stats_text("kernels", info->kernels);
     stats_count("threads", found->state->threads);
     stats_count("batch_size", found->run->batch_size);
@@ -125,13 +129,23 @@ static void describe_profile(const figures *found, buffer *out) {
     for (size_t i = 0; i < found->state->profile_count; i++)
         buffer_printf(out, "%-9s%-20s%10.2f ms %5.1f%%\n", i ? "" : "profile", ops[i].op,
                       1e3 * ops[i].seconds / (double)found->runs, 100 * ops[i].seconds / total);
+    const lq_scheduler_state *state = found->state;
+    if (!state->narrowest_op) return;
+    double steps = (double)state->steps;
+    buffer_printf(out,
+                  "a step   %.3f ms are serial (%.2f%%); %.0f barriers\n"
+                  "tasks    %zu in the narrowest loop, of %s; at least %zu in each matmul\n",
+                  1e3 * state->serial_seconds / steps,
+                  100 * state->serial_seconds / state->step_seconds,
+                  (double)state->barriers / steps, state->narrowest_loop, state->narrowest_op,
+                  state->narrowest_matmul);
 }
 
 static void describe(const figures *found, buffer *out) {
     const lq_model_info *info = found->run->info;
     const lq_limits *limits = &found->limits;
     buffer_printf(out, "model    %s, %s, %s kernels, %zu thread%s\n", info->architecture,
-                  precision_name(), info->kernels, found->state->threads,
+                  precision_names[info->precision], info->kernels, found->state->threads,
                   plural(found->state->threads));
     buffer_printf(out, "load     %.3f s\n", found->load_seconds);
     describe_phase(found, "prefill", &found->median.prefill, out);

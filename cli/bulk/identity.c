@@ -6,10 +6,12 @@
 #include "base/file.h"
 
 /* The earliest release that gives the same bytes as this one. A journal holds this in place of its
- * writer's version, so it resumes under every later release until the results do change. Those of
- * `exact` on a CPU never do. Raise the other when a change to the kernels alters any bit. */
-static const char EXACT_RESULTS_SINCE[] = "0.1.0", KERNEL_RESULTS_SINCE[] = "0.1.0";
+ * writer's version, so that resuming can say if the results have changed. Those of `exact` on a CPU
+ * never do. Raise the other when a change to the kernels alters any bit. */
+static const char EXACT_RESULTS_SINCE[] = "0.1.0", KERNEL_RESULTS_SINCE[] = "0.2.0";
 
+static const char RESULTS_SINCE[] = "the version of loquo",
+                  KERNEL_SET[] = "the kernel set (see LOQUO_KERNELS)";
 static const char OTHER_FILES[] = "the model's weights or tokenizer",
                   FACTORY_FILES[] = "a file that --config leads to",
                   LONGEST_ROW[] = "the input's longest row";
@@ -63,7 +65,7 @@ static lq_status add_factory_files(span paths, buffer *out, lq_error *error) {
 lq_status identity_write(const invocation *call, const row_task *task, buffer *out,
                          lq_error *error) {
     // Journals store these names, so none may be reworded.
-    add_text(out, SPAN("the version of loquo"),
+    add_text(out, span_from(RESULTS_SINCE),
              task->kernels ? KERNEL_RESULTS_SINCE : EXACT_RESULTS_SINCE);
     add_text(out, SPAN("the command"), call->name);
     model_digest model = {0};
@@ -77,7 +79,7 @@ lq_status identity_write(const invocation *call, const row_task *task, buffer *o
     add_digest(out, span_from(LONGEST_ROW), task->longest_row);
     // What follows a space names the GPU's tricks that are off, which change no bit.
     const char *kernels = task->kernels ? task->kernels : "";
-    field_append(out, SPAN("the kernel set (see LOQUO_KERNELS)"));
+    field_append(out, span_from(KERNEL_SET));
     field_append(out, (span){.data = kernels, .size = strcspn(kernels, " ")});
     return buffer_status(out, error);
 }
@@ -100,9 +102,17 @@ static bool holds(span identity, span name, span value) {
     return false;
 }
 
+bool identity_rounds_differently(span first, span second) {
+    span name = field_next(&first);
+    return span_is(name, RESULTS_SINCE) && !holds(second, name, field_next(&first));
+}
+
 static span first_missing(span wanted, span identity) {
+    bool is_other_release = identity_rounds_differently(wanted, identity);
     for (span name; (name = field_next(&wanted)).data;) {
         if (holds(identity, name, field_next(&wanted))) continue;
+        if (is_other_release && (span_is(name, RESULTS_SINCE) || span_is(name, KERNEL_SET)))
+            continue;
         if (!is_optional(name) || has_field(identity, name)) return name;
     }
     return (span){0};

@@ -11,3 +11,5 @@ lq_status identity_write(const invocation *call, const row_task *task, buffer *o
 void identity_add_release(buffer *out);
 /* The name of something in which they differ, such as "the model"; its data is NULL if none. */
 span identity_difference(span first, span second);
+/* Whether they are of releases whose kernels round differently, which is no such difference. */
+bool identity_rounds_differently(span first, span second);

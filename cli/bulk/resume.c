@@ -2,6 +2,7 @@
 
 #include "bulk/digest.h"
 #include "bulk/identity.h"
+#include "io/report.h"
 
 #include "base/file.h"
 #include "base/staging.h"
@@ -113,6 +114,9 @@ static lq_status find_unfinished(const resume_request *job, feeder *feed, earlie
     found->difference = identity_difference(job->identity, found->bookmarks.identity);
     if (found->difference.data || !has_work) return LQ_OK;
     if (job->task->folder && !staging_has_unfinished(job->task->folder)) return LQ_OK;
+    if (identity_rounds_differently(job->identity, found->bookmarks.identity))
+        report("loquo: another release began this job, and in this --precision it rounds a little "
+               "differently: for rows that are all alike, remove its unfinished output first");
     span written = SPAN("");
     if (job->partial) TRY(file_map(job->partial, &written, error));
     lq_status status = follow_bookmarks(job, written, feed, found, error);

@@ -230,6 +230,6 @@ const command batch_command = {
     .unlisted = "prefix-dir",
     .groups = {&file_options, &service_options, &template_options, &text_options, &length_options,
                &precision_options, &device_options, &thread_options, &batch_options,
-               &scheduler_options},
+               &scheduler_options, &draft_options},
     .run = batch,
 };

@@ -219,6 +219,6 @@ const command bench_command = {
     .common = "prompt-tokens|new-tokens|batch-size|precision|device|json",
     .unlisted = "label-column",
     .takes_text = true,
-    .groups = {&bench_options, &row_options, &output_options, MODEL_OPTIONS},
+    .groups = {&bench_options, &row_options, &output_options, MODEL_OPTIONS, &draft_options},
     .run = bench,
 };

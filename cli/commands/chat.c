@@ -205,6 +205,6 @@ const command chat_command = {
     .unlisted = "echo|no-generation-prompt|continue-final-message|no-special-tokens|prefix-dir",
     .groups = {&template_options, &generation_options, &structure_options, &text_options,
                &length_options, &chat_options, &adapter_options, &precision_options,
-               &device_options, &thread_options, &scheduler_options},
+               &device_options, &thread_options, &scheduler_options, &draft_options},
     .run = run,
 };

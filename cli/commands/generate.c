@@ -58,6 +58,6 @@ const command generate_command = {
     .unlisted = OF_CLASSIFIERS "|pair-column",
     .takes_text = true,
     .groups = {&generation_options, &prompt_options, &template_options, &structure_options,
-               JOB_OPTIONS, &alternative_options},
+               JOB_OPTIONS, &draft_options, &alternative_options},
     .run = generate,
 };

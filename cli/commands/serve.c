@@ -121,6 +121,6 @@ const command serve_command = {
     .takes_text = true,
     .groups = {&serve_options, &service_options, &template_options, &text_options, &length_options,
                &layer_options, &precision_options, &device_options, &thread_options, &batch_options,
-               &scheduler_options},
+               &scheduler_options, &draft_options},
     .run = run,
 };

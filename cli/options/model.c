@@ -32,6 +32,20 @@ const option_group adapter_options = {
         },
 };
 
+const option_group draft_options = {
+    .title = "Speed and memory",
+    .options =
+        (const option[]){
+            {"draft-model", "MODEL", "a smaller model that drafts tokens, which changes no result",
+             .mistaken_for = "assistant-model|model-draft|speculative-model",
+             .string = &model_settings.model.draft_path, .incidental = true},
+            {"draft-precision", NULL, "of the draft model; alone, a smaller copy of MODEL drafts",
+             .choices = precision_names, .choice = &model_settings.model.draft_precision,
+             .incidental = true},
+            {0},
+        },
+};
+
 const option_group layer_options = {
     .title = "Model",
     .options =
@@ -70,7 +84,7 @@ const option_group scheduler_options = {
              .incidental = true},
             {"no-prefix-reuse", NULL, "compute rows that begin alike separately",
              .clears = &model_settings.scheduler.reuse_prefixes, .incidental = true},
-            {"no-speculation", NULL, "draft no tokens from the context",
+            {"no-speculation", NULL, "draft no tokens",
              .clears = &model_settings.scheduler.speculate, .incidental = true},
             {0},
         },
@@ -103,6 +117,8 @@ lq_status model_locate(invocation *call, const char **path, lq_model_options *op
                      (source_settings.tokenizer ? 0 : PART_TOKENIZER);
     if (source_settings.tokenizer) TRY(locate_tokenizer(call, &options->tokenizer_path, error));
     TRY(locate_model(call, parts, path, error));
+    if (options->draft_path)
+        TRY(locate_draft(call, options->draft_path, parts, &options->draft_path, error));
     if (!options->adapter_path) return LQ_OK;
     return locate_adapter(call, options->adapter_path, parts & PART_TOKENIZER,
                           &options->adapter_path, error);

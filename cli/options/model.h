@@ -5,6 +5,7 @@
 
 extern const option_group precision_options; /* --precision */
 extern const option_group adapter_options;   /* --adapter */
+extern const option_group draft_options;     /* --draft-model and --draft-precision */
 extern const option_group layer_options;     /* --layer */
 extern const option_group device_options;    /* --device and --device-id */
 /* --cache-size, --chunk-size, --no-prefix-reuse and --no-speculation */

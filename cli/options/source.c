@@ -114,6 +114,15 @@ lq_status locate_adapter(invocation *call, const char *name, unsigned parts, con
     return source_locate(call, (hub_request){.name = name}, PART_ADAPTER | parts, path, error);
 }
 
+lq_status locate_draft(invocation *call, const char *name, unsigned parts, const char **path,
+                       lq_error *error) {
+    size_t count = call->sources.count;
+    TRY(source_locate(call, (hub_request){.name = name}, parts, path, error));
+    TRY(locate_base(call, parts, &(const char *){*path}, error));
+    call->sources.count = count;
+    return LQ_OK;
+}
+
 lq_status locate_tokenizer(invocation *call, const char **path, lq_error *error) {
     if (source_settings.tokenizer) {
         hub_request request = {.name = source_settings.tokenizer};

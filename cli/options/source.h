@@ -23,5 +23,8 @@ lq_status locate_model(invocation *call, unsigned parts, const char **path, lq_e
 /* Likewise for an adapter's weights and any other parts, without its base. */
 lq_status locate_adapter(invocation *call, const char *name, unsigned parts, const char **path,
                          lq_error *error);
+/* Likewise for a draft model. No result depends on it, so it is not among the call's sources. */
+lq_status locate_draft(invocation *call, const char *name, unsigned parts, const char **path,
+                       lq_error *error);
 /* Locates --tokenizer-path if it was given, and otherwise MODEL's tokenizer. */
 lq_status locate_tokenizer(invocation *call, const char **path, lq_error *error);

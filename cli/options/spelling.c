@@ -14,6 +14,8 @@ static const struct {
     {"continue_final_message", "--continue-final-message"},
     {"device", "--device"},
     {"dimensions", "--dimensions"},
+    {"draft_path", "--draft-model"},
+    {"draft_precision", "--draft-precision"},
     {"dtype", "--dtype"},
     {"encoding", "--encoding"},
     {"filter", "--filter"},

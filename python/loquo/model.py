@@ -257,6 +257,8 @@ class Model:
         adapter: StrPath | None = None,
         tokenizer: StrPath | None = None,
         precision: Precision | None = None,
+        draft_model: StrPath | None = None,
+        draft_precision: Precision = "exact",
         threads: int | None = None,
         cache_size: int | None = None,
         device: str | None = None,
@@ -292,6 +294,9 @@ class Model:
             layer=layer,
             prefix_dir=prefix_dir,
             adapter_path=self.adapter_path,
+            draft_path=draft_model
+            and hub.locate_model(draft_model, None, None, None, **download)[0],
+            draft_precision=choice("draft_precision", draft_precision, PRECISIONS),
         )
         self._handle = opened("lq_model", lib.lq_model_open, c_string(self.path), options.pointer)
         warn_of(lib.lq_model_get_info(self._handle).notice)

@@ -9,7 +9,7 @@ typedef struct engine_options {
         *device; /* as the caller wrote it: "cpu", "cuda", "cuda:1", "auto", "auto:1" or NULL */
     lq_precision precision;
     size_t threads;            /* that load it; 0: all */
-    const isa *kernels;        /* for the CPU; NULL: the set that isa_select gives */
+    const isa *kernels;        /* for the CPU; NULL: the set that kernels_select gives */
     const tensor_list *packed; /* for the CPU: the matrices, if cpu_save wrote them; or NULL */
 } engine_options;
 

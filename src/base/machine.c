@@ -9,28 +9,72 @@
 #include <sys/resource.h>
 #include <time.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#else
+#include <sys/auxv.h>
+#endif
+
+static const struct {
+    const char *name;
+    isa base;
+} sets[ISA_COUNT] = {{"portable", ISA_PORTABLE}, {"avx2", ISA_AVX2},     {"avxvnni", ISA_AVX2},
+                     {"avx512bw", ISA_AVX512},   {"avx512", ISA_AVX512}, {"amx", ISA_AVX512},
+                     {"neon", ISA_NEON},         {"i8mm", ISA_NEON}};
+
 const char *isa_name(isa set) {
-    static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
-    return names[set];
+    return sets[set].name;
+}
+
+isa isa_base(isa set) {
+    return sets[set].base;
+}
+
+#if defined(__x86_64__)
+
+/* Not every compiler knows these by name. */
+static bool has_extension(isa set) {
+    enum { AVX_VNNI = 1 << 4, AMX_BF16_TILES_INT8 = 0xD << 22 };
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    if (set != ISA_AVX_VNNI && set != ISA_AMX) return true;
+    __get_cpuid_count(7, set == ISA_AVX_VNNI, &a, &b, &c, &d);
+    if (set == ISA_AVX_VNNI) return a & AVX_VNNI;
+    return (d & AMX_BF16_TILES_INT8) == AMX_BF16_TILES_INT8 &&
+           __builtin_cpu_supports("avx512vnni") &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
 
 bool isa_available(isa set) {
-#if defined(__x86_64__)
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                 __builtin_cpu_supports("bmi2");
-    if (set == ISA_AVX2) return avx2;
-    if (set == ISA_AVX512)
-        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-#elif defined(__aarch64__)
-    if (set == ISA_NEON) return true;
-#endif
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    if (isa_base(set) == ISA_AVX2) return avx2 && has_extension(set);
+    if (isa_base(set) == ISA_AVX512) return avx512 && has_extension(set);
     return set == ISA_PORTABLE;
+}
+
+#else
+
+bool isa_available(isa set) {
+    if (set == ISA_I8MM)
+        return getauxval(AT_HWCAP) & HWCAP_ASIMDDP && getauxval(AT_HWCAP2) & HWCAP2_I8MM;
+    return set == ISA_PORTABLE || set == ISA_NEON;
+}
+
+#endif
+
+bool isa_is_forced(void) {
+    const char *wanted = getenv("LOQUO_KERNELS");
+    return wanted && *wanted;
 }
 
 lq_status isa_select(isa *set, lq_error *error) {
     const char *wanted = getenv("LOQUO_KERNELS");
-    bool forced = wanted && *wanted;
+    bool forced = wanted && isa_is_forced();
     for (int candidate = ISA_COUNT - 1; candidate >= 0; candidate--) {
         *set = (isa)candidate;
         if (forced && strcmp(wanted, isa_name(*set)) != 0) continue;
@@ -40,7 +84,9 @@ lq_status isa_select(isa *set, lq_error *error) {
                         "LOQUO_KERNELS=%s: this CPU can't run that set", wanted);
     }
     return fail(error, LQ_ERROR_UNSUPPORTED,
-                "LOQUO_KERNELS=%s: the kernel sets are portable, avx2, avx512 and neon", wanted);
+                "LOQUO_KERNELS=%s: the kernel sets are portable, avx2, avxvnni, avx512bw, avx512, "
+                "amx, neon and i8mm",
+                wanted);
 }
 
 /* The first two numbers after `label`, on the first line of a file that begins with it. SIZE_MAX

@@ -1,5 +1,6 @@
-/* A pool of threads that runs one parallel loop at a time. The calling thread works too. Workers
- * spin briefly between loops, since a model's step is hundreds of short ones, and then sleep. */
+/* A team of threads that runs one parallel loop at a time. The calling thread works too. A model's
+ * step is hundreds of short loops, so workers spin between them, and only later sleep. What a loop
+ * costs the caller does not grow with the number of threads. */
 #pragma once
 
 #include "base/error.h"
@@ -13,6 +14,9 @@ typedef void (*pool_task)(void *context, size_t index, size_t thread);
 
 /* `threads` counts the caller; 0 means every CPU that the process may use. */
 lq_status pool_open(size_t threads, pool **opened, lq_error *error);
+/* For running a model: topology.h says how many threads 0 means, and when each stays on its core.
+ * Only one pool of a process at a time is pinned so. */
+lq_status pool_open_on_cores(size_t threads, pool **opened, lq_error *error);
 void pool_close(pool *workers);
 size_t pool_threads(const pool *workers);
 
@@ -21,3 +25,13 @@ size_t pool_threads(const pool *workers);
  * Tasks round to nearest and keep denormals, whatever mode the caller is in. Call it from one
  * thread at a time, and never from a task. */
 void pool_run(pool *workers, size_t count, pool_task task, void *context);
+
+/* Of the loops with several tasks, while `counts` is set. The caller resets it. */
+typedef struct pool_tally {
+    bool counts;
+    size_t loops;
+    double seconds;
+    size_t narrowest; /* the fewest tasks */
+} pool_tally;
+
+pool_tally *pool_get_tally(pool *workers);

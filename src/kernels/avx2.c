@@ -2,4 +2,6 @@
 
 #include "kernels/generic/all.h"
 
-const kernels avx2_kernels = GENERIC_KERNELS;
+kernels avx2_kernels(void) {
+    return generic_kernels();
+}

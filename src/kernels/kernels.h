@@ -1,8 +1,9 @@
 /* The arithmetic of a forward pass, as one table of functions for each instruction set.
  *
- * Every set gives the same bits, for the same `short_sum`. The kernels in generic/ are written
- * once, over a vector of LANES floats that each header in vector/ implements; the portable one
- * defines what each operation means. Kernels keep no state, allocate nothing and can't fail. */
+ * Every set gives the same bits, for the same `short_sum`, unless a multiplier
+ * `rounds_its_own_way`. The kernels in generic/ are written once, over a vector of LANES floats
+ * that each header in vector/ implements; the portable one defines what each operation means.
+ * Kernels keep no state, allocate nothing and can't fail. */
 #pragma once
 
 #include "base/activation.h"
@@ -19,7 +20,8 @@ typedef struct product {
     const void *panel;
     size_t panel_stride; /* for PANEL_F32 and PANEL_F16: bytes from one k to the next; 0: dense */
     size_t depth;
-    size_t columns; /* at most PANEL */
+    size_t columns;      /* at most PANEL */
+    size_t first_vector; /* the columns before it are left alone */
     float *output;
     size_t output_stride; /* in floats */
     bool resume;          /* continue the chains that `output` holds */
@@ -27,7 +29,8 @@ typedef struct product {
     const void *next;     /* memory to prefetch meanwhile, or NULL */
     size_t next_bytes;
     const code_scheme
-        *scheme; /* of a coded panel, whose products neither resume nor have a start */
+        *scheme;         /* of a coded panel, whose products neither resume nor have a start */
+    const float *scales; /* for PANEL_SHORTS: what each column is multiplied by; may be NULL */
 } product;
 
 /* A row of input for a matmul. Only formats whose inputs are bytes heed the last fields. */
@@ -53,14 +56,26 @@ typedef struct multiplier {
     void (*multiply)(const product *work);
     /* Runs its multiplying instruction alone, and returns the number of operations. */
     double (*spin)(size_t rounds);
-    /* Where many rows will use a panel, decoding it once is faster, and gives the same bits. Both
-     * are NULL if there is nothing to gain. The result is no larger than a PANEL_F32 of whole
-     * groups. */
+    /* For many rows, with the same bits; NULL if there is nothing to gain. If there is an `expand`,
+     * it takes the panel as that decodes it, which is no larger than a PANEL_F32 of whole groups.
+     */
+    void (*multiply_many)(const product *work);
     void (*expand)(const void *panel, size_t depth, void *expanded);
-    void (*multiply_expanded)(const product *work);
     /* How many products it adds up in 16 bits: 0, 4 or 8. Inputs are made small enough for that. */
     size_t short_sum;
+    bool rounds_its_own_way; /* as its instruction does, but alike for any number of rows */
 } multiplier;
+
+/* `scratch` has room for the expanded panel. */
+static inline void multiply_panel_with(const multiplier *kernel, bool many_rows, product work,
+                                       void *scratch) {
+    many_rows &= kernel->multiply_many != NULL;
+    if (many_rows && kernel->expand) {
+        kernel->expand(work.panel, work.depth, scratch);
+        work.panel = scratch;
+    }
+    (many_rows ? kernel->multiply_many : kernel->multiply)(&work);
+}
 
 /* Rows of floats. A stride of 0 repeats one row. */
 typedef struct operand {
@@ -107,6 +122,22 @@ typedef struct convolution {
     const float *bias;                     /* may be NULL */
     const float *next_input, *next_output; /* rows to prefetch, or NULL */
 } convolution;
+
+/* One query's scores for whole pages of keys, which become the inputs of a PANEL_SHORTS of their
+ * values. The row has room for `size`, rounded up to 32. */
+typedef struct weighing {
+    float *row;
+    size_t begin, end; /* of the keys that it sees, of which there must be one */
+    size_t size;
+    float factor;                     /* for each score */
+    const float *const *value_scales; /* for each page, as round_value leaves them */
+} weighing;
+
+/* The weights stand for exp(score · factor - level). */
+typedef struct weight_sum {
+    float level;
+    float total;
+} weight_sum;
 
 /* With 128 keys, so many columns of a state take half of the L1 cache. */
 enum { STRIP = 2 * LANES };
@@ -161,6 +192,14 @@ typedef struct kernels {
     float (*exponentiate)(const float *values, size_t count, float shift, float scale,
                           float *terms);
 
+    /* Writes a key or query as shorts, in whole vectors of words that lie `stride` apart. Returns
+     * what they are to be multiplied by. */
+    float (*round_key)(const float *row, size_t count, uint32_t *pairs, size_t stride);
+    /* Writes a value to every other short, in whole vectors, and sets scales[0] and scales[PANEL].
+     */
+    void (*round_value)(const float *row, size_t count, uint16_t *shorts, float *scales);
+    weight_sum (*weigh)(const weighing *work);
+
     void (*convolve)(const convolution *work, float *output);
     void (*attend_linearly)(const state_strip *work);
     /* One LSTM step. `gates` holds the input, forget, candidate and output gates, each `width`. */
@@ -173,5 +212,25 @@ typedef struct kernels {
     void (*read_memory)(const void *memory, size_t bytes);
 } kernels;
 
-/* The set must be available on this CPU. It uses the extensions for dot products that are there. */
+/* The set must be available on this CPU. */
 kernels kernels_for(isa set);
+/* As isa_select, but a set that has never run on its real hardware is first checked against the one
+ * that it extends. If they differ, it gives that one, or fails if LOQUO_KERNELS has named it. */
+lq_status kernels_select(isa *set, lq_error *error);
+
+/* ---- For kernels.c ---- */
+
+kernels portable_kernels(void), avx2_kernels(void), avx512_kernels(void), neon_kernels(void);
+
+/* Each replaces some multipliers of the set that it extends. */
+void extend_with_vnni_avx2(kernels *set);
+void extend_with_vnni_avx512(kernels *set);
+void extend_with_bf16_avx512(kernels *set);
+void extend_with_late_widening(kernels *set);
+void extend_with_amx(kernels *set);
+void extend_with_i8mm(kernels *set);
+void extend_with_bf16_neon(kernels *set);
+
+/* Whether two sets give the same products on built-in inputs: to the bit, or to rounding where one
+ * rounds its own way. Only one thread may call it at a time. */
+bool kernels_agree(const kernels *a, const kernels *b);

@@ -2,4 +2,6 @@
 
 #include "kernels/generic/all.h"
 
-const kernels neon_kernels = GENERIC_KERNELS;
+kernels neon_kernels(void) {
+    return generic_kernels();
+}

@@ -37,8 +37,13 @@ typedef enum panel_format {
     PANEL_CODED,    /* floats */
     PANEL_CODED_16, /* bytes, as for an integer panel but in groups of 16 */
     PANEL_CODED_32,
+    /* Only for attention: [k / 2][column], in words of two signed 16-bit integers, as its inputs
+     * are too. See generic/short_attention.h. */
+    PANEL_SHORTS,
     PANEL_FORMATS
 } panel_format;
+
+enum { WEIGHT_FORMATS = PANEL_SHORTS };
 
 typedef struct input_scale {
     float scale;
@@ -107,6 +112,7 @@ static const panel_layout panel_layouts[] = {
     [PANEL_INT8] = INTEGER_LAYOUT(8),    [PANEL_INT6] = INTEGER_LAYOUT(6),
     [PANEL_INT4] = INTEGER_LAYOUT(4),    [PANEL_CODED] = CODED_LAYOUT(0),
     [PANEL_CODED_16] = CODED_LAYOUT(16), [PANEL_CODED_32] = CODED_LAYOUT(32),
+    [PANEL_SHORTS] = FLOAT_LAYOUT(16),
 };
 _Static_assert(COUNT_OF(panel_layouts) == PANEL_FORMATS, "every format has a layout");
 
@@ -145,4 +151,9 @@ static inline size_t panel_bytes(panel_format format, size_t depth) {
     const panel_layout *stored = &panel_layouts[format];
     return panel_depth(format, depth) * PANEL * stored->bits / 8 +
            divide_up(depth, stored->block_depth) * stored->header_bytes;
+}
+
+/* How many words hold this many shorts. Of every 32, word i has numbers i and i + 16. */
+static inline size_t short_words(size_t count) {
+    return count / (2 * (size_t)LANES) * LANES + min_size(count % (2 * (size_t)LANES), LANES);
 }

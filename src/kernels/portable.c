@@ -3,4 +3,6 @@
 
 #include "kernels/generic/all.h"
 
-const kernels portable_kernels = GENERIC_KERNELS;
+kernels portable_kernels(void) {
+    return generic_kernels();
+}

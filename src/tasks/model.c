@@ -148,7 +148,7 @@ static lq_status load_export(lq_model *model, const char *path, const lq_model_o
 static lq_status load(lq_model *model, const char *path, const lq_model_options *options,
                       lq_error *error) {
     isa chosen = ISA_PORTABLE;
-    TRY(isa_select(&chosen, error));
+    TRY(kernels_select(&chosen, error));
     model->set = kernels_for(chosen);
     model->precision = options->precision;
     // ONNX Runtime's devices are used only when they are named.
@@ -159,7 +159,7 @@ static lq_status load(lq_model *model, const char *path, const lq_model_options 
     else
         TRY(load_checkpoint(model, path, options, error));
     describe(model);
-    return LQ_OK;
+    return model_open_draft(model, path, options, error);
 }
 
 lq_status lq_model_open(const char *path, const lq_model_options *options, lq_model **model,
@@ -181,6 +181,7 @@ lq_status lq_model_open(const char *path, const lq_model_options *options, lq_mo
 
 void lq_model_close(lq_model *model) {
     if (!model) return;
+    lq_model_close(model->draft);
     lq_adapter_close(model->adapter);
     if (model->engine) model->engine->methods->close_engine(model->engine);
     model_free_constraints(model);

@@ -13,6 +13,7 @@ struct lq_model {
     engine *engine;
     lq_tokenizer *tokenizer; /* may be NULL */
     lq_adapter *adapter;     /* that every request gets; may be NULL */
+    lq_model *draft;         /* that drafts for it; may be NULL */
     kernels set;
     const json *generation;        /* the checkpoint's defaults; may be NULL */
     const char *generation_origin; /* for messages */
@@ -33,3 +34,9 @@ lq_status model_check_unchanged(const lq_model *model, lq_error *error);
 /* Opens the tokenizer that the options name, or else the model's own, if it has one. */
 lq_status model_open_tokenizer(const model_source *model, const lq_model_options *options,
                                lq_tokenizer **tokenizer, lq_error *error);
+
+/* ---- draft_model.c ---- */
+
+/* Opens the draft model that the options ask for, if any. `path` is the model's own. */
+lq_status model_open_draft(lq_model *model, const char *path, const lq_model_options *options,
+                           lq_error *error);

@@ -2,6 +2,7 @@
 #include "backends/cuda/gpu.h"
 #include "base/machine.h"
 #include "base/size.h"
+#include "kernels/kernels.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -23,7 +24,7 @@ static lq_status describe_cpu(lq_device *found, lq_error *error) {
     found->nodes = count_nodes();
     found->memory = machine_free_memory();
     isa set = ISA_PORTABLE;
-    TRY(isa_select(&set, error));
+    TRY(kernels_select(&set, error));
     WRITE(found->kernels, "%s", isa_name(set));
     return LQ_OK;
 }

@@ -60,9 +60,9 @@ lq_status lq_measure_limits(size_t threads, lq_limits *limits, lq_error *error) 
     lq_limits found = LQ_LIMITS_INIT;
     TRY(options_merge(&found, limits, error));
     isa chosen = ISA_PORTABLE;
-    TRY(isa_select(&chosen, error));
+    TRY(kernels_select(&chosen, error));
     pool *workers = NULL;
-    TRY(pool_open(threads, &workers, error));
+    TRY(pool_open_on_cores(threads, &workers, error));
     region memory = {0};
     bool fits = region_reserve(&memory, PROBE_BYTES);
     if (fits) {

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import tiny
-from harness import fails, rows, run
+from harness import rows
 from serving import Server
 
 SCALE = 2.0**17
@@ -20,32 +20,24 @@ SCALE = 2.0**17
         ("v_proj", "int4", ["generate", "--max-new-tokens", 3, "--beams", 2]),
     ],
 )
-@pytest.mark.parametrize("batch", [1, 8])
-def test_a_cache_that_overflows_fails_that_row_alone(projection, precision, job, batch, tmp_path):
+def test_a_key_or_value_may_be_past_the_range_of_f16(projection, precision, job, tmp_path):
     folder = tiny.with_a_loud_token(tmp_path, projection)
-    start = list(range(3, 73))
-    loud, quiet = ({"input_ids": [*start, token, 5, 6]} for token in [tiny.LOUD, 4])
+    given = [{"input_ids": [*range(3, 73), token, 5, 6]} for token in [tiny.LOUD, 4]]
     command, *options = job
-    assert len(rows(command, folder, *options, stdin=[loud])) == 1
-
-    options += ["--precision", precision, "--batch-size", batch]
-    (wanted,) = rows(command, folder, *options, stdin=[quiet])
-    fails(command, folder, *options, stdin=[loud], saying="--precision exact")
-    # The others share the first row's pages, up to its loud token or past it.
-    given = [loud, quiet, loud, quiet]
-    result = run(command, folder, "--json", *options, "--on-error", "skip", stdin=given, status=3)
-    results = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [row for row in results if "error" not in row] == [wanted, wanted]
+    assert len(rows(command, folder, *options, "--precision", precision, stdin=given)) == 2
+    wanted = [{"logprobs": row["logprobs"]} for row in rows("score", folder, stdin=given)]
+    tiny.assert_matches(rows("score", folder, "--precision", "bf16", stdin=given), wanted, 0.1)
 
 
-def test_a_source_that_overflows_the_cache(tmp_path):
+def test_so_may_a_sources(tmp_path):
     folder = tiny.checkpoint("t5", tmp_path)
+    words = ["generate", folder, "--precision", "bf16", "--max-new-tokens", 3]
+    wanted = rows(*words, stdin=[{"input_ids": [5, 6]}])
     tensors = tiny.read_tensors(folder / "model.safetensors")
     tensors["decoder.block.1.layer.1.EncDecAttention.v.weight"] *= SCALE
     tensors["decoder.block.1.layer.1.EncDecAttention.o.weight"] /= SCALE
     tiny.write_tensors(folder / "model.safetensors", tensors)
-    options = ["--precision", "bf16", "--max-new-tokens", 3]
-    fails("generate", folder, *options, stdin=[{"input_ids": [5, 6]}], saying="--precision exact")
+    tiny.assert_matches(rows(*words, stdin=[{"input_ids": [5, 6]}]), wanted, 0.01)
 
 
 def complete(server):

@@ -20,6 +20,7 @@ enum {
 
 static kernels twin;
 static bool timing;
+static panel_format tried_format; /* if the kernel is a matmul */
 
 static float first[SIZE]; /* the input */
 
@@ -64,6 +65,8 @@ static inline void compare_sets(const char *name, trial run, size_t size, float 
         run_afresh(run, &alike, size, expected);
         run_afresh(run, &set, size, got);
         for (size_t i = 0; i < SIZE; i++) {
+            if (set.formats[tried_format].rounds_its_own_way && fabsf(got[i] - expected[i]) < 1e-5F)
+                continue;
             if (float_bits(got[i]) != float_bits(expected[i]) &&
                 !(isnan(got[i]) && isnan(expected[i])))
                 fail_msg("%s of %zu, %s: value %zu is %a, not %a", name, size, isa_name(each), i,

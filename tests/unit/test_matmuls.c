@@ -52,12 +52,7 @@ static void multiply_packed(const kernels *set, size_t rows, float *out) {
                         .output = out,
                         .output_stride = STRIDE,
                         .resume = k > 0};
-        bool expands = shape.expanded && kernel->expand;
-        if (expands) {
-            kernel->expand(work.panel, work.depth, expanded);
-            work.panel = expanded;
-        }
-        (expands ? kernel->multiply_expanded : kernel->multiply)(&work);
+        multiply_panel_with(kernel, shape.expanded, work, expanded);
     }
 }
 
@@ -83,7 +78,7 @@ static double relative_error(const float *got, size_t rows) {
 }
 
 static void set_shape(panel_format format, size_t depth, size_t columns) {
-    shape.format = format;
+    shape.format = tried_format = format;
     shape.depth = depth;
     shape.columns = columns;
     shape.expanded = false;

@@ -21,14 +21,14 @@ static void attend_additively(void *context, size_t row, size_t thread) {
 
     const float *query = row_of(run, subject->inputs[0], row);
     for (size_t i = 0; i < block.end; i++) {
-        const float *key = (const float *)(page_at(&keys, i / PANEL) + i % PANEL * keys.stride);
+        const float *key = (const float *)(page_at(&keys, i / PANEL) + i % PANEL * keys.line_bytes);
         block.weights[i] = run->set->additive_score(
             query, key, run->model->vectors[subject->weights[0]], keys.state->head_size);
     }
     float total = run->set->exponentiate(
         block.weights, block.end, run->set->maximum(block.weights, block.end), 1, block.weights);
     run->set->scale(block.weights, block.end, 1 / total, block.weights);
-    sum_values(run->set, &block, &values, subject->width, row_of(run, x, row), 0);
+    sum_values(run->set, &block, &values, row_of(run, x, row), 0);
 }
 
 void run_additive_attention(const pass *run, value_id x) {

@@ -1,7 +1,5 @@
 #include "backends/cpu/cache.h"
 
-#include <math.h>
-
 typedef struct sizing {
     const graph *network;
     const cached *states;
@@ -16,6 +14,7 @@ static size_t bytes_in_page(const void *context, state_id id) {
 
 lq_status cache_layout_make(const graph *network, panel_format format, cache_layout *layout,
                             lq_error *error) {
+    layout->format = format;
     layout->state_count = network->states.count;
     layout->states = calloc(layout->state_count, sizeof *layout->states);
     if (!layout->states) return fail_memory(error);
@@ -40,47 +39,38 @@ void cache_layout_free(cache_layout *layout) {
     free(layout->states);
 }
 
-static bool fits_f16(const float *values, size_t count) {
-    const float rounds_to_infinity = 65520;
-    bool fits = true;
-    for (size_t i = 0; i < count; i++) fits &= fabsf(values[i]) < rounds_to_infinity;
-    return fits;
-}
-
-bool cache_store(const kernels *set, const cached *state, char *page, size_t token, size_t head,
+void cache_store(const kernels *set, const cached *state, char *head, size_t token,
                  const float *row) {
     size_t size = state->head_size;
-    char *stored = cached_head(state, page, head);
-    row += head * size;
     token %= PANEL;
-    if (!state->transposed) {
-        void *values = stored + token * cached_stride(state);
-        if (state->format == PANEL_F32)
-            memcpy(values, row, size * sizeof *row);
-        else
-            set->narrow_f16(row, size, values);
+    float *scales = (float *)(head + cached_scales_offset(state)) + token;
+    if (state->format == PANEL_F32 && state->transposed) {
+        for (size_t i = 0; i < size; i++) ((float *)head)[i * PANEL + token] = row[i];
     } else if (state->format == PANEL_F32) {
-        for (size_t i = 0; i < size; i++) ((float *)stored)[i * PANEL + token] = row[i];
+        memcpy(head + token * cached_line_bytes(state), row, size * sizeof *row);
+    } else if (state->transposed) {
+        *scales = set->round_key(row, size, (uint32_t *)head + token, PANEL);
     } else {
-        uint16_t halves[PANEL];
-        for (size_t first = 0; first < size; first += PANEL) {
-            size_t count = min_size(PANEL, size - first);
-            set->narrow_f16(row + first, count, halves);
-            for (size_t i = 0; i < count; i++)
-                ((uint16_t *)stored)[(first + i) * PANEL + token] = halves[i];
-        }
+        size_t half = token / LANES % 2, line = token / LANES / 2 * LANES + token % LANES;
+        set->round_value(row, size, (uint16_t *)(head + line * cached_line_bytes(state)) + half,
+                         scales);
     }
-    return state->format == PANEL_F32 || fits_f16(row, size);
+}
+
+static void copy_lines(const char *from, char *to, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) memcpy(to + at, from + at, CACHE_LINE);
 }
 
 void cache_copy(const cached *state, char *from, char *to, size_t tokens) {
-    enum { BLOCK = 32 }; // divides every stride
-    size_t stride = cached_stride(state);
-    size_t runs = state->transposed ? state->heads * state->head_size : state->heads;
-    size_t distance = state->transposed ? stride : PANEL * stride;
-    size_t bytes = tokens * (distance / PANEL);
+    size_t lines = cached_lines(state, tokens), stride = cached_line_bytes(state);
+    size_t bytes = state->transposed ? tokens * sizeof(uint32_t) : stride;
+    size_t scales = cached_scales_offset(state), distance = cached_head_bytes(state);
     from = cached_head(state, from, 0);
     to = cached_head(state, to, 0);
-    for (size_t run = 0; run < runs; run++, from += distance, to += distance)
-        for (size_t at = 0; at < bytes; at += BLOCK) memcpy(to + at, from + at, BLOCK);
+    for (size_t head = 0; head < state->heads; head++, from += distance, to += distance) {
+        for (size_t line = 0; line < lines; line++)
+            copy_lines(from + line * stride, to + line * stride, bytes);
+        for (size_t at = scales; at < distance; at += PANEL * sizeof(float))
+            copy_lines(from + at, to + at, tokens * sizeof(float));
+    }
 }

@@ -4,6 +4,7 @@
 #include "backends/common/smoothing.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/pass.h"
+#include "backends/cpu/placement.h"
 #include "backends/cpu/saved.h"
 
 _Static_assert((int)STEP_MOST_PARTS <= (int)LINEAR_MAX_PARTS, "a linear step is one job");
@@ -56,7 +57,7 @@ static lq_status lay_out(cpu_engine *model, const tensor_list *packed, lq_error 
                    : describe(made, choose_format(made->source, precision, roles[id]),
                               &model->memory, error));
     }
-    return cache_layout_make(network, precision == LQ_PRECISION_EXACT ? PANEL_F32 : PANEL_F16,
+    return cache_layout_make(network, precision == LQ_PRECISION_EXACT ? PANEL_F32 : PANEL_SHORTS,
                              &model->layout, error);
 }
 
@@ -111,32 +112,6 @@ static lq_status read_vectors(cpu_engine *model, lq_error *error) {
     return LQ_OK;
 }
 
-static lq_status pack_matrices(cpu_engine *model, size_t threads, size_t bytes, lq_error *error) {
-    size_t available = machine_free_memory();
-    size_t spill = 0; // seldom touched, so it takes only addresses
-    for (size_t i = 0; i < model->network->weights.count; i++)
-        spill = checked_add(spill, matrix_most_spill(&model->matrices[i]));
-    if (bytes > available || !region_reserve(&model->packed, checked_add(bytes, spill))) {
-        return fail(
-            error, LQ_ERROR_MEMORY, "the model needs %.2f GB of memory, and %.2f GB is free%s",
-            (double)bytes / 1e9, (double)available / 1e9,
-            model->precision == LQ_PRECISION_INT4 ? "" : "; a lower `precision` needs less");
-    }
-    char *place = model->packed.data;
-    for (size_t i = 0; i < model->network->weights.count; i++) {
-        model->matrices[i].data = place;
-        place += matrix_bytes(&model->matrices[i]);
-    }
-    pool *workers = NULL;
-    TRY(pool_open(threads, &workers, error));
-    lq_status status = smooth_matrices(model, workers, error);
-    if (status == LQ_OK)
-        status = matrices_pack(&model->set, workers, model->matrices, model->network->weights.count,
-                               place, &model->spilled, error);
-    pool_close(workers);
-    return status;
-}
-
 static bool share_input(const void *context, weight_id a, weight_id b) {
     const cpu_engine *model = context;
     return matrices_share_input(&model->set, &model->matrices[a], &model->matrices[b]);
@@ -162,13 +137,42 @@ static lq_status plan_heads(cpu_engine *model, lq_error *error) {
     return LQ_OK;
 }
 
+/* Plans the heads too, since a plan follows from the smoothing, and says where the weights go. */
+static lq_status pack_matrices(cpu_engine *model, size_t threads, size_t bytes, lq_error *error) {
+    size_t available = machine_free_memory();
+    size_t spill = 0; // seldom touched, so it takes only addresses
+    for (size_t i = 0; i < model->network->weights.count; i++)
+        spill = checked_add(spill, matrix_most_spill(&model->matrices[i]));
+    if (bytes > available || !region_reserve(&model->packed, checked_add(bytes, spill))) {
+        return fail(
+            error, LQ_ERROR_MEMORY, "the model needs %.2f GB of memory, and %.2f GB is free%s",
+            (double)bytes / 1e9, (double)available / 1e9,
+            model->precision == LQ_PRECISION_INT4 ? "" : "; a lower `precision` needs less");
+    }
+    char *place = model->packed.data;
+    for (size_t i = 0; i < model->network->weights.count; i++) {
+        model->matrices[i].data = place;
+        place += matrix_bytes(&model->matrices[i]);
+    }
+    pool *workers = NULL;
+    TRY(pool_open(threads, &workers, error));
+    lq_status status = smooth_matrices(model, workers, error);
+    if (status == LQ_OK) status = plan_heads(model, error);
+    if (status == LQ_OK) place_weights(model, threads);
+    if (status == LQ_OK)
+        status = matrices_pack(&model->set, workers, model->matrices, model->network->weights.count,
+                               place, &model->spilled, error);
+    pool_close(workers);
+    return status;
+}
+
 static lq_status choose_kernels(cpu_engine *model, const engine_options *options, const char **name,
                                 lq_error *error) {
     isa chosen = ISA_PORTABLE;
     if (options->kernels)
         chosen = *options->kernels;
     else
-        TRY(isa_select(&chosen, error));
+        TRY(kernels_select(&chosen, error));
     *name = isa_name(chosen);
     model->set = kernels_for(chosen);
     return LQ_OK;
@@ -179,10 +183,10 @@ static lq_status load(cpu_engine *model, const engine_options *options, lq_model
     TRY(choose_kernels(model, options, &info->kernels, error));
     TRY(lay_out(model, options->packed, error));
     TRY(measure(model, info, error));
-    if (!options->packed) TRY(pack_matrices(model, options->threads, info->weight_bytes, error));
+    TRY(options->packed ? plan_heads(model, error)
+                        : pack_matrices(model, options->threads, info->weight_bytes, error));
     info->weight_bytes += model->spilled;
     TRY(read_vectors(model, error));
-    TRY(plan_heads(model, error));
     model->base.heads = graph_heads(model->network);
     model->base.rewinds = true;
     model->precision = options->precision;

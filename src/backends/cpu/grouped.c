@@ -20,6 +20,8 @@ typedef struct grouped_job {
     size_t per_row;
     size_t input_stride;
     size_t block_count;
+    size_t gathered_rows; /* in a task */
+    size_t slices;        /* of each panel's columns */
     /* These lie in the pass's shared memory. */
     char *inputs;   /* prepared, in the sorted order */
     size_t *places; /* of each product in that order */
@@ -110,8 +112,8 @@ static void gather_row(const grouped_job *job, size_t row) {
 static void gather_rows(void *context, size_t index, size_t thread) {
     (void)thread;
     const grouped_job *job = context;
-    size_t end = min_size(job->run->rows, (index + 1) * GATHERED_ROWS);
-    for (size_t row = index * GATHERED_ROWS; row < end; row++) gather_row(job, row);
+    size_t end = min_size(job->run->rows, (index + 1) * job->gathered_rows);
+    for (size_t row = index * job->gathered_rows; row < end; row++) gather_row(job, row);
 }
 
 /* One matrix of an OP_GROUPED_LINEAR, which it keeps in `*one`. */
@@ -141,6 +143,8 @@ static void multiply_block(void *context, size_t index, size_t thread) {
     const grouped_job *job = context;
     const pass *run = job->run;
     const fusion *fused = &job->planned->parts[0];
+    column_slice slice = {index % job->slices, job->slices};
+    index /= job->slices;
     const product_block *block = &job->blocks[index / matrix_panels(job->stack)];
     size_t panel = index % matrix_panels(job->stack);
     float *results = (float *)(run->scratch[thread] + linear_scratch_bytes());
@@ -155,23 +159,32 @@ static void multiply_block(void *context, size_t index, size_t thread) {
                    .output = results,
                    .output_stride = PANEL}},
         .part_count = 1};
-    size_t bytes = min_size(PANEL, job->stack->source->rows - panel * PANEL) * sizeof *results;
+    column_range own = slice_of_panel(job->stack, panel, slice);
+    size_t bytes = own.count * sizeof *results;
     float *places[LINEAR_MOST_ROWS];
     for (size_t i = 0; i < block->count; i++) {
-        places[i] = result_at(job, block->first + i, panel);
+        places[i] = result_at(job, block->first + i, panel) + own.begin;
         prefetch_bytes(places[i], bytes);
     }
-    linear_run_panel(
-        run->set,
-        (panel_task){.job = &products, .panel = panel, .next = weights_of_task(job, index + 1)},
-        run->scratch[thread]);
-    for (size_t i = 0; i < block->count; i++) memcpy(places[i], results + i * PANEL, bytes);
+    linear_run_panel(run->set,
+                     (panel_task){.job = &products,
+                                  .panel = panel,
+                                  .columns = slice,
+                                  .next = weights_of_task(job, index + 1)},
+                     run->scratch[thread]);
+    for (size_t i = 0; i < block->count; i++)
+        memcpy(places[i], results + i * PANEL + own.begin, bytes);
 }
 
-void run_grouped(const pass *run, const step *planned) {
+size_t run_grouped(const pass *run, const step *planned) {
     grouped_job job =
         lay_out(run, planned, run->rows, &(bump_allocator){.memory = (char *)run->shared});
     sort_products(&job);
-    pool_run(run->workers, divide_up(run->rows, GATHERED_ROWS), gather_rows, &job);
-    pool_run(run->workers, job.block_count * matrix_panels(job.stack), multiply_block, &job);
+    size_t threads = pool_threads(run->workers),
+           panels = job.block_count * matrix_panels(job.stack);
+    job.gathered_rows = min_size(GATHERED_ROWS, divide_up(run->rows, threads));
+    job.slices = column_slices_for(threads / panels);
+    pool_run(run->workers, divide_up(run->rows, job.gathered_rows), gather_rows, &job);
+    pool_run(run->workers, panels * job.slices, multiply_block, &job);
+    return job.block_count * divide_up(job.stack->source->rows, LANES);
 }

@@ -3,7 +3,7 @@
 #include "backends/cpu/adapted.h"
 
 enum {
-    READS_TO_EXPAND = 4, /* a panel that is read this often is decoded first */
+    READS_TO_EXPAND = 4, /* a panel that is read this often is worth decoding first */
     SLICE_ROWS = 6,
     FEW_ROWS = 64, /* up to here, the weights in use should fit the L1 cache */
     OWN_ROWS = 64, /* with this many for each thread, dividing rows moves less than panels */
@@ -13,7 +13,7 @@ enum {
 };
 
 /* A task is a block of rows times one panel of one part. Each thread has `whole` tasks, and perhaps
- * a slice of one of those that are left over. */
+ * a slice of one of those that are left over: some of its rows, and some of its vectors. */
 typedef struct linear_blocking {
     const kernels *set;
     const linear_job *job;
@@ -25,7 +25,8 @@ typedef struct linear_blocking {
     size_t whole;
     size_t left_over;
     size_t slices;
-    size_t places; /* the most tasks that a thread has */
+    size_t column_slices; /* among those */
+    size_t places;        /* the most tasks that a thread has */
 } linear_blocking;
 
 typedef struct linear_task {
@@ -33,6 +34,7 @@ typedef struct linear_task {
     size_t panel;
     size_t first_row;
     size_t rows;
+    column_slice columns;
     size_t output_column; /* where the panel's results go */
 } linear_task;
 
@@ -79,6 +81,12 @@ static size_t product_depth(const kernels *set, const linear_job *job) {
     return even_depth(job_depth(job), job->rows <= FEW_ROWS ? set->shallow_depth : MOST_DEPTH);
 }
 
+static bool has_updates(const linear_job *job) {
+    for (size_t i = 0; i < job->part_count; i++)
+        if (job->parts[i].main.update || job->parts[i].factor.update) return true;
+    return false;
+}
+
 static linear_blocking choose_blocking(const kernels *set, size_t threads, const linear_job *job) {
     size_t blocks = divide_up(job->rows, MOST_ROWS);
     if (job->rows / threads >= OWN_ROWS) blocks = round_up(blocks, threads);
@@ -91,9 +99,12 @@ static linear_blocking choose_blocking(const kernels *set, size_t threads, const
     blocking.whole = tasks / threads;
     blocking.left_over = tasks % threads;
     blocking.places = blocking.whole + (blocking.left_over > 0);
-    blocking.slices = blocking.left_over ? min_size(threads / blocking.left_over,
-                                                    divide_up(blocking.rows, SLICE_ROWS))
-                                         : 1;
+    size_t helpers = blocking.left_over ? threads / blocking.left_over : 1;
+    size_t row_slices = min_size(helpers, divide_up(blocking.rows, SLICE_ROWS));
+    // A slice reads its panel less evenly, which pays only where it is much of the work.
+    blocking.column_slices =
+        blocking.whole <= 1 && !has_updates(job) ? column_slices_for(helpers / row_slices) : 1;
+    blocking.slices = row_slices * blocking.column_slices;
     return blocking;
 }
 
@@ -112,11 +123,14 @@ static linear_task task_at(const linear_blocking *blocking, size_t owner, size_t
     for (; found.panel >= matrix_panels(found.part->main.weights); found.part++)
         found.panel -= matrix_panels(found.part->main.weights);
     found.output_column = found.panel * PANEL;
+    found.columns = (column_slice){.count = 1};
     if (sliced) {
-        size_t slice = owner % blocking->slices;
-        size_t before = found.rows * slice / blocking->slices;
+        size_t slice = owner % blocking->slices / blocking->column_slices;
+        size_t row_slices = blocking->slices / blocking->column_slices;
+        size_t before = found.rows * slice / row_slices;
         found.first_row += before;
-        found.rows = found.rows * (slice + 1) / blocking->slices - before;
+        found.rows = found.rows * (slice + 1) / row_slices - before;
+        found.columns = (column_slice){owner % blocking->column_slices, blocking->column_slices};
     }
     return found;
 }
@@ -152,7 +166,9 @@ static void multiply_panel(const linear_blocking *blocking, const linear_task *w
     const linear_job *job = blocking->job;
     const multiplier *kernel = &blocking->set->formats[weights->format];
     const char *input = job->input + work->first_row * job->input_stride;
-    bool expands = kernel->expand && work->rows >= READS_TO_EXPAND * blocking->set->streamed_rows;
+    size_t streamed = blocking->set->streamed_rows;
+    bool many_rows =
+        kernel->expand ? work->rows >= READS_TO_EXPAND * streamed : work->rows > streamed;
     block.input_stride = job->input_stride;
     block.rows = work->rows;
     block.scheme = weights->scheme;
@@ -165,64 +181,62 @@ static void multiply_panel(const linear_blocking *blocking, const linear_task *w
         prefetch_range next = k + block.depth < job_depth(job)
                                   ? panel_prefetch(blocking, weights, work->panel, k + block.depth)
                                   : after;
-        block.next = next.data;
+        block.next = work->columns.count == 1 ? next.data : NULL;
         block.next_bytes = next.bytes;
-        if (expands) {
-            kernel->expand(block.panel, block.depth, scratch);
-            block.panel = scratch;
-        }
-        (expands ? kernel->multiply_expanded : kernel->multiply)(&block);
+        multiply_panel_with(kernel, many_rows, block, scratch);
     }
 }
 
-static void update_sums(const layer *own, const linear_task *work, size_t columns, float *output,
-                        size_t stride) {
+static void update_sums(const layer *own, const linear_task *work, const product *block) {
     if (own->update)
         adapted_update_panel(own->update, &(panel_sums){.panel = work->panel,
-                                                        .columns = columns,
+                                                        .columns = block->columns,
                                                         .first_row = work->first_row,
                                                         .rows = work->rows,
-                                                        .output = output,
-                                                        .output_stride = stride});
+                                                        .output = block->output,
+                                                        .output_stride = block->output_stride});
 }
 
 static void run_task(const linear_blocking *blocking, const linear_task *work, prefetch_range after,
                      char *scratch) {
     const linear_part *part = work->part;
     size_t first = work->panel * PANEL;
-    size_t columns = min_size(PANEL, part->main.weights->source->rows - first);
-    float *output = part->output + work->first_row * part->output_stride + work->output_column;
+    column_range own = slice_of_panel(part->main.weights, work->panel, work->columns);
+    if (!own.count) return;
+    product block = {.columns = own.begin + own.count,
+                     .first_vector = own.begin / LANES,
+                     .output =
+                         part->output + work->first_row * part->output_stride + work->output_column,
+                     .output_stride = part->output_stride};
     combination last = {.rows = work->rows,
-                        .columns = columns,
-                        .input = {.data = output, .stride = part->output_stride},
-                        .bias = part->main.bias ? part->main.bias + first : NULL,
+                        .columns = own.count,
+                        .input = {.data = block.output + own.begin, .stride = part->output_stride},
+                        .bias = part->main.bias ? part->main.bias + first + own.begin : NULL,
                         .activate = part->activate,
-                        .output = output,
+                        .output = block.output + own.begin,
                         .output_stride = part->output_stride};
     const matrix *second = part->factor.weights;
-    multiply_panel(
-        blocking, work, part->main.weights,
-        (product){.columns = columns, .output = output, .output_stride = part->output_stride},
-        second ? panel_prefetch(blocking, second, work->panel, 0) : after, scratch);
-    update_sums(&part->main, work, columns, output, part->output_stride);
+    multiply_panel(blocking, work, part->main.weights, block,
+                   second ? panel_prefetch(blocking, second, work->panel, 0) : after, scratch);
+    update_sums(&part->main, work, &block);
     if (second) {
-        float *factors = (float *)(scratch + EXPANDED_BYTES);
-        multiply_panel(blocking, work, second,
-                       (product){.columns = columns, .output = factors, .output_stride = PANEL},
-                       after, scratch);
-        update_sums(&part->factor, work, columns, factors, PANEL);
-        last.factor = (operand){factors, PANEL};
+        block.output = (float *)(scratch + EXPANDED_BYTES);
+        block.output_stride = PANEL;
+        multiply_panel(blocking, work, second, block, after, scratch);
+        update_sums(&part->factor, work, &block);
+        last.factor = (operand){block.output + own.begin, PANEL};
         if (part->factor.bias)
             blocking->set->combine(&(combination){.rows = work->rows,
-                                                  .columns = columns,
+                                                  .columns = own.count,
                                                   .input = last.factor,
-                                                  .bias = part->factor.bias + first,
-                                                  .output = factors,
+                                                  .bias = part->factor.bias + first + own.begin,
+                                                  .output = block.output + own.begin,
                                                   .output_stride = PANEL});
     }
     if (part->addend.data)
-        last.addend = (operand){part->addend.data + work->first_row * part->addend.stride + first,
-                                part->addend.stride};
+        last.addend =
+            (operand){part->addend.data + work->first_row * part->addend.stride + first + own.begin,
+                      part->addend.stride};
     if (last.bias || last.activate || last.factor.data || last.addend.data)
         blocking->set->combine(&last);
 }
@@ -237,19 +251,25 @@ static void run_place(void *context, size_t index, size_t thread) {
     run_task(blocking, &work, task_prefetch(blocking, owner, place + 1), blocking->scratch[thread]);
 }
 
-void linear_run(const kernels *set, pool *workers, char *const *scratch, const linear_job *job) {
+size_t linear_run(const kernels *set, pool *workers, char *const *scratch, const linear_job *job) {
     linear_blocking blocking = choose_blocking(set, pool_threads(workers), job);
     blocking.scratch = scratch;
     pool_run(workers,
              blocking.whole ? blocking.threads * blocking.places
                             : blocking.left_over * blocking.slices,
              run_place, &blocking);
+    size_t vectors = 0;
+    for (size_t i = 0; i < job->part_count; i++)
+        vectors +=
+            divide_up(job->parts[i].main.weights->source->rows, has_updates(job) ? PANEL : LANES);
+    return vectors * divide_up(job->rows, SLICE_ROWS);
 }
 
 void linear_run_panel(const kernels *set, panel_task task, char *scratch) {
     const linear_job *job = task.job;
     linear_blocking blocking = {.set = set, .job = job, .depth = product_depth(set, job)};
-    linear_task work = {.part = job->parts, .panel = task.panel, .rows = job->rows};
+    linear_task work = {
+        .part = job->parts, .panel = task.panel, .rows = job->rows, .columns = task.columns};
     prefetch_range after = panel_prefetch(&blocking, job->parts->main.weights, 0, 0);
     after.data = task.next;
     run_task(&blocking, &work, after, scratch);

@@ -37,3 +37,9 @@ static inline page_list pages_of(const page_memory *memory, const sequence *owne
 static inline char *page_address(page_list pages, size_t index) {
     return pages.addresses[pages.ids[index]];
 }
+
+/* For memory that lies too far from the last for the hardware to see it coming. */
+static inline void prefetch_bytes(const void *data, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch((const char *)data + at, 0, 2);
+}

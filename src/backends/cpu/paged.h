@@ -5,13 +5,12 @@
 
 /* One head's keys or values: in pages of the cache, or else in a buffer. */
 typedef struct paged {
-    const cached *state; /* NULL for a buffer */
+    const cached *state;
     page_list pages;
     size_t head;
-    const char *buffer;
+    char *buffer; /* or NULL */
     size_t page_distance;
-    size_t stride; /* in bytes */
-    panel_format format;
+    size_t line_bytes;
 } paged;
 
 static inline paged in_cache(const page_memory *memory, const sequence *owner, const cached *state,
@@ -19,16 +18,26 @@ static inline paged in_cache(const page_memory *memory, const sequence *owner, c
     return (paged){.state = state,
                    .pages = pages_of(memory, owner, state),
                    .head = head,
-                   .stride = cached_stride(state),
-                   .format = state->format};
+                   .line_bytes = cached_line_bytes(state)};
 }
 
-static inline const char *page_at(const paged *held, size_t index) {
-    if (!held->state) return held->buffer + index * held->page_distance;
+static inline paged in_buffer(char *memory, const cached *state) {
+    return (paged){.state = state,
+                   .buffer = memory,
+                   .page_distance = cached_head_bytes(state),
+                   .line_bytes = cached_line_bytes(state)};
+}
+
+static inline char *page_at(const paged *held, size_t index) {
+    if (held->buffer) return held->buffer + index * held->page_distance;
     return cached_head(held->state, page_address(held->pages, index), held->head);
 }
 
-/* Starts to fetch the part of a cached page that holds its first tokens. */
+static inline const float *scales_at(const paged *held, size_t index) {
+    return (const float *)(page_at(held, index) + cached_scales_offset(held->state));
+}
+
+/* Starts to fetch the part of a page that holds its first tokens. */
 void prefetch_page(const paged *held, size_t index, size_t tokens);
 
 /* Rows of weights over the keys from `first_page` on, up to key number `end`. */
@@ -40,9 +49,10 @@ typedef struct score_block {
     size_t end;
 } score_block;
 
-/* Fills in the block's scores. Meanwhile it prefetches the first values. */
-void score_keys(const kernels *set, const score_block *block, operand queries, size_t head_size,
-                const paged *keys, const paged *values);
-/* `sums` has rows with room for whole vectors. */
-void sum_values(const kernels *set, const score_block *block, const paged *values, size_t head_size,
-                float *sums, size_t stride);
+/* Fills in the block's scores, from queries in the keys' format. Meanwhile it prefetches the first
+ * values. */
+void score_keys(const kernels *set, const score_block *block, operand queries, const paged *keys,
+                const paged *values);
+/* The weights are in the values' format. `sums` has rows with room for whole vectors. */
+void sum_values(const kernels *set, const score_block *block, const paged *values, float *sums,
+                size_t stride);

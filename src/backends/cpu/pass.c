@@ -26,11 +26,8 @@ static needs find_needs(const pass *run) {
         }
         if (planned->kind != STEP_MIX) continue;
         if (subject->kind == OP_ATTEND) {
-            found.scratch =
-                max_size(found.scratch, attention_scratch_bytes(subject, run->most_keys));
-            found.shared =
-                max_size(found.shared, attention_shared_bytes(subject, run->most_keys,
-                                                              pool_threads(run->workers)));
+            found.scratch = max_size(found.scratch, attention_scratch_bytes(subject));
+            found.shared = max_size(found.shared, attention_shared_bytes(run, planned->subject));
         }
         if (subject->kind == OP_LSTM)
             found.shared =

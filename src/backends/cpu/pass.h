@@ -6,8 +6,6 @@
 #include "backends/cpu/linear.h"
 #include "backends/cpu/page_memory.h"
 
-#include <stdatomic.h>
-
 /* How one head is computed. */
 typedef struct cpu_program {
     plan order;
@@ -37,13 +35,13 @@ typedef struct row_group {
     size_t first;
     size_t count;
     size_t first_task;
+    size_t first_page; /* of a long source's keys and values, in the pass's shared memory */
 } row_group;
 
 /* A token's place in its sequence. */
 typedef struct token_place {
     sequence *state;
     size_t index;
-    atomic_bool overflowed; /* a key or value of it was too large for the cache */
 } token_place;
 
 typedef struct pass {
@@ -54,8 +52,9 @@ typedef struct pass {
     const batch *work;
     const page_memory *pages;
     pool *workers;
-    size_t rows;      /* tokens, and after STEP_NARROW outputs */
-    size_t most_keys; /* that any token attends to */
+    size_t rows;         /* tokens, and after STEP_NARROW outputs */
+    size_t most_keys;    /* that any token attends to */
+    size_t matmul_tasks; /* the most that the latest matmul could be cut into */
     /* These lie in the session's memory. */
     char **scratch; /* for each thread */
     float **slots;
@@ -99,17 +98,12 @@ static inline const cached *cache_of(const pass *run, value_id x) {
 
 /* Stores one head of a row of an OP_CACHE node. */
 static inline void store_head(const pass *run, value_id x, size_t row, size_t head) {
-    token_place *place = &run->places[row];
-    page_list pages = pages_of(run->pages, place->state, cache_of(run, x));
-    if (!cache_store(run->set, cache_of(run, x), page_address(pages, place->index / PAGE_TOKENS),
-                     place->index, head, row_of(run, run->nodes[x].inputs[0], row)))
-        place->overflowed = true;
-}
-
-/* For memory that lies too far from the last for the hardware to see it coming. */
-static inline void prefetch_bytes(const void *data, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch((const char *)data + at, 0, 2);
+    const token_place *place = &run->places[row];
+    const cached *state = cache_of(run, x);
+    char *page =
+        page_address(pages_of(run->pages, place->state, state), place->index / PAGE_TOKENS);
+    cache_store(run->set, state, cached_head(state, page, head), place->index,
+                row_of(run, run->nodes[x].inputs[0], row) + head * state->head_size);
 }
 
 /* The row that a node keeps for a sequence. */
@@ -141,7 +135,8 @@ void run_local_steps(const pass *run, const step *steps, size_t count);
 
 void route_row(const pass *run, const graph_node *subject, const float *logits, float *route);
 
-void run_grouped(const pass *run, const step *planned);
+/* Returns the most tasks that its matmul could be cut into. */
+size_t run_grouped(const pass *run, const step *planned);
 size_t grouped_scratch_bytes(void);
 size_t grouped_shared_bytes(const pass *run, const step *planned, size_t rows);
 
@@ -151,6 +146,6 @@ void run_additive_attention(const pass *run, value_id x);
 void run_lstm(const pass *run, value_id x);
 void run_convolution(const pass *run, value_id x);
 void run_linear_attention(const pass *run, value_id x);
-size_t attention_scratch_bytes(const graph_node *subject, size_t most_keys);
-size_t attention_shared_bytes(const graph_node *subject, size_t most_keys, size_t threads);
+size_t attention_scratch_bytes(const graph_node *subject);
+size_t attention_shared_bytes(const pass *run, value_id x);
 size_t lstm_shared_bytes(const graph_node *subject, size_t segments);

@@ -15,7 +15,7 @@ static const char *const format_names[] = {
     [PANEL_INT8] = "int8",         [PANEL_INT6] = "int6",
     [PANEL_INT4] = "int4",         [PANEL_CODED] = "coded",
     [PANEL_CODED_16] = "coded_16", [PANEL_CODED_32] = "coded_32"};
-_Static_assert(COUNT_OF(format_names) == PANEL_FORMATS, "every format has a name");
+_Static_assert(COUNT_OF(format_names) == WEIGHT_FORMATS, "every format has a name");
 
 typedef struct saved_name {
     char text[TENSOR_MAX_NAME + MOST_PLACE];
@@ -164,7 +164,7 @@ static bool has_sound_blocks(const matrix *found, const char *end) {
 lq_status matrix_map(const tensor_list *packed, arena *memory, matrix *found, size_t *spilled,
                      lq_error *error) {
     const tensor *panels = NULL;
-    for (panel_format format = 0; format < PANEL_FORMATS && !panels; format++) {
+    for (panel_format format = 0; format < (panel_format)WEIGHT_FORMATS && !panels; format++) {
         found->format = format;
         panels = find(packed, found->source, format_names[format]);
     }

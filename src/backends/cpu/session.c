@@ -2,8 +2,6 @@
 #include "backends/common/host.h"
 #include "backends/cpu/pass.h"
 
-#include <math.h>
-
 enum { TIMED_PREPARE = OPS, TIMED_KINDS };
 
 typedef struct cpu_session {
@@ -14,9 +12,10 @@ typedef struct cpu_session {
     region memory;
     double seconds[TIMED_KINDS];
     lq_op_time profile[TIMED_KINDS];
+    size_t narrowest_loop, narrowest_kind, narrowest_matmul;
 } cpu_session;
 
-static void run_linear_step(const pass *run, const step *planned) {
+static size_t run_linear_step(const pass *run, const step *planned) {
     size_t prepared_stride =
         linear_prepared_stride(run->set, &run->model->matrices[planned->reader]);
     linear_job job = {.input = (const char *)row_of(run, planned->subject, 0),
@@ -39,7 +38,7 @@ static void run_linear_step(const pass *run, const step *planned) {
     }
     layer_update updates[STEP_MOST_LAYERS];
     adapted_begin_linear(run, planned, &job, updates);
-    linear_run(run->set, run->workers, run->scratch, &job);
+    return linear_run(run->set, run->workers, run->scratch, &job);
 }
 
 static void keep_output_rows(pass *run) {
@@ -88,8 +87,8 @@ static size_t run_steps(pass *run, const step *planned, size_t most) {
     size_t count = 1;
     switch (planned->kind) {
     case STEP_NARROW: keep_output_rows(run); break;
-    case STEP_LINEAR: run_linear_step(run, planned); break;
-    case STEP_GROUPED: run_grouped(run, planned); break;
+    case STEP_LINEAR: run->matmul_tasks = run_linear_step(run, planned); break;
+    case STEP_GROUPED: run->matmul_tasks = run_grouped(run, planned); break;
     case STEP_MIX: run_mixing_step(run, planned); break;
     case STEP_ROWS:
     case STEP_ANGLES:
@@ -116,17 +115,18 @@ static size_t timed_as(const pass *run, const step *planned) {
     return run->nodes[planned->subject].kind;
 }
 
-/* The cache keeps the clamped values, which are finite, so earlier tokens stay sound for whoever
- * shares them. */
-static void spoil_overflowed_rows(const pass *run, value_id result) {
-    const batch *work = run->work;
-    for (const token_place *place = run->places; place < run->places + work->tokens; place++)
-        if (place->overflowed)
-            pages_note_overflow(place->state, head_side(work->head), place->index);
-    for (size_t row = 0; head_side(work->head) == SIDE_TARGET && row < work->output_count; row++) {
-        const token_place *place = &run->places[work->outputs[row]];
-        if (pages_overflowed(place->state, place->index)) *row_of(run, result, row) = NAN;
-    }
+static void run_timed_step(cpu_session *self, pass *run, const step *planned) {
+    pool_tally *tally = pool_get_tally(run->workers);
+    size_t kind = timed_as(run, planned);
+    tally->narrowest = run->matmul_tasks = SIZE_MAX;
+    double start = machine_seconds();
+    run_steps(run, planned, 1);
+    self->seconds[kind] += machine_seconds() - start;
+    self->narrowest_matmul = min_size(self->narrowest_matmul, run->matmul_tasks);
+    size_t tasks = run->matmul_tasks < SIZE_MAX ? run->matmul_tasks : tally->narrowest;
+    if (tasks >= self->narrowest_loop) return;
+    self->narrowest_loop = tasks;
+    self->narrowest_kind = kind;
 }
 
 static lq_status run_batch(session *base, const batch *work, batch_result *result,
@@ -145,14 +145,12 @@ static lq_status run_batch(session *base, const batch *work, batch_result *resul
     if (!pass_allocate(&run, &self->memory))
         return fail(error, LQ_ERROR_MEMORY, "out of memory for a step of %zu tokens", work->tokens);
 
-    bool timed = self->options.profile;
     for (size_t i = 0; i < program->steps.count && run.rows;) {
-        const step *planned = &program->steps.items[i];
-        double start = timed ? machine_seconds() : 0;
-        i += run_steps(&run, planned, timed ? 1 : program->steps.count - i);
-        if (timed) self->seconds[timed_as(&run, planned)] += machine_seconds() - start;
+        if (self->options.profile)
+            run_timed_step(self, &run, &program->steps.items[i++]);
+        else
+            i += run_steps(&run, &program->steps.items[i], program->steps.count - i);
     }
-    spoil_overflowed_rows(&run, program->result);
     pages_advance(work);
 
     value_id last = program->result;
@@ -181,7 +179,9 @@ static lq_status open_session(const engine *base, session_options options, sessi
     size_t cache_size = host_cache_size(options);
     *self = (cpu_session){.paged.base = {.model = base, .cache_size = cache_size},
                           .model = model,
-                          .options = options};
+                          .options = options,
+                          .narrowest_loop = SIZE_MAX,
+                          .narrowest_matmul = SIZE_MAX};
     lq_status status = page_memory_open(&self->pages, &model->layout, options.workers, error);
     if (status == LQ_OK)
         status = page_pool_open(&self->paged.pool, &model->layout.pages,
@@ -193,16 +193,24 @@ static lq_status open_session(const engine *base, session_options options, sessi
     return status;
 }
 
+static const char *timed_name(size_t kind) {
+    return kind == TIMED_PREPARE ? "quantize" : op_name((op_kind)kind);
+}
+
 static void report(session *base, lq_scheduler_state *state) {
     cpu_session *self = (cpu_session *)base;
     state->cache_peak = self->paged.pool.peak;
     state->profile = self->profile;
     state->profile_count = 0;
+    if (self->narrowest_matmul < SIZE_MAX) {
+        state->narrowest_op = timed_name(self->narrowest_kind);
+        state->narrowest_loop = self->narrowest_loop;
+        state->narrowest_matmul = self->narrowest_matmul;
+    }
     for (size_t kind = OP_NONE + 1; kind < TIMED_KINDS; kind++) {
-        const char *name = kind == TIMED_PREPARE ? "quantize" : op_name((op_kind)kind);
         if (self->seconds[kind] > 0)
             self->profile[state->profile_count++] =
-                (lq_op_time){.op = name, .seconds = self->seconds[kind]};
+                (lq_op_time){.op = timed_name(kind), .seconds = self->seconds[kind]};
     }
 }
 

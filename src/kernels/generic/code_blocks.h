@@ -208,3 +208,13 @@ INLINE void read_factors(const code_reader *reader, bool for_integers, group_fac
         }
     }
 }
+
+/* A bit for each vector of columns that a product covers. */
+INLINE unsigned wanted_vectors(const product *work) {
+    return (1U << divide_up(work->columns, LANES)) - (1U << work->first_vector);
+}
+
+INLINE void store_wanted(const product *work, const float *row) {
+    for (size_t i = work->first_vector * LANES; i < work->columns; i += LANES)
+        vec_store(work->output + i, vec_load(row + i));
+}

@@ -6,9 +6,9 @@
 
 enum { DECODED_DEPTH = 128 }; /* so many floats of a panel fit the L1 cache */
 
-static void multiply_f32(const product *work);
+KERNEL void multiply_f32(const product *work);
 
-static void read_float_factors(const code_reader *from, group_factors *groups) {
+KERNEL void read_float_factors(const code_reader *from, group_factors *groups) {
     read_factors(from, false, groups);
 }
 
@@ -30,6 +30,7 @@ typedef struct decoding {
     size_t end;
     const float *input; /* a row of the block to multiply them by, or NULL */
     float *output;      /* its sums; or else the weights, as a PANEL_F32 */
+    unsigned wanted;    /* a bit for each vector */
 } decoding;
 
 INLINE void decode_quads(code_form form, bool multiplies, decoding work) {
@@ -44,6 +45,7 @@ INLINE void decode_quads(code_form form, bool multiplies, decoding work) {
         prefetch_lines(read_later(&from, from.codes + k * form.bits * PANEL / 8, STREAM_AHEAD),
                        divide_up(form.bits, 2));
         UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+            if (!(work.wanted >> v & 1)) continue;
             words codes = load_codes(form.bits, unit, v, k % CODE_UNIT / 4);
             UNROLL for (int i = 0; i < 4; i++) {
                 vec weights = decode_weights(form, from.scheme->table, codes, i, group, v);
@@ -59,7 +61,7 @@ INLINE void decode_quads(code_form form, bool multiplies, decoding work) {
     }
 }
 
-static void decode(const decoding *work) {
+KERNEL void decode(const decoding *work) {
     UNROLL for (size_t i = 0; i < COUNT_OF(code_forms); i++) {
         if (!has_form(work->from, code_forms[i])) continue;
         if (work->input)
@@ -69,7 +71,7 @@ static void decode(const decoding *work) {
     }
 }
 
-static void multiply_coded_floats(const product *work) {
+KERNEL void multiply_coded_floats(const product *work) {
     alignas(CACHE_LINE) group_factors groups[MOST_GROUPS];
     alignas(CACHE_LINE) float decoded[DECODED_DEPTH * PANEL];
     code_reader from = open_codes(work);
@@ -78,9 +80,9 @@ static void multiply_coded_floats(const product *work) {
         while (next_block(&from, work->depth)) {
             read_float_factors(&from, groups);
             decode(&(decoding){&from, groups, 0, from.depth, (const float *)work->input + from.k,
-                               decoded});
+                               decoded, wanted_vectors(work)});
         }
-        memcpy(work->output, decoded, round_up(work->columns, LANES) * sizeof *decoded);
+        store_wanted(work, decoded);
         return;
     }
     product part = *work;
@@ -89,7 +91,8 @@ static void multiply_coded_floats(const product *work) {
         read_float_factors(&from, groups);
         for (size_t k = 0; k < from.depth; k += DECODED_DEPTH) {
             part.depth = min_size(DECODED_DEPTH, from.depth - k);
-            decode(&(decoding){&from, groups, k, k + part.depth, NULL, decoded});
+            decode(
+                &(decoding){&from, groups, k, k + part.depth, NULL, decoded, wanted_vectors(work)});
             part.input = (const float *)work->input + from.k + k;
             part.resume = from.k + k > 0;
             part.next_bytes = from.block_bytes / (CODE_BLOCK / DECODED_DEPTH);

@@ -16,7 +16,7 @@ typedef struct byte_block {
     uint8_t table[16]; /* the bytes for a table of levels */
 } byte_block;
 
-static void read_integer_factors(const code_reader *from, group_factors *groups) {
+KERNEL void read_integer_factors(const code_reader *from, group_factors *groups) {
     read_factors(from, true, groups);
 }
 
@@ -107,9 +107,10 @@ INLINE void multiply_coded_tile(tile_shape shape, tile t) {
     }
 }
 
-/* One row times a block, added to `totals`. */
+/* One row times a block, added to `totals`. `wanted` has a bit for each vector. */
 INLINE void multiply_codes(panel_format format, code_form form, const code_reader *reader,
-                           const byte_block *block, const char *input, float *totals) {
+                           const byte_block *block, const char *input, unsigned wanted,
+                           float *totals) {
     const size_t quads = panel_input_group(format) / 4;
     const code_reader from = *reader;
     vec sums_of[PANEL_VECTORS];
@@ -124,6 +125,7 @@ INLINE void multiply_codes(panel_format format, code_form form, const code_reade
             const words start = first_sums(input);
             input += sizeof(input_scale);
             UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+                if (!(wanted >> v & 1)) continue;
                 if (!first) prefetch_lines(ahead + v * form.bits * CODE_LINE, form.bits);
                 words sums = start;
                 UNROLL for (size_t quad = 0; quad < quads; quad += QUADS_AT_ONCE) {
@@ -161,7 +163,7 @@ INLINE void unpack_form(code_form form, const code_reader *reader, const char *n
 }
 
 /* Makes the block ready for `part`, and shares the prefetching of the next one with that. */
-static void unpack_codes(const code_reader *from, byte_block *block, product *part) {
+KERNEL void unpack_codes(const code_reader *from, byte_block *block, product *part) {
     const char *next = read_later(from, from->following, 0);
     size_t share = from->sizes.bits == 8 ? 0 : from->block_bytes / (2 + part->rows / TILE_ROWS);
     UNROLL for (size_t i = 0; i < COUNT_OF(code_forms); i++) {
@@ -189,7 +191,8 @@ INLINE void multiply_coded_integers(panel_format format, const product *work) {
         if (work->rows == 1) {
             UNROLL for (size_t i = 0; i < COUNT_OF(code_forms); i++) {
                 if (code_forms[i].levels != LEVELS_E4M3 && has_form(&from, code_forms[i]))
-                    multiply_codes(format, code_forms[i], &from, &block, part.input, totals);
+                    multiply_codes(format, code_forms[i], &from, &block, part.input,
+                                   wanted_vectors(work), totals);
             }
             continue;
         }
@@ -198,6 +201,5 @@ INLINE void multiply_coded_integers(panel_format format, const product *work) {
         part.resume = from.k > 0;
         multiply_in_tiles(format, true, &part);
     }
-    if (work->rows == 1)
-        memcpy(work->output, totals, round_up(work->columns, LANES) * sizeof *totals);
+    if (work->rows == 1) store_wanted(work, totals);
 }

@@ -61,7 +61,7 @@ INLINE uint32_t choose_floor(const char *plain, size_t units) {
 }
 
 /* Lists the halves of one unit that compacting would change. False if there are too many. */
-static bool add_patches(const char *plain, const char *restored, size_t unit,
+KERNEL bool add_patches(const char *plain, const char *restored, size_t unit,
                         compact_header *header) {
     for (size_t at = 0; at < PLAIN_UNIT; at += sizeof(uint16_t)) {
         if (memcmp(plain + at, restored + at, sizeof(uint16_t)) == 0) continue;
@@ -73,7 +73,7 @@ static bool add_patches(const char *plain, const char *restored, size_t unit,
     return true;
 }
 
-static bool compact_block(const void *block, size_t depth, compact_header *header) {
+KERNEL bool compact_block(const void *block, size_t depth, compact_header *header) {
     const char *plain = block;
     char *stored = (char *)(header + 1);
     size_t units = divide_up(depth, 2);
@@ -158,6 +158,6 @@ INLINE void expand_compact(bool widened, const void *panel, size_t depth, char *
     }
 }
 
-static void widen_panel(const void *panel, size_t depth, void *expanded) {
+KERNEL void widen_panel(const void *panel, size_t depth, void *expanded) {
     expand_compact(true, panel, depth, expanded);
 }

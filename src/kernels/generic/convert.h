@@ -16,15 +16,15 @@ INLINE void widen_run(bool brain, const char *halves, size_t count, float *outpu
     }
 }
 
-static void widen_f16_run(const void *halves, size_t count, float *output) {
+KERNEL void widen_f16_run(const void *halves, size_t count, float *output) {
     widen_run(false, halves, count, output);
 }
 
-static void widen_bf16_run(const void *halves, size_t count, float *output) {
+KERNEL void widen_bf16_run(const void *halves, size_t count, float *output) {
     widen_run(true, halves, count, output);
 }
 
-static void narrow_f16_run(const float *values, size_t count, uint16_t *output) {
+KERNEL void narrow_f16_run(const float *values, size_t count, uint16_t *output) {
     FOR_EACH_VECTOR(i, count) {
         uint16_t tail[LANES];
         bool whole = count - i >= LANES;
@@ -34,7 +34,7 @@ static void narrow_f16_run(const float *values, size_t count, uint16_t *output) 
     }
 }
 
-static void transpose(operand input, size_t rows, size_t columns, float *output,
+KERNEL void transpose(operand input, size_t rows, size_t columns, float *output,
                       size_t output_stride) {
     FOR_EACH_VECTOR(first, columns) {
         size_t left = columns - first;

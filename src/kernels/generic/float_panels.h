@@ -82,18 +82,18 @@ INLINE void multiply_float_tile(tile_shape shape, tile t) {
     }
 }
 
-static void pack_f32(float *columns, size_t depth, size_t vector, void *panel) {
+KERNEL void pack_f32(float *columns, size_t depth, size_t vector, void *panel) {
     for (size_t k = 0; k < depth; k++)
         vec_store((float *)panel + k * PANEL + vector * LANES, vec_load(columns + k * LANES));
 }
 
-static void pack_f16(float *columns, size_t depth, size_t vector, void *panel) {
+KERNEL void pack_f16(float *columns, size_t depth, size_t vector, void *panel) {
     for (size_t k = 0; k < depth; k++)
         vec_store_f16((uint16_t *)panel + k * PANEL + vector * LANES,
                       vec_load(columns + k * LANES));
 }
 
-static void pack_bf16(float *columns, size_t depth, size_t vector, void *panel) {
+KERNEL void pack_bf16(float *columns, size_t depth, size_t vector, void *panel) {
     for (size_t k = 0; k < depth; k += 2) {
         words even = vec_round_to_bf16(vec_load(columns + k * LANES));
         words odd = vec_round_to_bf16(vec_load(columns + (k + 1) * LANES));
@@ -102,13 +102,13 @@ static void pack_bf16(float *columns, size_t depth, size_t vector, void *panel) 
     }
 }
 
-static size_t float_input_bytes(size_t depth) {
+KERNEL size_t float_input_bytes(size_t depth) {
     return depth * sizeof(float);
 }
 
 /* Products of two bf16 values are exact, so rounded floats in the same order give the bits of an
  * instruction for bf16, except that it flushes subnormal numbers. */
-static void round_to_bf16(const preparation *work) {
+KERNEL void round_to_bf16(const preparation *work) {
     const preparation job = *work;
     FOR_EACH_VECTOR(i, job.depth) {
         vec rounded =

@@ -44,7 +44,7 @@ INLINE void hadamard_row(const float *row, const float *factors,
 }
 
 /* One block of LANES columns, stored [k][LANES], in two passes that each fit in registers. */
-static void hadamard_columns(float *block) {
+KERNEL void hadamard_columns(float *block) {
     enum { SIDE = 8 };
     for (size_t pass = 0; pass < 2; pass++) {
         size_t step = pass ? SIDE : 1;

@@ -23,12 +23,12 @@ INLINE words dot_row(panel_format format, words sums, const words *weights, cons
             shorts =
                 words_add_shorts(shorts, words_short_dot(weights[i], splat_word(input + 4 * i)));
         }
-        sums = words_widen_into(sums, shorts);
+        sums = words_dot_shorts(sums, shorts, words_splat(0x00010001));
     }
     return sums;
 }
 
-/* A unit's weights take half the registers, so the sums stay in memory. */
+/* In AVX2, a unit's weights take half the registers, so the sums stay in memory. */
 INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t,
                      const input_rows *rows, words sums[TILE_ROWS][PANEL_VECTORS]) {
     prefetch_rounds(shape, UNIT_QUADS, t);
@@ -40,7 +40,7 @@ INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t
         }
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             sums[r][v] = dot_row(shape.format, sums[r][v], weights, input_row(rows, r));
-            __asm__("" : "+m"(sums[r][v]));
+            if (TILE_SUMS == TILE_ROWS) __asm__("" : "+m"(sums[r][v]));
         }
     }
 }

@@ -16,7 +16,7 @@ INLINE vec unknown_lanes(void) {
     return vec_load(lanes);
 }
 
-static double spin_multiply_adds(size_t rounds) {
+KERNEL double spin_multiply_adds(size_t rounds) {
     vec half = unknown_lanes();
     vec sums[TILE_SUMS];
     UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = unknown_lanes();
@@ -28,7 +28,7 @@ static double spin_multiply_adds(size_t rounds) {
     return 2.0 * LANES * TILE_SUMS * (double)rounds;
 }
 
-static double spin_dot_products(size_t rounds) {
+KERNEL double spin_dot_products(size_t rounds) {
     words sums[TILE_SUMS];
     UNROLL for (size_t i = 0; i < TILE_SUMS; i++) sums[i] = vec_bits(unknown_lanes());
     words total = vec_bits(unknown_lanes());
@@ -46,7 +46,7 @@ static double spin_dot_products(size_t rounds) {
     return 8.0 * QUADS_AT_ONCE * LANES * TILE_SUMS * (double)rounds;
 }
 
-static void read_memory(const void *memory, size_t bytes) {
+KERNEL void read_memory(const void *memory, size_t bytes) {
     vec even = vec_splat(0);
     vec odd = even;
     for (size_t at = 0; at + 2 * sizeof(vec) <= bytes; at += 2 * sizeof(vec)) {

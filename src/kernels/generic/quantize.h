@@ -10,7 +10,7 @@
 static const uint8_t biased_levels[16] = {1,   24,  45,  63,  80,  95,  108, 122,
                                           134, 148, 161, 176, 193, 211, 232, 255};
 
-static size_t integer_input_bytes(size_t depth) {
+KERNEL size_t integer_input_bytes(size_t depth) {
     return panel_depth(PANEL_INT8, depth) + divide_up(depth, GROUP_DEPTH) * sizeof(input_scale);
 }
 
@@ -68,7 +68,7 @@ INLINE char *quantize_group(size_t blocks, const float *row, const float *factor
     return store_input_group(rotated, blocks * BLOCK_VECTORS, peaks, short_sum, prepared);
 }
 
-static void quantize_row(const preparation *work) {
+KERNEL void quantize_row(const preparation *work) {
     const float *row = work->row;
     const float *factors = work->factors;
     const size_t depth = work->depth;

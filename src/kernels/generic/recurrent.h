@@ -3,7 +3,7 @@
 
 #include "kernels/generic/math.h"
 
-static void convolve(const convolution *given, float *output) {
+KERNEL void convolve(const convolution *given, float *output) {
     const convolution work = *given;
     FOR_EACH_VECTOR(i, work.channels) {
         size_t left = work.channels - i;
@@ -103,7 +103,7 @@ INLINE void scan_strip(strip_shape shape, state_strip work) {
     update(shape, &work, work.tokens - 1, false, recalled);
 }
 
-static void attend_linearly(const state_strip *work) {
+KERNEL void attend_linearly(const state_strip *work) {
     UNROLL for (int delta_rule = 0; delta_rule <= 1; delta_rule++) {
         if (work->delta_rule != delta_rule) continue;
         if (work->columns == STRIP)

@@ -21,20 +21,20 @@ INLINE void combine_with(activation activate, combination work) {
     }
 }
 
-static void combine(const combination *work) {
+KERNEL void combine(const combination *work) {
     UNROLL for (int kind = 0; kind < ACTIVATIONS; kind++) {
         if (work->activate == (activation)kind) combine_with((activation)kind, *work);
     }
 }
 
-static void scale_row(const float *input, size_t count, float factor, float *output) {
+KERNEL void scale_row(const float *input, size_t count, float factor, float *output) {
     FOR_EACH_VECTOR(i, count) {
         vec_store_some(output + i, count - i,
                        vec_multiply(vec_load_some(input + i, count - i, 0), vec_splat(factor)));
     }
 }
 
-static void clamp_row(const float *input, size_t count, float lowest, float highest,
+KERNEL void clamp_row(const float *input, size_t count, float lowest, float highest,
                       float *output) {
     FOR_EACH_VECTOR(i, count) {
         vec_store_some(output + i, count - i,
@@ -42,14 +42,14 @@ static void clamp_row(const float *input, size_t count, float lowest, float high
     }
 }
 
-static void affine_row(const float *input, size_t count, float scale, float offset, float *output) {
+KERNEL void affine_row(const float *input, size_t count, float scale, float offset, float *output) {
     FOR_EACH_VECTOR(i, count) {
         vec x = vec_multiply(vec_load_some(input + i, count - i, 0), vec_splat(scale));
         vec_store_some(output + i, count - i, vec_add(x, vec_splat(offset)));
     }
 }
 
-static void weighted_sum(const float *parts, const float *weights, size_t count, size_t width,
+KERNEL void weighted_sum(const float *parts, const float *weights, size_t count, size_t width,
                          float *output) {
     FOR_EACH_VECTOR(i, width) {
         size_t left = width - i;
@@ -61,7 +61,7 @@ static void weighted_sum(const float *parts, const float *weights, size_t count,
     }
 }
 
-static float dot(const float *a, const float *b, size_t count) {
+KERNEL float dot(const float *a, const float *b, size_t count) {
     vec sum = vec_splat(0);
     FOR_EACH_VECTOR(i, count) {
         sum = vec_fma(vec_load_some(a + i, count - i, 0), vec_load_some(b + i, count - i, 0), sum);
@@ -69,7 +69,7 @@ static float dot(const float *a, const float *b, size_t count) {
     return vec_sum(sum);
 }
 
-static void normalize(const normalization *norm, const float *input, float *output) {
+KERNEL void normalize(const normalization *norm, const float *input, float *output) {
     size_t width = norm->width;
     float mean = 0;
     if (norm->centered) {
@@ -91,7 +91,7 @@ static void normalize(const normalization *norm, const float *input, float *outp
     }
 }
 
-static void rotate(const rotation *turn, const float *input, float *output) {
+KERNEL void rotate(const rotation *turn, const float *input, float *output) {
     size_t pairs = turn->pairs;
     if (turn->interleaved) {
         for (size_t i = 0; i < pairs; i++) {
@@ -115,13 +115,13 @@ static void rotate(const rotation *turn, const float *input, float *output) {
     }
 }
 
-static float maximum(const float *values, size_t count) {
+KERNEL float maximum(const float *values, size_t count) {
     vec best = vec_splat(-INFINITY);
     FOR_EACH_VECTOR(i, count) best = vec_max(vec_load_some(values + i, count - i, -INFINITY), best);
     return vec_largest(best);
 }
 
-static size_t find_at_least(const float *values, size_t count, float bound) {
+KERNEL size_t find_at_least(const float *values, size_t count, float bound) {
     size_t i = 0;
     while (i + LANES <= count && !vec_any_at_least(vec_load(values + i), vec_splat(bound)))
         i += LANES;
@@ -129,7 +129,7 @@ static size_t find_at_least(const float *values, size_t count, float bound) {
     return i;
 }
 
-static float exponentiate(const float *values, size_t count, float shift, float scale,
+KERNEL float exponentiate(const float *values, size_t count, float shift, float scale,
                           float *terms) {
     vec sum = vec_splat(0);
     FOR_EACH_VECTOR(i, count) {
@@ -141,7 +141,7 @@ static float exponentiate(const float *values, size_t count, float shift, float 
     return vec_sum(sum);
 }
 
-static void lstm_cell(const float *gates, size_t width, float *cell, float *hidden) {
+KERNEL void lstm_cell(const float *gates, size_t width, float *cell, float *hidden) {
     FOR_EACH_VECTOR(i, width) {
         size_t left = width - i;
         vec input = vec_load_some(gates + i, left, 0);
@@ -155,7 +155,7 @@ static void lstm_cell(const float *gates, size_t width, float *cell, float *hidd
     }
 }
 
-static float additive_score(const float *query, const float *key, const float *weight,
+KERNEL float additive_score(const float *query, const float *key, const float *weight,
                             size_t width) {
     vec sum = vec_splat(0);
     FOR_EACH_VECTOR(i, width) {

@@ -18,6 +18,7 @@ typedef struct tile {
     size_t output_stride;
     bool resume;
     const char *start;
+    const float *scales;
     const char *prefetch; /* moves on by `prefetch_step` in each round of the inner loop */
     size_t prefetch_step;
     const char *prefetch_end; /* where a lone tile goes on to the next */
@@ -67,8 +68,8 @@ INLINE size_t widest_tile(size_t rows) {
 }
 
 /* Covers the columns with the widest tiles that fit. */
-INLINE void multiply_band(tile_shape shape, size_t vectors, tile *t) {
-    t->vector = 0;
+INLINE void multiply_band(tile_shape shape, size_t first, size_t vectors, tile *t) {
+    t->vector = first;
     UNROLL for (size_t width = PANEL_VECTORS; width; width /= 2) {
         if (width > widest_tile(shape.rows)) continue;
         shape.vectors = width;
@@ -83,7 +84,8 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
     if (work->rows == 0) return;
     size_t vectors = divide_up(work->columns, LANES);
     size_t bands = divide_up(work->rows, TILE_ROWS);
-    size_t tiles = bands * divide_up(vectors, widest_tile(divide_up(work->rows, bands)));
+    size_t tiles =
+        bands * divide_up(vectors - work->first_vector, widest_tile(divide_up(work->rows, bands)));
     tile t = {.input_stride = work->input_stride,
               .panel = work->panel,
               .panel_stride = work->panel_stride ? work->panel_stride
@@ -91,10 +93,12 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
               .depth = panel_input_group(format) ? panel_depth(format, work->depth) : work->depth,
               .output_stride = work->output_stride,
               .resume = work->resume,
+              .scales = work->scales,
               .prefetch = work->next ? work->next : work->panel};
     size_t rounds = divide_up(t.depth, round_depth(format));
     if (work->next) t.prefetch_step = divide_up(work->next_bytes, tiles * rounds);
-    bool alone = (!expanded || panel_is_coded(format)) && tiles == 1 && vectors == PANEL_VECTORS;
+    bool alone = (!expanded || panel_is_coded(format)) && tiles == 1 &&
+                 vectors - work->first_vector == PANEL_VECTORS;
     if (alone && !expanded)
         stream_ahead(work->panel_stride ? t.depth * t.panel_stride
                                         : panel_bytes(format, work->depth),
@@ -113,7 +117,7 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
                     t);
             else
                 multiply_band((tile_shape){.format = format, .expanded = expanded, .rows = height},
-                              vectors, &t);
+                              work->first_vector, vectors, &t);
         }
         row += rows;
     }

@@ -147,6 +147,12 @@ INLINE void words_store_bytes(void *memory, words a) {
                                               _mm256_extracti128_si256(halves, 1)));
 }
 
+INLINE void words_store_low_halves(uint16_t *memory, words a) {
+    uint32_t lanes[LANES];
+    words_store(lanes, a);
+    UNROLL for (size_t i = 0; i < LANES; i++) memory[2 * i] = (uint16_t)lanes[i];
+}
+
 INLINE words words_look_up(words a, const uint8_t table[16]) {
     __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
     return (words){_mm256_shuffle_epi8(entries, a.low), _mm256_shuffle_epi8(entries, a.high)};
@@ -162,11 +168,27 @@ INLINE vec vec_look_up(words a, const float table[16]) {
     return (vec){look_up_half(a.low, vec_load(table)), look_up_half(a.high, vec_load(table))};
 }
 
+enum { BIASED_DOT = true };
+
+#ifdef WITH_VNNI
+
+INLINE words words_dot(words sums, words weights, words inputs) {
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.low) : "x"(weights.low), "x"(inputs.low));
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.high) : "x"(weights.high), "x"(inputs.high));
+    return sums;
+}
+
+INLINE words words_dot_shorts(words sums, words a, words b) {
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.low) : "x"(a.low), "x"(b.low));
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.high) : "x"(a.high), "x"(b.high));
+    return sums;
+}
+
+#else
+
 /* The only multiply for bytes gives 16 bits, and widening them costs another. So several quads are
  * added up first. */
 #define HAS_SHORT_SUMS
-
-enum { BIASED_DOT = true };
 
 INLINE words words_short_dot(words weights, words inputs) {
     return WORDS_BY_HALVES(_mm256_maddubs_epi16, weights, inputs);
@@ -182,8 +204,8 @@ INLINE words words_add_shorts(words a, words b) {
     return settled(WORDS_BY_HALVES(_mm256_add_epi16, a, b));
 }
 
-/* Adds both halves of each word to its sum. */
-INLINE words words_widen_into(words sums, words shorts) {
-    words ones = words_splat(0x00010001);
-    return settled(words_add(sums, WORDS_BY_HALVES(_mm256_madd_epi16, shorts, ones)));
+INLINE words words_dot_shorts(words sums, words a, words b) {
+    return settled(words_add(sums, WORDS_BY_HALVES(_mm256_madd_epi16, a, b)));
 }
+
+#endif

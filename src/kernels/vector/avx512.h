@@ -111,6 +111,10 @@ INLINE void words_store_bytes(void *memory, words a) {
     _mm_storeu_si128(memory, _mm512_cvtepi32_epi8(a));
 }
 
+INLINE void words_store_low_halves(uint16_t *memory, words a) {
+    _mm512_mask_storeu_epi16(memory, 0x55555555, a);
+}
+
 INLINE words words_look_up(words a, const uint8_t table[16]) {
     return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), a);
 }
@@ -119,18 +123,55 @@ INLINE vec vec_look_up(words a, const float table[16]) {
     return _mm512_permutexvar_ps(a, vec_load(table));
 }
 
-/* These two need an extension: see kernels_for. As intrinsics, GCC copies their sums about. */
 enum { BIASED_DOT = true };
 
+#ifdef WITH_VNNI
+
+/* As intrinsics, GCC copies their sums about. */
 INLINE words words_dot(words sums, words weights, words inputs) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
     return sums;
 }
 
+INLINE words words_dot_shorts(words sums, words a, words b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+
+#else
+
+/* As in avx2.h. */
+#define HAS_SHORT_SUMS
+
+INLINE words words_short_dot(words weights, words inputs) {
+    return _mm512_maddubs_epi16(weights, inputs);
+}
+
+INLINE words settled(words a) {
+    __asm__("" : "+v"(a));
+    return a;
+}
+
+INLINE words words_add_shorts(words a, words b) {
+    return settled(_mm512_add_epi16(a, b));
+}
+
+INLINE words words_dot_shorts(words sums, words a, words b) {
+    return settled(words_add(sums, _mm512_madd_epi16(a, b)));
+}
+
+#endif
+
+#ifdef WITH_BF16
 #define HAS_BF16_DOT
+
+INLINE void words_store_halves(void *memory, words a) {
+    _mm256_storeu_si256(memory, _mm512_cvtepi32_epi16(a));
+}
 
 /* Adds the product of each word's high halves, and then that of its low halves. */
 INLINE vec vec_dot_bf16(vec sums, words weights, words inputs) {
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
     return sums;
 }
+#endif

@@ -15,3 +15,6 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
+
+/* A function that is not inlined. An extension's file uses only some of them. */
+#define KERNEL static __attribute__((unused))

@@ -134,6 +134,12 @@ INLINE void words_store_bytes(void *memory, words a) {
     vst1q_u8(memory, vcombine_u8(vmovn_u16(low), vmovn_u16(high)));
 }
 
+INLINE void words_store_low_halves(uint16_t *memory, words a) {
+    uint32_t lanes[LANES];
+    words_store(lanes, a);
+    UNROLL for (size_t i = 0; i < LANES; i++) memory[2 * i] = (uint16_t)lanes[i];
+}
+
 INLINE words words_look_up(words a, const uint8_t table[16]) {
     WORDS_BY_PARTS(
         vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(a.part[i]))));
@@ -159,3 +165,33 @@ INLINE uint32x4_t dot_part(uint32x4_t sums, uint32x4_t biased, uint32x4_t inputs
 INLINE words words_dot(words sums, words weights, words inputs) {
     WORDS_BY_PARTS(dot_part(sums.part[i], weights.part[i], inputs.part[i]));
 }
+
+/* A tile narrows each operand once, for all its products. */
+INLINE uint32x4_t dot_shorts_part(uint32x4_t sums, uint32x4_t a, uint32x4_t b) {
+    int32x4_t left = vreinterpretq_s32_u32(a), right = vreinterpretq_s32_u32(b);
+    int32x4_t low = vmlal_s16(vreinterpretq_s32_u32(sums), vmovn_s32(left), vmovn_s32(right));
+    return vreinterpretq_u32_s32(vmlal_s16(low, vshrn_n_s32(left, 16), vshrn_n_s32(right, 16)));
+}
+
+INLINE words words_dot_shorts(words sums, words a, words b) {
+    WORDS_BY_PARTS(dot_shorts_part(sums.part[i], a.part[i], b.part[i]));
+}
+
+#ifdef WITH_BF16
+#define HAS_BF16_DOT
+
+INLINE void words_store_halves(void *memory, words a) {
+    UNROLL for (size_t i = 0; i < 4; i++)
+        vst1_u16((uint16_t *)memory + 4 * i, vmovn_u32(a.part[i]));
+}
+
+/* It rounds each sum to odd, so its bits are not those of the other sets. */
+INLINE vec vec_dot_bf16(vec sums, words weights, words inputs) {
+    UNROLL for (size_t i = 0; i < 4; i++) {
+        __asm__(".arch armv8.2-a+bf16\n\tbfdot %0.4s, %1.8h, %2.8h"
+                : "+w"(sums.part[i])
+                : "w"(weights.part[i]), "w"(inputs.part[i]));
+    }
+    return sums;
+}
+#endif

@@ -141,6 +141,16 @@ static inline void words_store_bytes(void *memory, words a) {
     for (int i = 0; i < LANES; i++) ((uint8_t *)memory)[i] = (uint8_t)a.lane[i];
 }
 
+/* Stores each lane's low half. */
+static inline void words_store_halves(void *memory, words a) {
+    for (int i = 0; i < LANES; i++) ((uint16_t *)memory)[i] = (uint16_t)a.lane[i];
+}
+
+/* Stores each lane's low half where a whole vector's would go, and writes nothing between them. */
+static inline void words_store_low_halves(uint16_t *memory, words a) {
+    for (size_t i = 0; i < LANES; i++) memory[2 * i] = (uint16_t)a.lane[i];
+}
+
 /* Replaces each byte, which is below 16, with that entry of the table. */
 static inline words words_look_up(words a, const uint8_t table[16]) {
     uint8_t *bytes = (uint8_t *)a.lane;
@@ -162,4 +172,10 @@ static inline words words_dot(words sums, words weights, words inputs) {
     const int8_t *factors = (const int8_t *)inputs.lane;
     for (int i = 0; i < 4 * LANES; i++) sums.lane[i / 4] += (uint32_t)(biased[i] * factors[i]);
     return sums;
+}
+
+/* Adds to each sum the products of its lane's two pairs of signed 16-bit integers. */
+static inline words words_dot_shorts(words sums, words a, words b) {
+    WORDWISE(sums.lane[i] + (uint32_t)((int16_t)a.lane[i] * (int16_t)b.lane[i]) +
+             (uint32_t)((int16_t)(a.lane[i] >> 16) * (int16_t)(b.lane[i] >> 16)));
 }

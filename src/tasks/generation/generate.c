@@ -265,16 +265,35 @@ static size_t most_drafts(const lq_job *job, size_t rows) {
 }
 
 static bool add_drafts(lq_job *job, draft_room room) {
+    enum { SURE_MATCH = 6 };
     generation *self = job->progress;
     id_list *tokens = &job->lanes->tokens;
     size_t most = most_drafts(job, room.free_rows), count = most;
     int32_t drafts[MOST_DRAFTS];
     if (!draft_next(&self->drafting, tokens->items, tokens->count, &count, drafts)) return false;
+    // Only a long match is a better guess than a draft model's.
+    if (job->model->draft && !job->is_guided && count < min_size(most, SURE_MATCH)) {
+        job->room_for_drafts = most;
+        count = 0;
+    }
     if (job->is_guided)
         count = structure_draft(self, drafts, count, most, most_drafts(job, room.sure_rows));
     if (!id_list_append(tokens, drafts, count)) return false;
     job->lanes->drafts = count;
     return reserve_logprobs(job, job->ids.count + 1 + count);
+}
+
+static lq_status add_model_draft(lq_job *job, const prediction *output, lq_error *error) {
+    generation *self = job->progress;
+    lane *stream = job->lanes;
+    softmax logits = prediction_softmax(job, output);
+    history past = history_at(job, 0, output->token);
+    if (!isfinite(logits.log_total)) return LQ_OK;
+    int32_t choice = choose_token(&self->settings, &logits, &past, output->scratch);
+    if (choice < 0) return LQ_OK;
+    if (!array_push(&stream->tokens, choice)) return fail_memory(error);
+    stream->drafts++;
+    return reserve_logprobs(job, job->ids.count + 1 + stream->drafts) ? LQ_OK : fail_memory(error);
 }
 
 static lq_status advance(lq_job *job, draft_room room, lq_error *error) {
@@ -291,7 +310,7 @@ static lq_status advance(lq_job *job, draft_room room, lq_error *error) {
     }
     job->accepted_drafts += accepted;
     if (stream->drafts) {
-        draft_learn(&self->drafting, stream->drafts, accepted);
+        if (!job->has_model_drafts) draft_learn(&self->drafting, stream->drafts, accepted);
         stream->tokens.count -= stream->drafts - accepted;
         stream->drafts = 0;
         lane_rewind(job, stream, stream->tokens.count);
@@ -318,4 +337,5 @@ const task generate_task = {.shares_prefix = true,
                             .request = request_logits,
                             .on_logits = on_logits,
                             .advance = advance,
+                            .draft = add_model_draft,
                             .release = release};

@@ -23,6 +23,7 @@ bool cache_could_hold(const lq_scheduler *self, const lq_job *job, size_t more) 
 
 void cache_release(lq_scheduler *self, lq_job *job) {
     prefix_forget(self, job);
+    drafting_forget(self, job);
     for (size_t i = 0; i < job->lane_count; i++) lane_drop_state(job, &job->lanes[i]);
     job->source.pending = job->source.ids.count > 0;
     job->source.part = 0;

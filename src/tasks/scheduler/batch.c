@@ -49,8 +49,8 @@ bool batch_add_token(batch_arrays *next, const int32_t inputs[TOKEN_INPUTS], siz
     return array_push(&next->live_lengths, (int32_t)live_length);
 }
 
-lq_status batch_run(lq_scheduler *self, head_kind head, batch_result *result, lq_error *error) {
-    const batch_arrays *next = &self->next;
+lq_status batch_run(const batch_arrays *next, const lq_model *model, session *runner,
+                    head_kind head, batch_result *result, lq_error *error) {
     batch work = {.head = head,
                   .segments = next->segments.items,
                   .segment_count = next->segments.count,
@@ -63,7 +63,7 @@ lq_status batch_run(lq_scheduler *self, head_kind head, batch_result *result, lq
     for (size_t i = 0; i < TOKEN_INPUTS; i++) work.inputs[i] = next->inputs[i].items;
     *result = (batch_result){0};
     // Reading a file that has shrunk would be fatal, and one that changes meanwhile spoils the run.
-    TRY(model_check_unchanged(self->model, error));
-    TRY(self->model->engine->methods->run(self->session, &work, result, error));
-    return model_check_unchanged(self->model, error);
+    TRY(model_check_unchanged(model, error));
+    TRY(model->engine->methods->run(runner, &work, result, error));
+    return model_check_unchanged(model, error);
 }

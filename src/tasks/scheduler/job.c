@@ -74,7 +74,9 @@ void job_finish(lq_job *job, lq_finish reason) {
 }
 
 lq_status fail_not_finite(const lq_job *job, lq_error *error) {
-    if (job->model->precision != LQ_PRECISION_EXACT && job->lane_count)
+    bool has_halves =
+        job->model->precision != LQ_PRECISION_EXACT && strcmp(job->model->info.device, "cpu") != 0;
+    if (has_halves && job->lane_count)
         return fail(error, LQ_ERROR_INPUT,
                     "the model's output is not finite: a key or value is too large for the 16-bit "
                     "cache, so use `precision` exact; or else its weights hold NaN or infinity");

@@ -81,6 +81,8 @@ typedef struct task {
     void (*on_logits)(lq_job *job, const prediction *output);
     /* Follows once every lane's tokens have all been fed. */
     lq_status (*advance)(lq_job *job, draft_room room, lq_error *error);
+    /* Adds to the lane the draft that the draft model's logits suggest, unless none is of use. */
+    lq_status (*draft)(lq_job *job, const prediction *output, lq_error *error);
     /* Frees what `progress` holds outside the job's arena. */
     void (*release)(lq_job *job);
     bool shares_prefix; /* later jobs may start from what its first lane has computed */
@@ -122,7 +124,8 @@ struct lq_job {
     size_t lane_count;
     head_kind lane_head; /* that they run through */
     size_t accepted_drafts;
-    bool is_guided; /* by a grammar */
+    size_t room_for_drafts; /* from the draft model, as `advance` leaves it */
+    bool is_guided;         /* by a grammar */
 
     /* job_publish points the result at these. */
     id_list ids;
@@ -137,6 +140,9 @@ struct lq_job {
     session *session;
     queue_entry queued;
     struct prefix_entry *listed; /* in the prefix cache, or NULL */
+    sequence *shadow;            /* what the draft model holds of its lane, or NULL */
+    size_t shadow_fed;
+    bool has_model_drafts;
     size_t narrow_step; /* if not 0, the most tokens in a step for which it alone has the cache */
     bool in_step;       /* it is among the scheduler's `running` */
     size_t turn;        /* the tokens that this step takes of its source, or of each lane */

@@ -19,7 +19,7 @@ static lq_status start(lq_scheduler *self, lq_error *error) {
     if (options->shares_threads)
         self->workers = options->shares_threads->workers;
     else
-        TRY(pool_open(options->threads, &self->workers, error));
+        TRY(pool_open_on_cores(options->threads, &self->workers, error));
     if (self->model->tokenizer)
         TRY(lq_encoder_open(self->model->tokenizer, 1, &self->encoder, error));
     if (model_has(self->model, HEAD_LOGITS)) {
@@ -34,7 +34,8 @@ static lq_status start(lq_scheduler *self, lq_error *error) {
                                 .batch_size = options->batch_size,
                                 .chunk_size = options->chunk_size,
                                 .profile = options->profile};
-    return loaded->methods->open_session(loaded, settings, &self->session, error);
+    TRY(loaded->methods->open_session(loaded, settings, &self->session, error));
+    return drafting_open(self, settings, error);
 }
 
 lq_status lq_scheduler_open(const lq_model *model, const lq_scheduler_options *options,
@@ -64,6 +65,7 @@ void lq_scheduler_close(lq_scheduler *scheduler) {
     while (prefix_cache_drop_oldest(scheduler)) continue;
     array_free(&scheduler->prefixes.sorted);
     if (scheduler->session) scheduler->model->engine->methods->close_session(scheduler->session);
+    drafting_close(scheduler);
     batch_free(&scheduler->next);
     array_free(&scheduler->running);
     array_free(&scheduler->counted);
@@ -202,7 +204,7 @@ static void fail_running(lq_scheduler *self, const lq_error *cause) {
     }
 }
 
-lq_status lq_scheduler_step(lq_scheduler *scheduler, lq_error *error) {
+static lq_status run_step(lq_scheduler *scheduler, lq_error *error) {
     lq_error cause;
     scheduler->was_crowded = scheduler->crowded;
     scheduler->crowded = scheduler->state_is_counted = false;
@@ -216,6 +218,20 @@ lq_status lq_scheduler_step(lq_scheduler *scheduler, lq_error *error) {
     if (status == LQ_OK) return LQ_OK;
     fail_running(scheduler, &cause);
     if (error) *error = cause;
+    return status;
+}
+
+lq_status lq_scheduler_step(lq_scheduler *scheduler, lq_error *error) {
+    pool_tally *tally = pool_get_tally(scheduler->workers);
+    *tally = (pool_tally){.counts = scheduler->options.profile && scheduler->queue.count};
+    if (!tally->counts) return run_step(scheduler, error);
+    double start = machine_seconds();
+    lq_status status = run_step(scheduler, error);
+    double seconds = machine_seconds() - start;
+    scheduler->state.steps++;
+    scheduler->state.step_seconds += seconds;
+    scheduler->state.serial_seconds += seconds - tally->seconds;
+    scheduler->state.barriers += tally->loops;
     return status;
 }
 

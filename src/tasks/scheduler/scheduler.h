@@ -33,6 +33,13 @@ typedef struct prefix_cache {
     size_t finished_count;
 } prefix_cache;
 
+/* What runs the draft model. It is zeroed if there is none. */
+typedef struct draft_session {
+    session *session;
+    float *logits;       /* a row as wide as the model's own, if the draft model's is not */
+    double tried, right; /* of its drafts, with the older ones counting less */
+} draft_session;
+
 struct lq_scheduler {
     const lq_model *model;
     const sequence_methods *sequences;
@@ -50,6 +57,7 @@ struct lq_scheduler {
     bool was_crowded;             /* and in the last */
     ARRAY(lq_job *) running;      /* the jobs that this half of the step may change */
     prefix_cache prefixes;
+    draft_session drafting;
     batch_arrays next;
     ARRAY(sequence *) counted;
     size_t drafted_tokens, accepted_tokens, reused_tokens;
@@ -107,13 +115,14 @@ bool prefix_cache_drop_oldest(lq_scheduler *self);
 
 void batch_clear(batch_arrays *next);
 void batch_free(batch_arrays *next);
-/* Both give false if memory ran out. `wanted_by` is NULL if no one wants the token's result. */
 /* Puts the running jobs that share an adapter side by side, so that a step reads it once. */
 void batch_group_jobs(lq_scheduler *self);
+/* Both give false if memory ran out. `wanted_by` is NULL if no one wants the token's result. */
 bool batch_add_segment(batch_arrays *next, segment_owner owner, sequence *state, size_t count);
 bool batch_add_token(batch_arrays *next, const int32_t inputs[TOKEN_INPUTS], size_t live_length,
                      const output_owner *wanted_by);
-lq_status batch_run(lq_scheduler *self, head_kind head, batch_result *result, lq_error *error);
+lq_status batch_run(const batch_arrays *next, const lq_model *model, session *runner,
+                    head_kind head, batch_result *result, lq_error *error);
 
 static inline size_t batch_tokens(const batch_arrays *next) {
     return next->live_lengths.count;
@@ -123,3 +132,14 @@ static inline size_t batch_tokens(const batch_arrays *next) {
 
 lq_status step_sources(lq_scheduler *self, lq_error *error);
 lq_status step_targets(lq_scheduler *self, head_kind head, lq_error *error);
+
+/* ---- drafting.c: speculation with a draft model ---- */
+
+/* `settings` are those of the model's own session. */
+lq_status drafting_open(lq_scheduler *self, session_options settings, lq_error *error);
+void drafting_close(lq_scheduler *self);
+/* Follows a step's check of the job's drafts. */
+void drafting_learn(lq_scheduler *self, lq_job *job, size_t drafted, size_t accepted);
+/* Runs the draft model, a token at a time, for the running jobs that have room for drafts. */
+lq_status drafting_run(lq_scheduler *self, lq_error *error);
+void drafting_forget(lq_scheduler *self, lq_job *job);

@@ -109,7 +109,7 @@ lq_status step_sources(lq_scheduler *self, lq_error *error) {
         if (!add_turn(self, self->running.items[i])) return fail_memory(error);
     if (!next->segments.count) return LQ_OK;
     batch_result result;
-    TRY(batch_run(self, run.head, &result, error));
+    TRY(batch_run(&self->next, self->model, self->session, run.head, &result, error));
     deliver_parts(next, &result);
     return LQ_OK;
 }

@@ -188,11 +188,12 @@ static draft_room draft_room_for(const lq_scheduler *self, const lq_job *job) {
 }
 
 static void advance(lq_scheduler *self, lq_job *job) {
-    size_t accepted = job->accepted_drafts;
-    self->drafted_tokens += job->lanes->drafts;
+    size_t accepted = job->accepted_drafts, drafted = job->lanes->drafts;
+    self->drafted_tokens += drafted;
     job->narrow_step = 0;
     job_conclude(job, job->hooks->advance(job, draft_room_for(self, job), &job->error));
     self->accepted_tokens += job->accepted_drafts - accepted;
+    drafting_learn(self, job, drafted, job->accepted_drafts - accepted);
 }
 
 lq_status step_targets(lq_scheduler *self, head_kind head, lq_error *error) {
@@ -203,7 +204,7 @@ lq_status step_targets(lq_scheduler *self, head_kind head, lq_error *error) {
     if (!gather_targets(self)) return fail_memory(error);
     if (!next->segments.count) return LQ_OK;
     batch_result result;
-    TRY(batch_run(self, head, &result, error));
+    TRY(batch_run(&self->next, self->model, self->session, head, &result, error));
     deliver_logits(self, &result);
     for (size_t i = 0; i < next->segment_owners.count; i++) {
         segment_owner from = next->segment_owners.items[i];
@@ -213,5 +214,5 @@ lq_status step_targets(lq_scheduler *self, head_kind head, lq_error *error) {
         lq_job *job = self->running.items[i];
         if (job->turn && !job_unread(job)) advance(self, job);
     }
-    return LQ_OK;
+    return drafting_run(self, error);
 }

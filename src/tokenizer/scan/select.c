@@ -10,5 +10,5 @@ const scanner *scanner_for(isa set) {
         [ISA_NEON] = &neon_scanner,
 #endif
     };
-    return scanners[set];
+    return scanners[isa_base(set)];
 }
