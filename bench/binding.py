@@ -1,7 +1,6 @@
 """How much of the command's speed the Python package keeps."""
 
 import json
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -64,8 +63,10 @@ def main() -> None:
     for name, (measure, rows) in works.items():
         if options.only in name:
             runs = [measure(rows, options.threads) for _ in range(options.rounds)]
-            command, python = (statistics.median(rates) for rates in zip(*runs, strict=True))
-            table.append([name, *map(common.figure, [command, python]), f"{python / command:.2f}"])
+            command, python = map(common.Median, zip(*runs, strict=True))
+            table.append(
+                [name, *map(common.figure, [command, python]), common.ratio(python, command)]
+            )
     text = f"{common.table(COLUMNS, table)}\n\n{common.machine(options.threads)}."
     common.publish(options, "binding", text, common.ROOT / "docs" / "python.md")
 

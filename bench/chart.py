@@ -1,21 +1,30 @@
 """Draws the ratios in docs/performance.md as docs/performance.svg."""
 
+import re
 from collections import defaultdict
 from html import escape
 
 from bench import common
 
 COLOURS = {"exact": "#0072b2", "bf16": "#009e73", "int8": "#e69f00", "int4": "#cc79a7"}
-LEFT, WIDTH, TOP, BAR, GAP = 200, 520, 56, 11, 10
+LEFT, WIDTH, TOP, BAR, GAP = 230, 520, 56, 11, 10
 
 
-def read_ratios() -> dict[str, dict[str, float]]:
-    ratios: dict[str, dict[str, float]] = defaultdict(dict)
-    for line in common.PERFORMANCE_PAGE.read_text().splitlines():
-        cells = [cell.strip(" `") for cell in line.split("|")[1:-1]]
-        row = dict(zip(common.CELL_COLUMNS, cells, strict=False))
-        if len(cells) == len(common.CELL_COLUMNS) and row["Precision"] in COLOURS and row["Ratio"]:
-            ratios[row["Work"]][row["Precision"]] = float(row["Ratio"])
+Ratio = tuple[float, float, float]
+"""The median, the lowest and the highest."""
+
+
+def read_ratios(page: str) -> dict[str, dict[str, Ratio]]:
+    """From the tables of races, which are known by their headings."""
+    ratios: dict[str, dict[str, Ratio]] = defaultdict(dict)
+    for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
+        heading, _, *rows = (
+            [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines()
+        )
+        for work, precision, *_, ratio in rows if heading == common.CELL_COLUMNS else []:
+            if ratio:
+                median, lowest, highest = map(float, re.findall(r"[\d.]+", ratio))
+                ratios[work][precision] = median, lowest, highest
     return ratios
 
 
@@ -28,10 +37,15 @@ def bar(x: float, y: float, width: float, colour: str) -> str:
     return f'<rect x="{x:.0f}" y="{y}" width="{width:.1f}" height="{BAR - 1}" fill="{colour}"/>'
 
 
-def draw(ratios: dict[str, dict[str, float]]) -> str:
-    unit = WIDTH / max(ratio for row in ratios.values() for ratio in row.values())
+def draw(ratios: dict[str, dict[str, Ratio]]) -> str:
+    unit = WIDTH / max(ratio[2] for row in ratios.values() for ratio in row.values())
     shapes = [
-        label(10, 20, "Speed as a multiple of the best peer's at the like precision", size=14)
+        label(
+            10,
+            20,
+            "Speed as a multiple of the best peer's: the median, and the range of the runs",
+            size=14,
+        )
     ]
     for place, (precision, colour) in enumerate(COLOURS.items()):
         shapes += [
@@ -41,9 +55,11 @@ def draw(ratios: dict[str, dict[str, float]]) -> str:
     y = TOP
     for work, row in ratios.items():
         shapes.append(label(LEFT - 8, y + len(row) * BAR / 2 + 4, work, "end"))
-        for precision, ratio in row.items():
-            shapes.append(bar(LEFT, y, ratio * unit, COLOURS[precision]))
-            shapes.append(label(LEFT + ratio * unit + 4, y + BAR - 2, f"{ratio:.2f}", size=10))
+        for precision, (median, lowest, highest) in row.items():
+            shapes.append(bar(LEFT, y, median * unit, COLOURS[precision]))
+            line = f"M{LEFT + lowest * unit:.1f} {y + BAR // 2}H{LEFT + highest * unit:.1f}"
+            shapes.append(f'<path d="{line}" stroke="#000"/>')
+            shapes.append(label(LEFT + highest * unit + 4, y + BAR - 2, f"{median:.2f}", size=10))
             y += BAR
         y += GAP
     shapes.append(f'<path d="M{LEFT + unit:.0f} {TOP - 4}V{y - 4}" stroke="#333"/>')
@@ -54,4 +70,5 @@ def draw(ratios: dict[str, dict[str, float]]) -> str:
 
 
 if __name__ == "__main__":
-    common.PERFORMANCE_PAGE.with_suffix(".svg").write_text(draw(read_ratios()))
+    page = common.PERFORMANCE_PAGE
+    page.with_suffix(".svg").write_text(draw(read_ratios(page.read_text())))

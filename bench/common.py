@@ -18,8 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LOQUO = ROOT / "build" / "loquo"
 PERFORMANCE_PAGE = ROOT / "docs" / "performance.md"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loquo-dev" / "bench"
-# The limit that `loquo bench` reports for each precision's arithmetic.
-PEAKS = {"exact": "f32_flops", "bf16": "bf16_flops", "int8": "int8_ops", "int4": "int8_ops"}
+LEAST_ROUNDS = 5  # for a figure in the manual
 
 # No peer may report to its maker. Set on import, so that it precedes the peers' own imports.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
@@ -29,12 +28,49 @@ Rates = Mapping[str, float]
 """How fast one run did each piece of work, by the work's name. Higher is better."""
 
 
+class Median(float):
+    """A figure that remembers its runs."""
+
+    runs: Sequence[float]
+
+    def __new__(cls, runs: Sequence[float]) -> "Median":
+        made = super().__new__(cls, statistics.median(runs))
+        made.runs = runs
+        return made
+
+
+def ratios(ours: Median, theirs: Median) -> Median:
+    """Each run is compared with the other's of the same round."""
+    return Median([a / b for a, b in zip(ours.runs, theirs.runs, strict=True)])
+
+
+def spread(value: Median) -> str:
+    return f"{value:.2f} ({min(value.runs):.2f}–{max(value.runs):.2f})"
+
+
+def ratio(ours: Median, theirs: Median) -> str:
+    return spread(ratios(ours, theirs))
+
+
+def failure_of(failure: BaseException) -> str:
+    """In a few words, and with no path."""
+    first = (str(failure).strip() or type(failure).__name__).splitlines()[0]
+    return "it failed" if "/" in first or len(first) > 80 else first
+
+
+def not_counted(reasons: Mapping[str, str]) -> str:
+    """A sentence to put below a table, or nothing."""
+    listed = "; ".join(f"{name} ({reason})" for name, reason in reasons.items())
+    return f" Not counted: {listed}." if reasons else ""
+
+
 def parser(description: str | None) -> argparse.ArgumentParser:
     """The options of every section, to which a section adds its own."""
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--threads", type=int, default=2)
-    options.add_argument("--rounds", type=int, default=3, help="runs of each contender")
+    options.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="runs of each contender")
     options.add_argument("--only", default="", help="a pattern for the cells to measure")
+    options.add_argument("--part", default="", help="a pattern for the tables to measure and write")
     options.add_argument("--no-write", action="store_true", help="leave the docs as they are")
     return options
 
@@ -88,7 +124,9 @@ def loquo_json(*arguments: object) -> list[dict[str, Any]]:
     return [json.loads(line) for line in run(LOQUO, *arguments, "--json").split("\n") if line]
 
 
-def race(contenders: Mapping[str, Callable[[], Rates]], rounds: int) -> dict[str, dict[str, float]]:
+def race(
+    contenders: Mapping[str, Callable[[], Rates]], rounds: int
+) -> dict[str, dict[str, Median]]:
     """Runs the contenders in turn, so that a shared machine's moods fall on all of them alike.
 
     Returns each contender's median rate, by work and then by contender.
@@ -100,7 +138,7 @@ def race(contenders: Mapping[str, Callable[[], Rates]], rounds: int) -> dict[str
                 samples[work][name].append(rate)
                 print(f"  {work}: {name} {figure(rate)}", file=sys.stderr, flush=True)
     return {
-        work: {name: statistics.median(rates) for name, rates in by_name.items()}
+        work: {name: Median(rates) for name, rates in by_name.items()}
         for work, by_name in samples.items()
     }
 
@@ -111,20 +149,18 @@ class Cell:
 
     work: str
     precision: str
-    rate: float
-    peers: Mapping[str, float]
-    share: str = ""  # of the machine's limit, such as "81% of int8 peak"
+    rate: Median
+    peers: Mapping[str, Median]
 
     def row(self) -> list[str]:
         ours = [self.work, f"`{self.precision}`", figure(self.rate)]
         if not self.peers:
-            return [*ours, "none ran", "", "", self.share]
+            return [*ours, "none ran", "", ""]
         best = max(self.peers, key=lambda name: self.peers[name])
-        rate = self.peers[best]
-        return [*ours, best, figure(rate), f"{self.rate / rate:.2f}", self.share]
+        return [*ours, best, figure(self.peers[best]), ratio(self.rate, self.peers[best])]
 
 
-CELL_COLUMNS = ["Work", "Precision", "loquo", "Best peer", "Its rate", "Ratio", "Share of limit"]
+CELL_COLUMNS = ["Work", "Precision", "loquo", "Best peer", "Its rate", "Ratio"]
 
 
 def figure(value: float) -> str:
@@ -154,13 +190,21 @@ def publish(
 ) -> None:
     """Prints results, and puts a whole run's between the page's `<!-- NAME -->` markers."""
     print(text)
-    if options.no_write or options.only:
+    if options.no_write or options.only or options.rounds < LEAST_ROUNDS:
         return
-    if options.rounds == 1:
-        text += "\n\nThese are single runs, from `--rounds 1`, rather than medians."
     begin, end = f"<!-- {name} -->", f"<!-- /{name} -->"
     before, found, rest = page.read_text().partition(begin)
     _, closed, after = rest.partition(end)
     if not (found and closed):
         sys.exit(f"{page} has no {begin} and {end}")
     page.write_text(f"{before}{begin}\n{text}\n{end}{after}")
+
+
+def publish_parts(
+    options: argparse.Namespace,
+    parts: Mapping[str, tuple[Path, Callable[[argparse.Namespace], str]]],
+) -> None:
+    """Measures and publishes the tables that --part chooses. Each has a page and a function."""
+    for name, (page, measure) in parts.items():
+        if re.search(options.part, name):
+            publish(options, name, measure(options), page)

@@ -174,7 +174,7 @@ def race_generation(threads: int, rounds: int) -> str:
 
         bound = functools.partial(rate, "--json-schema", schema)
         rates = common.race({"free": rate, "bound": bound}, rounds)["tokens"]
-    row = [*map(common.figure, rates.values()), f"{rates['bound'] / rates['free']:.2f}"]
+    row = [*map(common.figure, rates.values()), common.ratio(rates["bound"], rates["free"])]
     table = common.table(["New tokens/s without a schema", "With one", "Ratio"], [row])
     return f"{table}\n\n{MODEL} at `int8`, {ROWS} rows. {common.machine(threads)}."
 

@@ -1,12 +1,11 @@
 """A race between loquo and the peers of one decoder.
 
-Heats choose each cell's two fastest peers, and are kept in the cache. Those two then race loquo.
+Heats choose each cell's two fastest peers, and are kept in the cache. Those two then race loquo. A
+peer that fails, or whose answers are wrong, is left out and listed in FAILURES.
 """
 
 import json
-import math
 import re
-import statistics
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -37,18 +36,16 @@ class Work:
     def bound_by_memory(self) -> bool:
         return self.phase == "decode" and self.size.rows == 1
 
-    def rounds(self, usual: int) -> int:
-        """A long prompt takes up to a minute that is not measured."""
-        return math.ceil(usual / 3) if self.size.prompt > 512 else usual
-
 
 WORKS = [
     Work("prefill of 512", "prefill", Size(1, 512, 1)),
     Work("32 rows", "decode", Size(32, 32, 16)),
-    Work("one row after 32", "decode", Size(1, 32, 32)),
-    Work("one row after 2,048", "decode", Size(1, 2048, 32)),
+    Work("one row", "decode", Size(1, 32, 32)),
+    Work("prefill of 8,192", "prefill", Size(1, 8192, 1)),
 ]
 HEATS = [Size(1, 512, 16), Size(32, 8, 6)]
+LONG_HEAT = Size(1, 2048, 1)  # since the best for a short prompt may be poor at attention
+FAILURES: dict[str, str] = {}
 
 Measure = Callable[[Size], dict[str, float]]
 """Gives the tokens a second of each phase."""
@@ -70,20 +67,32 @@ def open_build(
         theirs = build.perplexity(model, shapes.wikitext(), 1, flags)
         ours = shapes.perplexity(folder, "exact", 1)
         if abs(theirs / ours - 1) > PERPLEXITY_TOLERANCES[precision]:
-            sys.exit(f"{build.name} on {model.name} has the perplexity {theirs}, not {ours}")
+            raise ValueError(f"a perplexity of {theirs:.1f}, not {ours:.1f}")
     return lambda size: build.rates(model, flags, threads, size.rows, size.prompt, size.new)
 
 
 def heat(peer: Peer, shape: str, work: Work, threads: int) -> float:
-    def write(path: Path) -> None:
-        measure = peer.open()
-        rates = {size.rows: measure(size) for size in HEATS}
-        print(f"  heat, {shape}: {peer.name} {rates}", file=sys.stderr, flush=True)
-        path.write_text(json.dumps(rates))
+    """0 if it fails."""
+    is_long = work.size.prompt > LONG_HEAT.prompt
 
-    key = re.sub(r"\W+", "-", f"heat {common.machine(threads)} {shape} {peer.name}")
-    rates = json.loads(common.cached(f"{key}.json", write).read_text())
-    return float(rates[str(work.size.rows)][work.phase])
+    def write(path: Path) -> None:
+        try:
+            measure = peer.open()
+            found: object = {
+                size.rows: measure(size) for size in ([LONG_HEAT] if is_long else HEATS)
+            }
+        except (Exception, SystemExit) as failure:  # each peer has its own way to fail
+            print(failure, file=sys.stderr)
+            found = common.failure_of(failure)
+        print(f"  heat, {shape}: {peer.name} {found}", file=sys.stderr, flush=True)
+        path.write_text(json.dumps(found))
+
+    key = f"{'long ' * is_long}heat {common.machine(threads)} {shape} {peer.name}"
+    rates = json.loads(common.cached(re.sub(r"\W+", "-", key) + ".json", write).read_text())
+    if isinstance(rates, dict):
+        return float(rates[str(work.size.rows)][work.phase])
+    FAILURES[f"{peer.name} on {shape}"] = rates
+    return 0
 
 
 def finalists(
@@ -94,38 +103,56 @@ def finalists(
     like = sixteen if precision in sixteen and work.bound_by_memory() else {precision}
     rates = {peer: heat(peer, shape, work, threads) for peer in peers if peer.precision in like}
     best = sorted(rates, key=lambda peer: -rates[peer])[:2]
-    return [peer for peer in best if rates[peer] >= CLOSE * rates[best[0]]]
+    return [peer for peer in best if rates[peer] > CLOSE * rates[best[0]]]
+
+
+def our_rates(
+    model: Path, precision: str, threads: int, size: Size, *more: object
+) -> dict[str, float]:
+    (figures,) = common.loquo_json(
+        *[
+            "bench",
+            model,
+            "--precision",
+            precision,
+            "--threads",
+            threads,
+            "--no-limits",
+            "--runs",
+            1,
+        ],
+        *[
+            "--batch-size",
+            size.rows,
+            "--prompt-tokens",
+            size.prompt,
+            "--new-tokens",
+            size.new,
+            *more,
+        ],
+    )
+    return {phase: figures[f"{phase}_tokens_per_second"] for phase in ["prefill", "decode"]}
 
 
 def race(
     peers: list[Peer], shape: str, precision: str, work: Work, options: Namespace
 ) -> common.Cell:
     name = f"{shape}, {work.name}"
-    runs = 3 if work.phase == "prefill" else 1  # every peer has warmed up too
-    shares: list[float] = []
+    # Every peer has warmed up too, which only the shortest work would notice.
+    runs = 3 if shape == "135M" and work is WORKS[0] else 1
 
-    def ours() -> common.Rates:
-        (figures,) = common.loquo_json(
-            *["bench", shapes.folder_of(shape), "--precision", precision, "--runs", runs],
-            *["--threads", options.threads, "--batch-size", work.size.rows],
-            *["--prompt-tokens", work.size.prompt, "--new-tokens", work.size.new],
-        )
-        if work.bound_by_memory():
-            shares.append(figures["decode_share_of_bandwidth"])
-        else:
-            relative = figures["f32_flops"] / figures[common.PEAKS[precision]]
-            shares.append(figures[f"{work.phase}_share_of_f32_peak"] * relative)
-        return {name: figures[f"{work.phase}_tokens_per_second"]}
+    def ours(size: Size) -> dict[str, float]:
+        return our_rates(shapes.folder_of(shape), precision, options.threads, size, "--runs", runs)
 
-    def theirs(measure: Measure) -> common.Rates:
+    def rate(measure: Measure) -> common.Rates:
         return {name: measure(work.size)[work.phase]}
 
-    contenders: dict[str, Callable[[], common.Rates]] = {"loquo": ours}
+    contenders: dict[str, Callable[[], common.Rates]] = {"loquo": partial(rate, ours)}
     for peer in finalists(peers, shape, precision, work, options.threads):
-        contenders[peer.name] = partial(theirs, peer.open())
-    rates = common.race(contenders, work.rounds(options.rounds))[name]
-    limit = (
-        "bandwidth" if work.bound_by_memory() else f"{common.PEAKS[precision].split('_')[0]} peak"
-    )
-    share = f"{statistics.median(shares):.0%} of {limit}"
-    return common.Cell(name, precision, rates.pop("loquo"), rates, share)
+        contenders[peer.name] = partial(rate, peer.open())
+    rates = common.race(contenders, options.rounds)[name]
+    return common.Cell(name, precision, rates.pop("loquo"), rates)
+
+
+def caption(options: Namespace) -> str:
+    return f"Tokens a second on {common.machine(options.threads)}.{common.not_counted(FAILURES)}"

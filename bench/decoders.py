@@ -1,12 +1,23 @@
 """Prefill and decoding on the Llama-3.2-1B and SmolLM2-135M shapes, beside six peers."""
 
 import re
-import sys
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from bench import common, decoder_peers, llama_cpp, shapes
-from bench.decoder_race import GGUF_KINDS, WORKS, Measure, Peer, Size, open_build, race
+from bench.decoder_race import (
+    FAILURES,
+    GGUF_KINDS,
+    WORKS,
+    Measure,
+    Peer,
+    Size,
+    Work,
+    caption,
+    open_build,
+    race,
+)
 
 
 def open_runtime(name: str, shape: str, precision: str, threads: int) -> Measure:
@@ -19,7 +30,7 @@ def open_runtime(name: str, shape: str, precision: str, threads: int) -> Measure
         options = ["--greedy", "--max-new-tokens", 8]
         (ours,) = shapes.on_rows([{"input_ids": ids[:64]}], "generate", folder, *options)
         if list(theirs) != ours["ids"]:
-            sys.exit(f"{name} generates {theirs}, not {ours['ids']}")
+            raise ValueError("it generates other tokens")
 
     def measure(size: Size) -> dict[str, float]:
         prompts = [ids[i * size.prompt : (i + 1) * size.prompt] for i in range(size.rows)]
@@ -48,20 +59,24 @@ def list_peers(shape: str, threads: int) -> Iterator[Peer]:
                 yield Peer(f"{name} {kinds[precision]}", precision, opener)
 
 
-def main() -> None:
-    options = common.parser(__doc__).parse_args()
+def measure_table(shape: str, works: Sequence[Work], options: Namespace) -> str:
+    FAILURES.clear()
     cells = [
         race(list(list_peers(shape, options.threads)), shape, precision, work, options)
-        for shape in ["1B", "135M"]
-        for work in WORKS
+        for work in works
         for precision in GGUF_KINDS
         if re.search(options.only, f"{shape}, {work.name} {precision}")
     ]
-    note = (
-        f"Tokens a second on {common.machine(options.threads)}. Runs of each contender: "
-        f"{options.rounds}, but {WORKS[-1].rounds(options.rounds)} after 2,048 tokens."
-    )
-    common.publish(options, "decoders", f"{common.cell_table(cells)}\n\n{note}")
+    return f"{common.cell_table(cells)}\n\n{caption(options)}"
+
+
+def main() -> None:
+    parts = {
+        f"{kind}-{shape}": (common.PERFORMANCE_PAGE, partial(measure_table, shape, works))
+        for kind, works in {"decoders": WORKS[:3], "long": WORKS[3:]}.items()
+        for shape in ["1B", "135M"]
+    }
+    common.publish_parts(common.parser(__doc__).parse_args(), parts)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 
 BATCH = 16
 LONG = 8192
+LEAST_COSINES = {"exact": 0.9999, "bf16": 0.9, "int8": 0.9}
 SENTENCE_MODELS = {"MiniLM-L6": "all-MiniLM-L6-v2", "mpnet-base": "all-mpnet-base-v2"}
 
 
@@ -31,12 +32,6 @@ def least_cosine(answers: Sequence[Any], exact: Sequence[Any]) -> float:
     first, second = (np.array([np.asarray(row) for row in rows]) for rows in (answers, exact))
     lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
     return float(((first * second).sum(1) / lengths).min())
-
-
-def flops(config: Any, tokens: int) -> float:
-    matrices = 3 if config.model_type == "modernbert" else 2
-    layer = 4 * config.hidden_size**2 + matrices * config.hidden_size * config.intermediate_size
-    return float(2 * tokens * config.num_hidden_layers * layer)
 
 
 def pytorch(folder: Path, precision: str) -> peers.Network:
@@ -82,9 +77,8 @@ def sentences(name: str, threads: int, every: int) -> peers.Work:
         key="embedding",
         settings={},
         runs=3,
-        flops=lambda _: sum(flops(model.config, len(row)) for row in rows),
         agreement=least_cosine,
-        least_agreement=0.9999,
+        least_agreement=LEAST_COSINES,
         peers={
             "exact": everyone,
             "bf16": {"OpenVINO": open_vino, "PyTorch": eager},
@@ -112,9 +106,8 @@ def long_text(threads: int) -> peers.Work:
         key="embedding",
         settings={},
         runs=1,
-        flops=lambda _: flops(transformers.AutoConfig.from_pretrained(folder), LONG),
         agreement=least_cosine,
-        least_agreement=0.9999,
+        least_agreement=LEAST_COSINES,
         peers={"exact": {"PyTorch": eager}},
     )
 

@@ -58,13 +58,6 @@ def correlation(answers: Sequence[Any], exact: Sequence[Any]) -> float:
     return statistics.correlation(margins[0], margins[1])
 
 
-def flops(config: Any, tokens: int) -> float:
-    """Past the last layer's keys and values, only the first token counts."""
-    square, wide = config.hidden_size**2, config.hidden_size * config.intermediate_size
-    layers = (tokens * (config.num_hidden_layers - 1) + 1) * (4 * square + 2 * wide)
-    return float(2 * (layers + (tokens - 1) * 2 * square))
-
-
 def albert(threads: int, every: int) -> peers.Work:
     folder = common.cached("albert-classifier", write_classifier)
     encoded = common.loquo_json("tokenize", folder, "--data-dir", common.test_data("glue", "sst2"))
@@ -97,9 +90,8 @@ def albert(threads: int, every: int) -> peers.Work:
         key="logits",
         settings={},
         runs=3,
-        flops=lambda _: sum(flops(model.config, len(row)) for row in rows),
         agreement=correlation,
-        least_agreement=0.9999,
+        least_agreement={"exact": 0.9999, "bf16": 0.9, "int8": 0.9},
         peers={
             "exact": {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager},
             "bf16": {"OpenVINO": open_vino, "PyTorch": eager},

@@ -173,7 +173,7 @@ def measure(name: str, scratch: Path, threads: int, rounds: int) -> list[list[st
             name,
             work,
             *(common.figure(1000 / rate[who]) for who in exporters),
-            f"{rate['loquo'] / max(rate[peer] for peer in PEERS):.2f}",
+            common.ratio(rate["loquo"], max(rate[peer] for peer in PEERS)),
         ]
         for work, rate in rates.items()
     ]

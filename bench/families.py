@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from bench import common, llama_cpp
-from bench.decoder_race import WORKS, Peer, Work, finalists, open_build, race
+from bench.decoder_race import WORKS, Peer, Work, caption, finalists, open_build, race
 
 SHAPES = ["Qwen3.5-0.8B", "Gemma-3-1B", "granite-3.1-1b-a400m"]
 
@@ -31,8 +31,7 @@ def main() -> None:
         for work in WORKS[:3]
         if re.search(options.only, f"{shape}, {work.name}")
     ]
-    note = f"Tokens a second on {common.machine(options.threads)}. Runs of each: {options.rounds}."
-    common.publish(options, "families", f"{common.cell_table(cells)}\n\n{note}")
+    common.publish(options, "families", f"{common.cell_table(cells)}\n\n{caption(options)}")
 
 
 if __name__ == "__main__":

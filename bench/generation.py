@@ -1,16 +1,15 @@
-"""Speculation, the time to the first token, peak memory, and WizardCoder-15B's shape."""
+"""Speculation, adapters, the time to the first token, and peak memory."""
 
 import json
-import re
-import statistics
 import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from bench import common, llama_cpp, shapes
+from bench.decoder_race import WORKS, our_rates
 
 PASSAGE = (
     "The harbour town wakes early in winter. Before sunrise the boats are already past the outer "
@@ -46,57 +45,99 @@ WIZARD_CODER = {
 }
 
 
-def speculation(options: Namespace) -> str:
-    texts: dict[str, set[str]] = {task: set() for task in TASKS}
+def speculation_row(model: str, task: str, how: Sequence[str], options: Namespace) -> list[str]:
+    texts = set()
 
-    def generate(task: str, *switches: str) -> common.Rates:
+    def generate(*switches: str) -> common.Rates:
         with NamedTemporaryFile("r") as stats:
             text = common.run(
-                *[common.LOQUO, "generate", shapes.SMALL, "--chat", TASKS[task], "--greedy"],
+                *[common.LOQUO, "generate", model, "--chat", TASKS[task], "--greedy"],
                 *["--max-new-tokens", 128, "--threads", options.threads, "--json"],
                 *["--stats", stats.name, *switches],
             )
-            texts[task].add(text)
+            texts.add(text)
             return {task: json.loads(Path(stats.name).read_text())["tokens_per_second"]}
 
+    both = {"without": partial(generate, "--no-speculation"), "with": partial(generate, *how)}
+    plain, drafted = common.race(both, options.rounds)[task].values()
+    if len(texts) != 1:
+        raise SystemExit(f"{task}: speculation changed the output")
+    source = f"`{' '.join(how)}`" if how else "The context"
+    figures = [common.figure(plain), common.figure(drafted), common.ratio(drafted, plain)]
+    return [model.partition("/")[2], task, source, *figures]
+
+
+def speculation(options: Namespace) -> str:
+    rows = [speculation_row(shapes.SMALL, task, [], options) for task in TASKS]
+    rows += [
+        speculation_row(model, "Free prose", ["--draft-precision", "int4"], options)
+        for model in shapes.REAL.values()
+    ]
+    return common.table(["Model", "Task", "Drafts from", "Tokens/s without", "With", "Ratio"], rows)
+
+
+def write_adapter(seed: int, folder: Path) -> None:
+    import peft
+    import torch
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(shapes.folder_of("1B"))
+    with torch.device("meta"):
+        base = transformers.AutoModelForCausalLM.from_config(config)
+        model = peft.get_peft_model(base, peft.LoraConfig(r=16, target_modules="all-linear"))
+    torch.manual_seed(seed)
+    drawn = {
+        name: torch.randn(value.shape) / 100
+        for name, value in model.state_dict().items()
+        if "lora_" in name
+    }
+    model.save_pretrained(folder, state_dict=drawn, save_embedding_layers=False)
+
+
+def adapters(options: Namespace) -> str:
+    folders = [common.cached(f"1B-adapter-{i}", partial(write_adapter, i)) for i in range(8)]
+    chosen = [word for folder in folders for word in ("--row-adapter", folder)]
     rows = []
-    for task in TASKS:
-        both: dict[str, Callable[[], common.Rates]] = {
-            "without": partial(generate, task, "--no-speculation"),
-            "with": partial(generate, task),
-        }
-        rates = common.race(both, 5 * options.rounds)[task]
-        if len(texts[task]) != 1:
-            raise SystemExit(f"{task}: speculation changed the output")
-        ratio = f"{rates['with'] / rates['without']:.2f}"
-        rows.append([task, *map(common.figure, rates.values()), ratio])
-    return common.table(["Task", "Tokens/s without", "With", "Ratio"], rows)
+    for precision in ["exact", "int8"]:
+        rates = partial(
+            our_rates, shapes.folder_of("1B"), precision, options.threads, WORKS[1].size
+        )
+        both = {"base": rates, "adapted": partial(rates, *chosen)}
+        base, adapted = common.race(both, options.rounds)["decode"].values()
+        rows.append(
+            [f"`{precision}`", *map(common.figure, [base, adapted]), common.ratio(adapted, base)]
+        )
+    return common.table(["Precision", "Tokens/s without", "With adapters", "Ratio"], rows)
 
 
 def start_up(options: Namespace) -> str:
-    def seconds(command: Callable[[], object]) -> float:
+    def seconds(command: Callable[[], object]) -> common.Rates:
         start = time.perf_counter()
         command()
-        return time.perf_counter() - start
+        return {"seconds": time.perf_counter() - start}
 
-    folder = shapes.folder_of("1B")
-    ours = [common.LOQUO, "generate", folder, "Hello", "--max-new-tokens", 1]
-    ours += ["--threads", options.threads]
-    commands = {
-        f"loquo `{precision}`": partial(common.run, *ours, "--precision", precision)
-        for precision in ["exact", "bf16", "int8", "int4"]
-    }
+    def ours(model: Path, precision: str) -> Callable[[], object]:
+        words = ["generate", model, "Hello", "--max-new-tokens", 1, "--precision", precision]
+        return partial(common.run, common.LOQUO, *words, "--threads", options.threads)
+
+    folder, rows = shapes.folder_of("1B"), []
     sizes = ["-t", options.threads, "-c", 256, "-npp", 1, "-ntg", 1, "-npl", 1]
-    for build, flags in [(llama_cpp.FORK, ["-rtr"]), (llama_cpp.ORIGINAL, [])]:
-        if build:
-            model = llama_cpp.gguf(folder, "1B", "BF16")
-            name = " ".join([build.name, "BF16", *flags])
-            commands[name] = partial(
-                build.log_of, "llama-batched-bench", "-m", model, *sizes, *flags
+    for precision, kind in {"exact": "BF16", "int8": "Q8_0", "int4": "Q4_0"}.items():
+        with TemporaryDirectory() as saved:
+            common.run(
+                common.LOQUO, "quantize", folder, "--precision", precision, "--output", saved
             )
-    runs = [[seconds(each) for each in commands.values()] for _ in range(options.rounds + 1)]
-    medians = (f"{statistics.median(times):.2f}" for times in zip(*runs[1:], strict=True))
-    return common.table(["Runtime", "Seconds"], zip(commands, medians, strict=True))
+            commands = {"published": ours(folder, precision), "saved": ours(Path(saved), precision)}
+            if build := llama_cpp.ORIGINAL:
+                model = ["-m", llama_cpp.gguf(folder, "1B", kind), "--no-repack"]
+                commands[kind] = partial(build.log_of, "llama-batched-bench", *model, *sizes)
+            timed = {name: partial(seconds, command) for name, command in commands.items()}
+            common.race(timed, 1)  # which brings the files into the page cache
+            times = [
+                f"{each:.2f}" for each in common.race(timed, options.rounds)["seconds"].values()
+            ]
+        rows.append([f"`{precision}`", *times[:2], f"{times[2]} for {kind}" if times[2:] else ""])
+    return common.table(["Precision", "As published", "From `quantize`", "llama.cpp, mapped"], rows)
 
 
 def memory(options: Namespace) -> str:
@@ -123,10 +164,16 @@ def memory(options: Namespace) -> str:
 
 
 def main() -> None:
-    options = common.parser(__doc__).parse_args()
-    for name, part in {"speculation": speculation, "start": start_up, "memory": memory}.items():
-        if re.search(options.only, name):
-            common.publish(options, name, f"{part(options)}\n\n{common.machine(options.threads)}.")
+    def captioned(measure: Callable[[Namespace], str], options: Namespace) -> str:
+        return f"{measure(options)}\n\n{common.machine(options.threads)}."
+
+    tables = {"speculation": speculation, "start": start_up, "memory": memory, "adapters": adapters}
+    pages = {"adapters": common.ROOT / "docs" / "adapters.md"}
+    parts = {
+        name: (pages.get(name, common.PERFORMANCE_PAGE), partial(captioned, measure))
+        for name, measure in tables.items()
+    }
+    common.publish_parts(common.parser(__doc__).parse_args(), parts)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import tempfile
 import time
 import warnings
@@ -166,9 +165,8 @@ class Work:
     key: str  # of the answer in a result
     settings: Mapping[str, object]  # of each row
     runs: int  # in one process, of which the first is cold
-    flops: Callable[[Sequence[Any]], float]  # in the linear layers, to reach these answers
     agreement: Callable[[Sequence[Any], Sequence[Any]], float]  # with `exact`, up to 1
-    least_agreement: float  # of a peer in `exact`
+    least_agreement: Mapping[str, float]  # for a peer to count, in each precision
     # For each precision, each peer's loader. What that returns gives the answers for all the rows.
     peers: Mapping[str, Mapping[str, Callable[[str], Callable[[], Sequence[Any]]]]]
 
@@ -186,44 +184,63 @@ def timed(work: Work, answer: Callable[[], Sequence[Any]]) -> tuple[Sequence[Any
     return answer(), len(work.rows) / (time.perf_counter() - start)
 
 
+def heat(
+    work: Work, name: str, precision: str, exact: Sequence[Any]
+) -> tuple[Callable[[], Sequence[Any]], float, float]:
+    """Loads and warms a peer, and gives it with its rate and its agreement."""
+    answer = work.peers[precision][name](precision)
+    answers, rate = timed(work, answer)
+    return answer, rate, work.agreement(answers, exact)
+
+
 def measure(work: Work, precision: str, options: Namespace) -> tuple[common.Cell, list[list[str]]]:
-    """The cell, and a line for each runtime. A heat gives the peers' answers, and warms them."""
+    """The cell, and a line for each runtime.
+
+    If no peer in a precision keeps its answers, loquo faces those of the more precise ones.
+    """
     threads = ["--threads", options.threads]
-    peaks: list[float] = []
 
     @cache
     def our_answers(chosen: str) -> list[Any]:
         return [row[work.key] for row in loquo(work, work.command, chosen, *threads)]
 
     def our_rate() -> common.Rates:
-        (figures,) = loquo(work, "bench", precision, *threads, "--runs", work.runs)
-        peaks.append(figures[common.PEAKS[precision]])
+        (figures,) = loquo(work, "bench", precision, *threads, "--runs", work.runs, "--no-limits")
         return {work.name: figures["rows_per_second"]}
 
     def their_rate(name: str) -> common.Rates:
         return {work.name: timed(work, ready[name])[1]}
 
     exact = our_answers("exact")
-    agreements = {"loquo": work.agreement(our_answers(precision), exact)}
-    ready = {name: load(precision) for name, load in work.peers[precision].items()}
+    agreements = {"loquo": f"{work.agreement(our_answers(precision), exact):.4f}"}
+    ready: dict[str, Callable[[], Sequence[Any]]] = {}
     rates: dict[str, float] = {}
-    for name, answer in ready.items():
-        answers, rates[name] = timed(work, answer)
-        agreements[name] = work.agreement(answers, exact)
-        if precision == "exact" and agreements[name] < work.least_agreement:
-            sys.exit(f"{work.name}: {name} gives other answers: agreement {agreements[name]}")
+    kinds = list(work.peers)
+    for kind in reversed(kinds[: kinds.index(precision) + 1]):
+        for peer in work.peers[kind]:
+            name = peer if kind == precision else f"{peer} `{kind}`"
+            try:
+                answer, rates[name], agreement = heat(work, peer, kind, exact)
+            except Exception as failure:  # each peer has its own way to fail
+                agreements[name] = f"Not counted: {common.failure_of(failure)}"
+                continue
+            counts = agreement >= work.least_agreement[kind]
+            agreements[name] = f"{agreement:.4f}{'' if counts else ', so not counted'}"
+            ready |= {name: answer} if counts else {}
+        if ready:
+            break
 
-    finalists = [name for name, rate in rates.items() if rate > IN_THE_RACE * max(rates.values())]
-    contenders = {"loquo": our_rate} | {name: partial(their_rate, name) for name in finalists}
-    rates |= common.race(contenders, options.rounds)[work.name]
+    best = max((rates[name] for name in ready), default=0)
+    finalists = {
+        name: partial(their_rate, name) for name in ready if rates[name] > IN_THE_RACE * best
+    }
+    raced = common.race({"loquo": our_rate} | finalists, options.rounds)[work.name]
+    shown = {name: common.figure(rate) for name, rate in (rates | raced).items()}
     lines = [
-        [work.name, f"`{precision}`", name, common.figure(rates[name]), f"{agreement:.4f}"]
+        [work.name, f"`{precision}`", name, shown.get(name, ""), agreement]
         for name, agreement in agreements.items()
     ]
-    ours = rates.pop("loquo")
-    share = work.flops(exact) / len(work.rows) * ours / max(peaks)
-    peak = common.PEAKS[precision].partition("_")[0]
-    return common.Cell(work.name, precision, ours, rates, f"{share:.0%} of {peak} peak"), lines
+    return common.Cell(work.name, precision, raced.pop("loquo"), raced), lines
 
 
 def publish(section: str, works: Iterable[Work], options: Namespace) -> None:

@@ -88,8 +88,8 @@ def measure(count: int, threads: int, rounds: int) -> list[str]:
     if len(digests) > 1:
         sys.exit("the arrays differ")
     figures = (medians[kind][name] for name in contenders for kind in ("rate", "peak"))
-    ratio = medians["rate"]["loquo"] / medians["rate"]["transformers"]
-    return [f"{count:,}", *map(common.figure, figures), f"{ratio:.1f}"]
+    ratio = common.ratio(medians["rate"]["loquo"], medians["rate"]["transformers"])
+    return [f"{count:,}", *map(common.figure, figures), ratio]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Each precision's perplexity on wikitext-2, beside llama.cpp's Q4_0."""
+"""Each precision's perplexity on wikitext-2, beside llama.cpp's formats of four bits."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench import common, llama_cpp, shapes
 
-MODELS = {"135M": shapes.SMALL, "gpt2": "openai-community/gpt2"}
+MODELS = shapes.REAL | {"gpt2": "openai-community/gpt2"}
 
 
 def resaved(folder: Path, key: str) -> Path:
@@ -42,7 +42,12 @@ def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
         yield row(f"`{precision}`", 8 * size["weight_bytes"] / described["parameters"], value)
     if llama_cpp.ORIGINAL:
         folder = resaved(folder, key)
-        for kind in ["F16", "Q4_0"]:  # the first shows that both score the same tokens
+        for kind in [
+            "Q8_0",
+            "Q4_K_M",
+            "IQ4_XS",
+            "Q4_0",
+        ]:  # the first shows that the tokens are the same
             model = llama_cpp.gguf(folder, key, kind)
             value = llama_cpp.ORIGINAL.perplexity(model, shapes.wikitext(), windows)
             yield row(f"llama.cpp {kind}", gguf_bits(folder, key, kind), value)
@@ -50,7 +55,7 @@ def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--windows", type=int, default=40)
+    parser.add_argument("--windows", type=int, default=shapes.WINDOWS)
     options = parser.parse_args()
     rows = [
         row

@@ -5,10 +5,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 from bench import common, llama_cpp, shapes
-from bench.decoder_race import WORKS, Size, Work
+from bench.decoder_race import CLOSE, WORKS, Work, our_rates
 
 KINDS = ["Q4_K_M", "Q8_0"]
 PAGE = common.ROOT / "docs" / "gguf.md"
@@ -21,16 +20,8 @@ PEERS = [
 ]
 
 
-def our_rates(model: Path, precision: str, threads: int, size: Size) -> dict[str, float]:
-    (figures,) = common.loquo_json(
-        *["bench", model, "--precision", precision, "--runs", 1, "--threads", threads],
-        *["--batch-size", size.rows, "--prompt-tokens", size.prompt, "--new-tokens", size.new],
-    )
-    return {phase: figures[f"{phase}_tokens_per_second"] for phase in ["prefill", "decode"]}
-
-
 def speed_row(kind: str, work: Work, options: Namespace) -> list[str]:
-    """Every peer runs once, and the two fastest go on."""
+    """Every peer runs once, and the fastest goes on, with the second if it is close."""
     model, size = llama_cpp.gguf(shapes.folder_of("1B"), "1B", kind), work.size
     measures: dict[str, Callable[[], dict[str, float]]] = {
         f"{build.name} {flags}".strip(): partial(
@@ -39,14 +30,16 @@ def speed_row(kind: str, work: Work, options: Namespace) -> list[str]:
         for build, flags in PEERS
         if build
     }
-    peers = sorted(measures, key=lambda name: -measures[name]()[work.phase])[:2]
+    heats = {name: measure()[work.phase] for name, measure in measures.items()}
+    ranked = sorted(heats, key=lambda name: -heats[name])
+    peers = [name for name in ranked[:2] if heats[name] > CLOSE * heats[ranked[0]]]
     measures["int8"] = partial(our_rates, model, "int8", options.threads, size)
     contenders = {name: measures[name] for name in ["int8", *peers]}
     rates = common.race(contenders, options.rounds)[work.phase]
     best = max(peers, key=lambda name: rates[name])
     exact = our_rates(model, "exact", options.threads, size)[work.phase]
     ours = [common.figure(exact), common.figure(rates["int8"])]
-    theirs = [best, common.figure(rates[best]), f"{rates['int8'] / rates[best]:.2f}"]
+    theirs = [best, common.figure(rates[best]), common.ratio(rates["int8"], rates[best])]
     return [kind, work.name, *ours, *theirs]
 
 
@@ -95,13 +88,11 @@ def quality(options: Namespace) -> str:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--windows", type=int, default=20)
-    parser.set_defaults(rounds=5)
+    parser.add_argument("--windows", type=int, default=shapes.WINDOWS)
     options = parser.parse_args()
     if not llama_cpp.ORIGINAL:
         sys.exit("LLAMA_CPP must name the folder of llama.cpp's programs")
-    common.publish(options, "gguf-quality", quality(options), PAGE)
-    common.publish(options, "gguf-speed", speed(options), PAGE)
+    common.publish_parts(options, {"gguf-quality": (PAGE, quality), "gguf-speed": (PAGE, speed)})
 
 
 if __name__ == "__main__":

@@ -71,14 +71,14 @@ def measure(job: Job, sentences: list[str], rounds: int) -> list[str]:
         rows.writelines(itertools.islice(itertools.cycle(sentences), job.rows))
         rows.flush()
         runs = [[run_ranks(job, Path(rows.name), count) for count in (1, 2)] for _ in range(rounds)]
-    one, two = (statistics.median(job.rows / pair[i].seconds for pair in runs) for i in (0, 1))
+    one, two = (common.Median([job.rows / pair[i].seconds for pair in runs]) for i in (0, 1))
     cost = statistics.median(pair[1].first_rank_seconds_per_row for pair in runs)
     figures = map(common.figure, (cost * 1e6, 1 / (cost * one)))
     return [
         job.name,
         f"{job.rows:,}",
         *map(common.figure, (one, two)),
-        f"{two / one:.2f}",
+        common.ratio(two, one),
         *figures,
     ]
 

@@ -68,7 +68,7 @@ def processor_seconds(*arguments: object) -> common.Rates:
 
 def compare(
     options: Namespace, command: Sequence[object], ways: Mapping[str, Sequence[object]]
-) -> dict[str, float]:
+) -> dict[str, common.Median]:
     runs = {name: partial(processor_seconds, *command, *more) for name, more in ways.items()}
     return common.race(runs, options.rounds)["s"]
 
@@ -98,7 +98,7 @@ def batches(options: Namespace, scratch: Path) -> str:
         given = ["--input", write_rows(scratch / "rows.jsonl", prompts)]
         ways = {str(size): ["--batch-size", size] for size in (32, ROWS)}
         small, large = compare(options, [*command, *given], ways).values()
-        rows.append([name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.2f}"])
+        rows.append([name, f"{small:.2f}", f"{large:.2f}", common.ratio(large, small)])
     return common.table([f"{ROWS:,} rows", "Batch of 32, s", f"Of {ROWS:,}, s", "Ratio"], rows)
 
 

@@ -160,7 +160,7 @@ def throughput(options: argparse.Namespace) -> str:
         [
             name,
             *(common.figure(results[work][name]) for work in (THROUGHPUT, MEDIAN_WAIT, LONG_WAIT)),
-            "" if name == "loquo" else f"{rates['loquo'] / rates[name]:.2f}",
+            "" if name == "loquo" else common.ratio(rates["loquo"], rates[name]),
         ]
         for name in loads
     ]
@@ -300,7 +300,8 @@ def neighbours(options: argparse.Namespace) -> str:
         results = common.race({"loquo": lambda: disturb(port, chance)}, options.rounds)
     seconds = {name: by_server["loquo"] for name, by_server in results.items()}
     rows = [
-        [name, common.figure(1000 * x), f"{x / seconds[STEP]:.2f}"] for name, x in seconds.items()
+        [name, common.figure(1000 * x), common.ratio(x, seconds[STEP])]
+        for name, x in seconds.items()
     ]
     table = common.table(["Wait", "ms", "In steps"], rows)
     return f"{table}\n\n{common.machine(options.threads)}."
@@ -309,14 +310,12 @@ def neighbours(options: argparse.Namespace) -> str:
 def main() -> None:
     parts = {"server": throughput, "neighbours": neighbours}
     parser = common.parser(__doc__)
-    parser.add_argument("--part", choices=parts, help="measure and write only this table")
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--requests", type=int, default=3, help="from each client in a round")
     parser.add_argument("--peer-flags", action="append", help="a way to start llama-server")
     options = parser.parse_args()
-    for name, part in parts.items():
-        if options.part in (None, name) and re.search(options.only, name):
-            common.publish(options, name, part(options), common.ROOT / "docs" / "server.md")
+    page = common.ROOT / "docs" / "server.md"
+    common.publish_parts(options, {name: (page, part) for name, part in parts.items()})
 
 
 if __name__ == "__main__":

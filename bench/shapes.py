@@ -21,7 +21,7 @@ RANDOM: dict[str, dict[str, Any]] = {
         "model_type": "llama",
         "hidden_size": 2048,
         "intermediate_size": 8192,
-        "max_position_embeddings": 8192,
+        "max_position_embeddings": 16384,
         "num_attention_heads": 32,
         "num_hidden_layers": 16,
         "num_key_value_heads": 8,
@@ -48,7 +48,7 @@ RANDOM: dict[str, dict[str, Any]] = {
         "vocab_size": 262144,
     },
 }
-WINDOW = 512
+WINDOW, WINDOWS = 512, 20
 
 
 def write_tokenizer(folder: Path, words: int) -> None:

@@ -29,7 +29,6 @@ TEXTS = {
     "Code": None,
 }
 DOCUMENT_SIZE = 4096
-OUR_TURNS = 4  # in a round: a pass on two threads is so short that three runs have no steady median
 SPACES = r"\s+(?!\S)|\s+"
 CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
 GPT2_PATTERN = CONTRACTIONS + r"| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|" + SPACES
@@ -140,14 +139,30 @@ def run_apart(load: Loader, files: Files, texts: Sequence[str], threads: int) ->
     return result
 
 
+@dataclass(frozen=True)
+class Result:
+    """A contender's rounds."""
+
+    load_seconds: common.Median
+    first: common.Median
+    again: common.Median
+
+
+@dataclass(frozen=True)
+class Race:
+    results: dict[str, Result]
+    wrong: list[str]  # the peers that gave other ids
+    failed: list[str]
+
+
 def measure(
     loaders: dict[str, Loader], files: Files, text: str, options: argparse.Namespace
-) -> dict[str, Run]:
-    """The medians of the contenders that give the reference's ids. They take turns."""
+) -> Race:
+    """Only the contenders that give the reference's ids count. They take turns."""
     entries = [(name, load, 1) for name, load in loaders.items() if name != "loquo"]
-    ours = [("loquo", loaders["loquo"], 1), ("threads", loaders["loquo"], options.threads)]
-    entries += ours * OUR_TURNS
+    entries += [("loquo", loaders["loquo"], 1), ("threads", loaders["loquo"], options.threads)]
     runs: dict[str, list[Run]] = {name: [] for name, _, _ in entries}
+    race = Race({}, [], [])
     for _ in range(options.rounds):
         for name, load, threads in entries:
             run = run_apart(load, files, documents(text), threads) if name in runs else None
@@ -155,57 +170,68 @@ def measure(
                 runs[name].append(run)
             elif name in ("tokenizers", "loquo", "threads"):
                 sys.exit(f"{name} failed, or gave the wrong ids, on {text} with {files.json}")
-            elif runs.pop(name, None) is not None and run:
-                print(f"  {text}: {name} gives other ids", file=sys.stderr)
-    medians = {
-        name: Run(
-            statistics.median(run.load_seconds for run in each),
-            statistics.median(run.first for run in each),
-            statistics.median(run.again for run in each),
-            each[0].digest,
-        )
-        for name, each in runs.items()
-    }
-    figures = (f"{name} {run.first:.1f}/{run.again:.1f}" for name, run in medians.items())
+            elif runs.pop(name, None) is not None:
+                (race.wrong if run else race.failed).append(name)
+    for name, each in runs.items():
+        columns = zip(*((run.load_seconds, run.first, run.again) for run in each), strict=True)
+        race.results[name] = Result(*map(common.Median, columns))
+    figures = (f"{name} {run.first:.1f}/{run.again:.1f}" for name, run in race.results.items())
     print(f"  {text}: {', '.join(figures)}", file=sys.stderr, flush=True)
-    return medians
+    return race
 
 
-def best_peer(runs: dict[str, Run], rate: Callable[[Run], float]) -> tuple[str, float]:
-    peers = {name: rate(run) for name, run in runs.items() if name not in ("loquo", "threads")}
-    return max(peers.items(), key=lambda peer: peer[1])
-
-
-def speed_table(results: dict[str, dict[str, dict[str, Run]]], rate: Callable[[Run], float]) -> str:
+def speed_table(races: dict[str, dict[str, Race]], rate: Callable[[Result], common.Median]) -> str:
     rows = []
-    for subject, by_text in results.items():
-        ratios = []
-        for text, runs in by_text.items():
-            ours, (peer, theirs) = rate(runs["loquo"]), best_peer(runs, rate)
-            ratios.append(ours / theirs)
-            rows.append(
-                [
-                    subject if len(ratios) == 1 else "",
-                    text,
-                    common.figure(ours),
-                    common.figure(ours / rate(runs["tokenizers"])),
-                    peer,
-                    common.figure(theirs),
-                    f"{ratios[-1]:.2f}",
-                    f"{rate(runs['threads']) / ours:.2f}",
-                ]
-            )
-        mean = f"**{statistics.geometric_mean(ratios):.2f}**"
-        rows.append(["", "Geometric mean", "", "", "", "", mean, ""])
-    columns = ["Tokenizer", "Text", "loquo", "× `tokenizers`", "Best peer", "Its rate", "Ratio"]
-    return common.table([*columns, "Gain from threads"], rows)
+    for subject, by_text in races.items():
+        for place, (text, race) in enumerate(by_text.items()):
+            peers = {name: rate(result) for name, result in race.results.items()}
+            ours, threaded = peers.pop("loquo"), peers.pop("threads")
+            best = max(peers, key=lambda name: peers[name])
+            figures = map(common.figure, [ours, threaded, peers["tokenizers"]])
+            theirs = [best, common.figure(peers[best]), common.ratio(ours, peers[best])]
+            rows.append(["" if place else subject, text, *figures, *theirs])
+    columns = [
+        "Tokenizer",
+        "Text",
+        "loquo",
+        "On all threads",
+        "`tokenizers`",
+        "Best peer",
+        "Its rate",
+    ]
+    return common.table([*columns, "Ratio"], rows)
 
 
-def loading_table(results: dict[str, dict[str, dict[str, Run]]]) -> str:
+def left_out_table(races: dict[str, dict[str, Race]]) -> str:
+    def listed(by_text: dict[str, list[str]]) -> str:
+        texts = {
+            peer: [text for text in by_text if peer in by_text[text]]
+            for peers in by_text.values()
+            for peer in peers
+        }
+        return "; ".join(
+            peer if len(on) == len(by_text) else f"{peer}, on {', '.join(on)}"
+            for peer, on in texts.items()
+        )
+
+    rows = (
+        [
+            subject,
+            listed({text: race.failed for text, race in by_text.items()}),
+            listed({text: race.wrong for text, race in by_text.items()}),
+        ]
+        for subject, by_text in races.items()
+    )
+    return common.table(["Tokenizer", "Can't run it", "Gives other ids"], rows)
+
+
+def loading_table(results: dict[str, dict[str, Race]]) -> str:
     names = ["loquo", "tokenizers", "gigatoken", "snaptokens", "tokie"]
 
-    def cell(by_text: dict[str, dict[str, Run]], name: str) -> str:
-        times = [runs[name].load_seconds for runs in by_text.values() if name in runs]
+    def cell(by_text: dict[str, Race], name: str) -> str:
+        times = [
+            race.results[name].load_seconds for race in by_text.values() if name in race.results
+        ]
         return common.figure(1000 * statistics.median(times)) if times else ""
 
     rows = ([subject, *(cell(runs, name) for name in names)] for subject, runs in results.items())
@@ -215,7 +241,7 @@ def loading_table(results: dict[str, dict[str, dict[str, Run]]]) -> str:
 def main() -> None:
     options = common.parser(__doc__).parse_args()
     loaders = {contender.__name__: contender() for contender in CONTENDERS}
-    results: dict[str, dict[str, dict[str, Run]]] = {}
+    results: dict[str, dict[str, Race]] = {}
     for subject, files in subjects().items():
         print(subject, file=sys.stderr)
         for text in TEXTS:
@@ -225,8 +251,8 @@ def main() -> None:
         "first": speed_table(results, lambda run: run.first),
         "again": speed_table(results, lambda run: run.again),
         "loading": loading_table(results),
-        "machine": f"{common.machine(options.threads)} for the gain from threads, otherwise one. "
-        f"Runs of each peer: {options.rounds}; of loquo: {options.rounds * OUR_TURNS}.",
+        "left-out": left_out_table(results),
+        "machine": f"{common.machine(options.threads)} in the column for all threads, otherwise one.",
     }
     for name, section in sections.items():
         common.publish(options, name, section, PAGE)

@@ -22,7 +22,7 @@ static kernels twin;
 static bool timing;
 static panel_format tried_format; /* if the kernel is a matmul */
 
-static float first[SIZE]; /* the input */
+static __attribute__((unused)) float first[SIZE]; /* the input */
 
 /* Runs a kernel at one size. What it leaves alone in `out` must stay as it was. */
 typedef void (*trial)(const kernels *set, size_t size, float *out);

@@ -2,7 +2,7 @@
 #define PLAIN_LOOPS
 #include "kernels/vector/portable.h"
 
-#include "kernel_sets.h"
+#include "numbers.h"
 
 #include "backends/cpu/matrix.h"
 #include "kernels/extensions/tile_config.h"
@@ -89,6 +89,8 @@ static void tile_dot_pairs(int sums, int a, int b) {
 
 #include "kernels/extensions/amx.h"
 
+static kernels twin;
+
 static kernels modelled(void) {
     kernels set = twin;
     set.formats[PANEL_BF16_ROUNDED].prepare = pair_as_bf16;
@@ -97,7 +99,7 @@ static kernels modelled(void) {
     return set;
 }
 
-enum { ROWS = 50 };
+enum { ROWS = 50, MOST_DEPTH = 333 };
 
 typedef float outputs[ROWS][PANEL];
 
@@ -189,8 +191,8 @@ TEST(the_probes_use_tiles_that_fit) {
     assert_close(set.formats[PANEL_BF16_ROUNDED].spin(4), 4 * 2.0 * 16 * 16 * 32, 0);
 }
 
-int main(int count, char **arguments) {
-    start_trials(count, arguments);
+int main(void) {
+    twin = kernels_for(ISA_PORTABLE);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_give_the_portable_products_and_the_same_bits_however_they_are_cut),
         cmocka_unit_test(the_check_at_start_up_passes_sound_tiles_and_no_others),

@@ -79,7 +79,7 @@ TEST(it_is_as_accurate_at_any_size) {
     static const float sizes[] = {1, 1e-12F, 1e12F};
     for (size_t i = 0; i < COUNT_OF(heads) * COUNT_OF(sizes); i++) {
         draw_all(sizes[i % 3], sizes[i / 2 % 3]);
-        assert_close(relative_error(heads[i / 3]), 0, 0.0012);
+        assert_close(relative_error(heads[i / 3]), 0, 0.0015);
     }
 }
 

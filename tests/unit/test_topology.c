@@ -1,7 +1,7 @@
 /* Cores and nodes, on made-up machines. */
-#include "scratch.h"
-
 #include "backends/cpu/placement.h"
+
+#include "scratch.h"
 
 static lq_error error;
 

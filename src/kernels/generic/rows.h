@@ -155,13 +155,13 @@ KERNEL void lstm_cell(const float *gates, size_t width, float *cell, float *hidd
     }
 }
 
-KERNEL float additive_score(const float *query, const float *key, const float *weight,
+KERNEL float additive_score(const float *query, const float *key, const float *weights,
                             size_t width) {
     vec sum = vec_splat(0);
     FOR_EACH_VECTOR(i, width) {
         size_t left = width - i;
         vec x = vec_add(vec_load_some(query + i, left, 0), vec_load_some(key + i, left, 0));
-        sum = vec_fma(vec_load_some(weight + i, left, 0), vec_tanh(x), sum);
+        sum = vec_fma(vec_load_some(weights + i, left, 0), vec_tanh(x), sum);
     }
     return vec_sum(sum);
 }
