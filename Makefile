@@ -66,6 +66,7 @@ wheel: all
 	    --config-settings "cmake.define.LOQUO_CUDA_FROM=$(CURDIR)/build" --wheel-dir build/dist .
 
 test: build-release
+	@scripts/system-packages terminal
 	ctest --preset release -j $(JOBS)
 	$(PYTEST)
 

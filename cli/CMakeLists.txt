@@ -1,8 +1,10 @@
 collect_sources(command_sources cli)
 write_registry(commands cli/commands)
 
+find_dependency_library(edit histedit.h libedit-dev) # loaded for a chat at a terminal
+
 add_executable(loquo_command ${command_sources})
-target_include_directories(loquo_command PRIVATE .)
+target_include_directories(loquo_command PRIVATE . ${edit_INCLUDE_DIR})
 target_link_libraries(loquo_command PRIVATE loquo_hub loquo_server loquo_static)
 set_target_properties(loquo_command PROPERTIES
   OUTPUT_NAME loquo

@@ -217,6 +217,7 @@ static void build(builder *b, bart_family family) {
     traits->vocabulary = config_size(b, "vocab_size", family.vocabulary);
 
     tensors_base(b, "model.");
+    tensors_ignore(b, "*coder.version"); /* of fairseq's format */
     model.embeddings = shared_embeddings(b, model.width);
     value_id states = encode(b, &model);
     set_head(b, HEAD_HIDDEN, states, ROWS_ALL);

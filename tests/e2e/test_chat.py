@@ -1,15 +1,12 @@
 """Where chat templates come from, and the `template` and `chat` commands."""
 
 import json
-import os
-import pty
 import shutil
-import subprocess
 
 import pytest
 
 import tiny
-from harness import COMMAND, data, fails, rows, run
+from harness import data, fails, rows, run
 
 LLAMA = tiny.MODELS / "llama"
 TOOLS = [{"type": "function", "function": {"name": "boil"}}]
@@ -166,14 +163,16 @@ def test_each_turn_is_what_generate_gives_and_reuses_the_last(tmp_path):
     assert json.loads((tmp_path / "stats").read_text())["reused_tokens"] >= sum(prompts[:2])
 
 
-def test_at_a_terminal_a_turn_that_is_too_long_ends_nothing():
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"9" * 300 + b"\nTea?\n/exit\n")
-    options = ["--greedy", "--max-new-tokens", "6", "--json"]
-    done = subprocess.run(
-        [*COMMAND, "chat", LLAMA, *options], stdin=terminal, capture_output=True, timeout=60
-    )
-    os.close(keyboard)
-    os.close(terminal)
-    assert done.returncode == 0 and b"/clear starts over)" in done.stderr
-    assert done.stdout.decode() == run("chat", LLAMA, *options, stdin="Tea?\n").stdout
+def test_a_full_context_forgets_the_oldest_turns():
+    options = ["--greedy", "--max-new-tokens", 3, "--seq-length", 128]
+    questions = [f"Tea {number}?" for number in range(12)]
+    script = "\n".join(questions)
+    done = run("chat", LLAMA, *options, "--json", stdin=script)
+    assert "forgets the oldest" in done.stderr
+    messages, cut = [], [*options, "--overflow", "truncate"]
+    for question, line in zip(questions, done.stdout.splitlines(), strict=True):
+        messages.append(user(question))
+        (wanted,) = rows("generate", LLAMA, *cut, stdin=[{"messages": messages}])
+        assert json.loads(line)["ids"] == wanted["ids"]
+        messages.append({"role": "assistant", "content": wanted["text"]})
+    fails("chat", LLAMA, *options, "--overflow", "error", stdin=script, saying="128")
