@@ -252,7 +252,7 @@ def main() -> None:
         "again": speed_table(results, lambda run: run.again),
         "loading": loading_table(results),
         "left-out": left_out_table(results),
-        "machine": f"{common.machine(options.threads)} in the column for all threads, otherwise one.",
+        "machine": f"{common.machine(options.threads)} where a column says so, otherwise one.",
     }
     for name, section in sections.items():
         common.publish(options, name, section, PAGE)

@@ -1,9 +1,11 @@
 """`loquo devices` and `loquo selftest` on cards that loquo can use, and on those that it can't."""
 
 import pytest
-from cards import card, need_simulator
 
+import tiny
+from cards import card, is_simulated, need_simulator
 from harness import fails, rows, run
+from manual import in_shell, printed, recipe
 
 
 def test_the_card_is_usable():
@@ -17,6 +19,13 @@ def test_the_self_test_names_the_card(given, device):
     assert report["device"] == device
     assert report["kernels"] == [f"cuda-sm{card()['capability'].replace('.', '')}"]
     assert report["passed"] and report["checks"] and not report["refusals"]
+
+
+def test_the_manuals_recipe(tmp_path):
+    script = recipe("A GPU", "sh")
+    if is_simulated():
+        script = script.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tiny.MODELS / "llama"))
+    assert card()["name"] in printed(in_shell(script), tmp_path)
 
 
 def test_a_card_is_described():

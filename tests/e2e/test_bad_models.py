@@ -71,13 +71,15 @@ def test_a_wrong_tensor(edit, saying, tmp_path):
     [
         ("gpt2", "h.1.attn.masked_bias"),
         ("llama", "model.layers.0.self_attn.rotary_emb.inv_freq"),
+        ("bart", "model.decoder.version"),
     ],
 )
 def test_a_saved_buffer_is_passed_over(case, name, tmp_path):
     folder = tiny.checkpoint(case, tmp_path)
-    wanted = rows("score", folder, stdin=ROW)
+    job = ["generate", folder, "--max-new-tokens", 3]
+    wanted = rows(*job, stdin=ROW)
     edit_tensors(folder, lambda tensors: tensors | {name: np.ones(5)})
-    assert rows("score", folder, stdin=ROW) == wanted
+    assert rows(*job, stdin=ROW) == wanted
 
 
 def test_weights_that_are_not_numbers(tmp_path):

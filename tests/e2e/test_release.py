@@ -1,6 +1,7 @@
 """What was written for the first release, or by it, still works."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -88,12 +89,21 @@ def test_exact_gives_the_same_bytes(fixture, tmp_path):
 @pytest.mark.parametrize("key", RECORD["lossy"])
 @pytest.mark.sweep
 def test_other_precisions_give_the_bytes_that_their_journals_rely_on(key, tmp_path):
-    """They may change. Raise KERNEL_RESULTS_SINCE in cli/bulk/identity.c then, so that a job is not
-    finished with other arithmetic than it was begun with, and record that release's bytes."""
-    name, precision = key.split()
-    (case,) = (case for case in cases.cases([name.split("/")[0]]) if case.name == name)
-    found = case.output(tmp_path, "--precision", precision, env=stored.PORTABLE)
-    assert found == RECORD["lossy"][key]
+    """They may change. Raise KERNEL_RESULTS_SINCE in cli/bulk/identity.c then, so that whoever
+    resumes a job is told, and run tests/generate/lossy_results.py."""
+    recorded = json.loads(stored.LOSSY_RESULTS.read_text())
+    assert recorded["since"] == stored.kernel_results_since()
+    assert cases.lossy_digest(key, tmp_path) == recorded["digests"][key]
+
+
+def test_a_job_that_was_begun_with_other_rounding_resumes_and_says_so(tmp_path):
+    folder = shutil.copytree(stored.LOSSY_JOB, tmp_path / "job")
+    done_then = (folder / "out.partial").read_text()
+    how = {"cwd": folder, "status": 3, "env": stored.PORTABLE}
+    notices = run(*stored.LOSSY_WORDS, "--resume", "--on-error", "skip", **how).stderr
+    assert "resuming after" in notices and "rounds a little differently" in notices
+    whole = (folder / "out").read_text()
+    assert whole.startswith(done_then[:1000]) and whole.count("\n") == 132
 
 
 @pytest.mark.cross

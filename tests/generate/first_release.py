@@ -62,6 +62,12 @@ def record_jobs(samples, scratch):
     return found, rows("score", tiny.MODELS / "gpt2", "--input", packed, **OLD)[:20]
 
 
+def record_lossy_job():
+    stored.LOSSY_JOB.mkdir(exist_ok=True)
+    (stored.LOSSY_JOB / "rows.txt").write_bytes(texts(130).encode() + b"\xff\nThe end.\n")
+    run(*stored.LOSSY_WORDS, cwd=stored.LOSSY_JOB, env=stored.PORTABLE, status=1, **OLD)
+
+
 def record_exports(samples, scratch):
     found = {}
     for name, (fixture, options, (command, *more)) in stored.EXPORTS.items():
@@ -80,6 +86,7 @@ def main(scratch):
     linking = [f"-L{library}", "-lloquo", f"-Wl,-rpath,{library}", "-o", scratch / "program"]
     subprocess.check_call(["cc", f"-I{SOURCES / 'include'}", SOURCES / "program.c", *linking])
     jobs, packed = record_jobs(samples, scratch)
+    record_lossy_job()
     record = {
         "exact": {case.name: case.output(scratch, **OLD) for case in every},
         "lossy": {

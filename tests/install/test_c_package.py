@@ -73,7 +73,7 @@ def test_the_header_declares_the_listed_symbols(prefix):
 def test_the_library_has_a_soname_and_needs_no_network_library(libdir):
     dynamic = shell("readelf", "--dynamic", libdir / "libloquo.so")
     assert "soname: [libloquo.so.0]" in dynamic
-    assert not re.search("curl|microhttpd|mpi|cuda", dynamic)
+    assert not re.search("curl|microhttpd|mpi|cuda|edit|duckdb", dynamic)
 
 
 def test_the_man_page_has_every_command_and_option(prefix):

@@ -1,20 +1,20 @@
 """The README's examples run as they are written, on the models that they name."""
 
+import configparser
+import csv
 import re
+import shlex
+import shutil
 import sys
 
 import pytest
 from installed import shell
 
 from harness import ROOT, run
+from manual import blocks, in_shell, printed, recipe
+from serving import Server
 
 CI = (ROOT / ".ci" / "run").read_text()
-
-
-def blocks(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-    assert found, f"{page} has no {language} example"
-    return found
 
 
 SHELL_LINES = [
@@ -59,6 +59,29 @@ def test_the_recipe_finds_its_answer(tmp_path):
     (program,) = blocks("docs/encoders.md", "python")
     output = shell(sys.executable, "-W", "error", "-c", program, cwd=tmp_path)
     assert program.endswith(f"# {output}")
+
+
+def test_the_csv_job(tmp_path):
+    printed(in_shell(blocks("docs/tables.md", "sh")[0]), tmp_path)
+    with (tmp_path / "labelled.csv").open(newline="") as file:
+        found = [(row["order"], row["label"]) for row in csv.DictReader(file)]
+    assert found == [("007", "POSITIVE"), ("008", "NEGATIVE")]
+
+
+def test_the_service(prefix, tmp_path):
+    """No service manager runs here, so its command is started by hand."""
+    text = recipe("A systemd service", "ini").replace("/usr/bin/", f"{prefix}/bin/")
+    (tmp_path / "loquo.service").write_text(text)
+    if shutil.which("systemd-analyze"):
+        assert "loquo" not in shell("systemd-analyze verify ./loquo.service 2>&1", cwd=tmp_path)
+    unit = configparser.ConfigParser()
+    unit.read_string(text)
+    program, _, *words = shlex.split(unit["Service"]["ExecStart"].removesuffix("--port 8000"))
+    with Server(*words, command=[program], env={"LOQUO_API_KEY": "sesame"}) as server:
+        asked = {"prompt": "The capital of France is", "max_tokens": 2}
+        assert server.request("/v1/completions", asked).status == 401
+        answer = server.json("/v1/completions", asked, headers={"x-api-key": "sesame"})
+        assert "Paris" in answer["choices"][0]["text"]
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -107,3 +107,14 @@ def test_heads_that_are_passed_over_give_a_warning(tmp_path):
         loquo.Model(folder)
     with pytest.warns(UserWarning, match="v_head"):
         loquo.export(folder, tmp_path / "out")
+
+
+def test_a_saved_folder_and_a_draft_model_change_no_token(tmp_path):
+    def ids(name, **options):
+        model = loquo.Model(name, precision="int8", **options)
+        return model.run("generate", [[5, 6, 7]], max_new_tokens=12)[0].ids.tolist()
+
+    saved = loquo.quantize(LLAMA, tmp_path / "saved", precision="int8")
+    job = ["generate", LLAMA, "--precision", "int8", "--max-new-tokens", 12]
+    (wanted,) = rows(*job, stdin=[{"input_ids": [5, 6, 7]}])
+    assert ids(saved) == ids(LLAMA, draft_model=saved) == wanted["ids"]

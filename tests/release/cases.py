@@ -1,5 +1,6 @@
 """Runs of the tiny checkpoints that between them use every task and every way to choose tokens."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 
@@ -82,3 +83,11 @@ def cases(fixtures=(*tiny.CASES, "gnmt")):
         for fixture in fixtures
         for case in (gnmt_cases() if fixture == "gnmt" else tiny_cases(fixture))
     ]
+
+
+def lossy_digest(key, scratch):
+    """Of today's output for a case's name and a precision, on the portable kernels."""
+    name, precision = key.split()
+    (case,) = (case for case in cases([name.split("/")[0]]) if case.name == name)
+    found = case.output(scratch, "--precision", precision, env={"LOQUO_KERNELS": "portable"})
+    return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16]

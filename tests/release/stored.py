@@ -3,8 +3,9 @@
 import hashlib
 import json
 import lzma
+import re
 
-from harness import FIXTURES, run
+from harness import FIXTURES, ROOT, run
 from tiny import MODELS
 
 RECORD = FIXTURES / "release" / "record.json.xz"
@@ -38,6 +39,14 @@ EXPORT_ROWS = [{"input_ids": [5, 6, 7, 8, 9, 10]}, {"input_ids": [9, 4]}]
 LOSSY = ["bf16", "int8", "int4"]
 LOSSY_CASES = ["gpt2/greedy", "llama/greedy", "t5/greedy", "gnmt/greedy", "bert/0-classify"]
 PORTABLE = {"LOQUO_KERNELS": "portable"}
+LOSSY_RESULTS = FIXTURES / "release" / "lossy.json"
+LOSSY_JOB = FIXTURES / "release" / "lossy-job"
+LOSSY_WORDS = [*JOBS["score"], "--precision", "int8", "--input", "rows.txt", "--output", "out"]
+
+
+def kernel_results_since():
+    source = (ROOT / "cli" / "bulk" / "identity.c").read_text()
+    return re.search(r'KERNEL_RESULTS_SINCE = "(.*?)"', source)[1]
 
 
 def record():
