@@ -46,7 +46,7 @@ LOSSY_WORDS = [*JOBS["score"], "--precision", "int8", "--input", "rows.txt", "--
 
 def kernel_results_since():
     source = (ROOT / "cli" / "bulk" / "identity.c").read_text()
-    return re.search(r'KERNEL_RESULTS_SINCE = "(.*?)"', source)[1]
+    return re.search(r'KERNEL_RESULTS_SINCE\[\] = "(.*?)"', source)[1]
 
 
 def record():

@@ -8,7 +8,7 @@
 
 enum { MOST_GROUPS = CODE_BLOCK / CODE_LEAST_GROUP, CODE_QUADS = CODE_UNIT / 4 };
 
-/* What the loops over codes are specialised for. The factors are left to run time. */
+/* What the loops over codes are specialised for. */
 typedef struct code_form {
     size_t bits;
     level_kind levels;
@@ -133,80 +133,80 @@ INLINE vec load_factor(dtype type, const char *list, size_t v) {
     return vec_subtract(lifted_byte(bytes, (int)v), vec_splat(ROUNDER + (type == DTYPE_I8) * 128));
 }
 
-INLINE void load_factors(dtype type, const char *list, vec factors[PANEL_VECTORS]) {
-    static const dtype types[] = {DTYPE_I8,      DTYPE_F16,     DTYPE_F32, DTYPE_BF16,
-                                  DTYPE_F8_E8M0, DTYPE_F8_E4M3, DTYPE_U8};
-    UNROLL for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (type != types[i] && i + 1 < COUNT_OF(types)) continue;
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) factors[v] =
-            load_factor(types[i], list, v);
-        return;
+/* What the loop over a block's factors is specialised for. */
+typedef struct factor_form {
+    dtype scale_type;
+    outer_kind outer;
+    offset_kind offset;
+} factor_form;
+
+/* A scale or a minimum, with its outer factor. */
+INLINE vec load_nested(factor_form form, const char *list, size_t v, const float *outers) {
+    vec factor = load_factor(form.scale_type, list, v);
+    if (!form.outer) return factor;
+    vec outer = vec_load(outers + v * LANES);
+    return form.outer == OUTER_DIVISOR ? vec_divide(factor, outer) : vec_multiply(factor, outer);
+}
+
+KERNEL void read_outers(dtype type, const char *list, float *outers) {
+    UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+        vec_store(outers + v * LANES, type == DTYPE_F16 ? load_factor(DTYPE_F16, list, v)
+                                                        : load_factor(DTYPE_F32, list, v));
     }
 }
 
-/* A list of scales or minimums, with its outer factors. */
-INLINE void load_nested(const code_scheme *scheme, const char *list, const vec *outer,
-                        vec factors[PANEL_VECTORS]) {
-    load_factors(scheme->scale_type, list, factors);
-    if (scheme->outer == OUTER_DIVISOR) {
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
-            factors[v] = vec_divide(factors[v], outer[v]);
-        }
-    } else if (scheme->outer) {
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
-            factors[v] = vec_multiply(factors[v], outer[v]);
-        }
-    }
-}
-
-/* What is taken from a code to give the signed byte that integers multiply. */
-INLINE int code_middle(code_form form) {
-    return form.levels == LEVELS_EVEN ? 1 << (form.bits - 1) : 0;
-}
-
-/* Whether such bytes times their scale are not yet the weights. */
-INLINE bool needs_minimums(const code_reader *from) {
-    code_form form = {from->sizes.bits, from->scheme->levels};
-    return from->scheme->offset || from->scheme->bias != code_middle(form);
-}
-
-/* The factors of each group of the block. For floats, a weight is (x - zero) · scale + minimum,
- * where x is an even code plus ROUNDER, or else its level. For integers it is byte · scale - 128 ·
- * minimum, to suit an input_scale's offset, and the minimums are set only if they are needed. */
-INLINE void read_factors(const code_reader *reader, bool for_integers, group_factors *groups) {
+INLINE void read_factors_in(factor_form form, const code_reader *reader, bool for_integers,
+                            group_factors *groups) {
     const code_reader from = *reader;
-    const code_scheme scheme = *from.scheme;
-    float zero = (float)scheme.bias;
-    if (for_integers)
-        zero -= (float)code_middle((code_form){from.sizes.bits, scheme.levels});
-    else if (scheme.levels == LEVELS_EVEN)
-        zero += ROUNDER;
-    vec outer_scales[PANEL_VECTORS] = {0}, outer_minimums[PANEL_VECTORS] = {0};
-    if (scheme.outer) load_factors(from.sizes.outer_type, from.header, outer_scales);
-    if (scheme.outer && scheme.offset == OFFSET_MINIMUM)
-        load_factors(from.sizes.outer_type, from.header + from.sizes.outer, outer_minimums);
+    float zero = (float)from.scheme->bias;
+    if (for_integers && from.scheme->levels != LEVELS_EVEN) zero += 128;
+    if (!for_integers && from.scheme->levels == LEVELS_EVEN) zero += ROUNDER;
+    float outer_scales[PANEL] = {0}, outer_minimums[PANEL] = {0};
+    if (form.outer) read_outers(from.sizes.outer_type, from.header, outer_scales);
+    if (form.outer && form.offset == OFFSET_MINIMUM)
+        read_outers(from.sizes.outer_type, from.header + from.sizes.outer, outer_minimums);
     prefetch_lines(read_later(&from, from.header, STREAM_AHEAD), from.sizes.outers / CACHE_LINE);
     for (const char *list = from.header + from.sizes.outers; list < from.codes;
          list += from.sizes.group, groups++) {
         prefetch_lines(read_later(&from, list, STREAM_AHEAD), from.sizes.group / CACHE_LINE);
-        vec scales[PANEL_VECTORS], zeros[PANEL_VECTORS] = {0}, minimums[PANEL_VECTORS] = {0};
-        load_nested(&scheme, list, outer_scales, scales);
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++)
-            vec_store(groups->scales + v * LANES, scales[v]);
-        if (for_integers && !scheme.offset && zero == 0) continue;
-        if (scheme.offset == OFFSET_ZERO) load_factors(DTYPE_U8, list + from.sizes.scales, zeros);
-        if (scheme.offset == OFFSET_MINIMUM)
-            load_nested(&scheme, list + from.sizes.scales, outer_minimums, minimums);
+        const char *offsets = list + from.sizes.scales;
         UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
-            vec taken = vec_add(zeros[v], vec_splat(zero));
-            if (for_integers)
-                minimums[v] = vec_fma(taken, scales[v], minimums[v]);
-            else
+            vec scale = load_nested(form, list, v, outer_scales);
+            vec taken = vec_splat(zero), minimum = vec_splat(0);
+            if (form.offset == OFFSET_ZERO)
+                taken = vec_add(load_factor(DTYPE_U8, offsets, v), taken);
+            if (form.offset == OFFSET_MINIMUM)
+                minimum = load_nested(form, offsets, v, outer_minimums);
+            if (!for_integers) {
                 vec_store(groups->zeros + v * LANES, taken);
-            vec_store(groups->minimums + v * LANES,
-                      vec_multiply(minimums[v], vec_splat(for_integers ? 0x1p-7F : -1)));
+                minimum = vec_multiply(minimum, vec_splat(-1));
+            } else if (form.offset == OFFSET_MINIMUM) {
+                minimum = vec_multiply(vec_fma(taken, scale, minimum), vec_splat(0x1p-7F));
+            } else {
+                minimum = vec_multiply(vec_multiply(taken, vec_splat(0x1p-7F)), scale);
+            }
+            vec_store(groups->scales + v * LANES, scale);
+            vec_store(groups->minimums + v * LANES, minimum);
         }
     }
+}
+
+/* The factors of each group of the block. For floats, a weight is (x - zero) · scale + minimum,
+ * where x is an even code plus ROUNDER, or else its level. For integers it is byte · scale - 128 ·
+ * minimum, to suit an input_scale's offset, where the byte is an even code, or a level plus 128. */
+INLINE void read_factors(const code_reader *from, bool for_integers, group_factors *groups) {
+    static const factor_form usual[] = {{DTYPE_I8, OUTER_F16, OFFSET_MINIMUM},
+                                        {DTYPE_I8, OUTER_F16, OFFSET_NONE},
+                                        {DTYPE_F16, OUTER_NONE, OFFSET_NONE}};
+    const factor_form form = {from->scheme->scale_type, from->scheme->outer, from->scheme->offset};
+    UNROLL for (size_t i = 0; i < COUNT_OF(usual); i++) {
+        if (form.scale_type != usual[i].scale_type || form.outer != usual[i].outer ||
+            form.offset != usual[i].offset)
+            continue;
+        read_factors_in(usual[i], from, for_integers, groups);
+        return;
+    }
+    read_factors_in(form, from, for_integers, groups);
 }
 
 /* A bit for each vector of columns that a product covers. */

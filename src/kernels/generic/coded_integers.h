@@ -10,9 +10,9 @@
 typedef struct byte_block {
     group_factors groups[MOST_GROUPS];
     char unpacked[CODE_BLOCK * PANEL];
-    const char *bytes; /* each weight plus 128, laid out as codes of 8 bits are */
+    const char *bytes; /* as read_factors has them, laid out as codes of 8 bits are */
     int group_shift;
-    bool has_minimums;
+    bool is_small;
     uint8_t table[16]; /* the bytes for a table of levels */
 } byte_block;
 
@@ -49,62 +49,123 @@ INLINE void quantize_for_codes(panel_format format, const preparation *work) {
 INLINE words load_bytes(code_form form, const uint8_t *table, const char *unit, size_t vector,
                         size_t quad) {
     words codes = load_codes(form.bits, unit, vector, quad);
-    if (form.levels == LEVELS_TABLE) return words_look_up(codes, table);
-    if (form.bits == 8) return codes;
-    return words_add(codes, words_splat((128 - code_middle(form)) * 0x01010101U));
+    return form.levels == LEVELS_TABLE ? words_look_up(codes, table) : codes;
 }
 
-/* Adds a group's sums to a row's. `minimums` may be NULL. */
-INLINE vec merge_group(vec total, words sums, vec scales, const float *minimums, vec input_scales,
-                       vec offsets) {
-    vec sum = vec_multiply(vec_from_integers(sums), scales);
-    if (minimums) sum = vec_fma(offsets, vec_load(minimums), sum);
-    return vec_fma(sum, input_scales, total);
+/* What a group's sums start from, so that they come to those of unsigned bytes. */
+INLINE words first_code_sums(const char *header) {
+    input_scale group;
+    memcpy(&group, header, sizeof group);
+    return words_splat(BIASED_DOT ? 0 : (uint32_t)-group.offset);
 }
 
-INLINE void merge_tile(tile_shape shape, const tile *t, const input_rows *headers,
-                       const group_factors *group, bool has_minimums,
-                       words sums[TILE_ROWS][PANEL_VECTORS]) {
-    vec scales[PANEL_VECTORS];
-    UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-        scales[v] = vec_load(group->scales + (t->vector + v) * LANES);
-    }
-    UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        const char *header = input_row(headers, r);
-        vec scale = vec_from_bits(splat_word(header));
-        vec offsets = vec_from_integers(splat_word(header + offsetof(input_scale, offset)));
+/* Bytes below 64 are a quarter of what short sums allow for, so a whole group's fit in one. */
+INLINE bool has_small_bytes(code_form form) {
+    return SHORT_SUM(PANEL_CODED_32) && form.levels == LEVELS_EVEN && form.bits <= 6;
+}
+
+/* A group's sums take a quad at a time, and are then finished. */
+#ifdef HAS_SHORT_SUMS
+INLINE words add_small_quad(words sums, size_t quad, words bytes, const char *input) {
+    words inputs = splat_word(input + 4 * quad);
+    return quad ? words_add_short_dot(sums, bytes, inputs)
+                : settled(words_short_dot(bytes, inputs));
+}
+
+INLINE words finish_small_sums(words sums) {
+    return words_widen_shorts(sums);
+}
+#else
+INLINE words add_small_quad(words sums, size_t quad, words bytes, const char *input) {
+    return words_dot(sums, bytes, splat_word(input + 4 * quad));
+}
+
+INLINE words finish_small_sums(words sums) {
+    return sums;
+}
+#endif
+
+/* Adds a group's sums to a row's `total`, for the vector of columns that begins at `first`. */
+INLINE vec merge_group(vec total, words sums, const group_factors *group, size_t first,
+                       const char *header) {
+    vec offsets = vec_from_integers(splat_word(header + offsetof(input_scale, offset)));
+    vec sum = vec_multiply(vec_from_integers(sums), vec_load(group->scales + first));
+    sum = vec_fma(offsets, vec_load(group->minimums + first), sum);
+    return vec_fma(sum, vec_from_bits(splat_word(header)), total);
+}
+
+INLINE void sum_small_group(tile_shape shape, tile *t, const input_rows *rows,
+                            words sums[TILE_ROWS][PANEL_VECTORS]) {
+    const char *first = t->panel + t->vector * CODE_QUADS * sizeof(words);
+    __asm__("" : "+r"(first)); // or GCC keeps each quad's offset on the stack
+    UNROLL for (size_t quad = 0; quad < panel_input_group(shape.format) / 4; quad++) {
+        if (quad % UNIT_QUADS == 0) prefetch_rounds(shape, UNIT_QUADS, t);
+        words bytes[PANEL_VECTORS];
         UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            float *output = tile_output(t, r, v);
-            const float *minimums = has_minimums ? group->minimums + (t->vector + v) * LANES : NULL;
-            vec_store(output, merge_group(vec_load(output), sums[r][v], scales[v], minimums, scale,
-                                          offsets));
+            bytes[v] = words_load(first + (v * CODE_QUADS + quad) * sizeof(words));
         }
+        UNROLL for (size_t r = 0; r < shape.rows; r++) {
+            UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
+                add_small_quad(sums[r][v], quad, bytes[v], input_row(rows, r));
+        }
+    }
+}
+
+INLINE void multiply_byte_block(tile_shape shape, bool is_small, tile t) {
+    const byte_block *block = (const byte_block *)t.panel;
+    const size_t depth = panel_input_group(shape.format);
+    input_rows rows = tile_inputs(shape, &t);
+    advance_inputs(shape, &rows, sizeof(input_scale));
+    for (size_t k = 0; k < t.depth; k += depth) {
+        words sums[TILE_ROWS][PANEL_VECTORS];
+        UNROLL for (size_t r = 0; r < shape.rows; r++) {
+            UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] =
+                first_code_sums(input_row(&rows, r) - sizeof(input_scale));
+        }
+        t.panel = block->bytes + k / CODE_UNIT * CODE_UNIT * PANEL + k % CODE_UNIT * LANES;
+        if (is_small) sum_small_group(shape, &t, &rows, sums);
+        UNROLL for (size_t i = 0; i < depth; i += UNIT_DEPTH, t.panel += UNIT_DEPTH * LANES) {
+            if (!is_small) dot_unit(shape, 8, CODE_UNIT * LANES, &t, &rows, sums);
+            advance_inputs(shape, &rows, UNIT_DEPTH);
+        }
+        const group_factors *group = &block->groups[k >> block->group_shift];
+        float *output = tile_output(&t, 0, 0);
+        UNROLL for (size_t r = 0; r < shape.rows; r++, output += t.output_stride) {
+            const char *header = input_row(&rows, r) - depth - sizeof(input_scale);
+            UNROLL for (size_t v = 0; v < shape.vectors; v++) {
+                words sum = is_small ? finish_small_sums(sums[r][v]) : sums[r][v];
+                vec_store(output + v * LANES, merge_group(vec_load(output + v * LANES), sum, group,
+                                                          (t.vector + v) * LANES, header));
+            }
+        }
+        advance_inputs(shape, &rows, sizeof(input_scale));
     }
 }
 
 /* Its panel is a byte_block. */
 INLINE void multiply_coded_tile(tile_shape shape, tile t) {
-    const byte_block *block = (const byte_block *)t.panel;
     if (!t.resume) start_outputs(shape, &t);
-    input_rows rows = tile_inputs(shape, &t);
-    for (size_t k = 0; k < t.depth;) {
-        const group_factors *group = &block->groups[k >> block->group_shift];
-        const input_rows headers = rows;
-        advance_inputs(shape, &rows, sizeof(input_scale));
-        words sums[TILE_ROWS][PANEL_VECTORS];
-        start_sums(shape, &headers, sums);
-        t.panel = block->bytes + k / CODE_UNIT * CODE_UNIT * PANEL + k % CODE_UNIT * LANES;
-        UNROLL for (size_t i = 0; i < panel_input_group(shape.format); i += UNIT_DEPTH) {
-            dot_unit(shape, 8, CODE_UNIT * LANES, &t, &rows, sums);
-            advance_inputs(shape, &rows, UNIT_DEPTH);
-            t.panel += UNIT_DEPTH * LANES;
-            k += UNIT_DEPTH;
+    if (SHORT_SUM(shape.format) && ((const byte_block *)t.panel)->is_small)
+        multiply_byte_block(shape, true, t);
+    else
+        multiply_byte_block(shape, false, t);
+}
+
+/* One row's sums for a group, which begins at the quad `first` of a unit. */
+INLINE words sum_codes(panel_format format, code_form form, const uint8_t *table, const char *unit,
+                       size_t vector, size_t first, const char *header) {
+    const size_t step = has_small_bytes(form) ? 1 : QUADS_AT_ONCE;
+    const char *input = header + sizeof(input_scale);
+    words sums = first_code_sums(header);
+    UNROLL for (size_t quad = 0; quad < panel_input_group(format) / 4; quad += step) {
+        words bytes[QUADS_AT_ONCE];
+        UNROLL for (size_t i = 0; i < step; i++) {
+            bytes[i] = load_bytes(form, table, unit, vector, first + quad + i);
         }
-        if (block->has_minimums)
-            merge_tile(shape, &t, &headers, group, true, sums);
-        else
-            merge_tile(shape, &t, &headers, group, false, sums);
+        sums = has_small_bytes(form) ? add_small_quad(sums, quad, bytes[0], input)
+                                     : dot_row(format, sums, bytes, input + 4 * quad);
     }
+    return has_small_bytes(form) ? finish_small_sums(sums) : sums;
 }
 
 /* One row times a block, added to `totals`. `wanted` has a bit for each vector. */
@@ -120,26 +181,13 @@ INLINE void multiply_codes(panel_format format, code_form form, const code_reade
         const char *ahead = read_later(&from, unit, STREAM_AHEAD);
         UNROLL for (size_t first = 0; first < CODE_QUADS; first += quads, k += 4 * quads) {
             const group_factors *group = &block->groups[k >> from.group_shift];
-            vec scale = vec_from_bits(splat_word(input));
-            vec offsets = vec_from_integers(splat_word(input + offsetof(input_scale, offset)));
-            const words start = first_sums(input);
-            input += sizeof(input_scale);
             UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
                 if (!(wanted >> v & 1)) continue;
                 if (!first) prefetch_lines(ahead + v * form.bits * CODE_LINE, form.bits);
-                words sums = start;
-                UNROLL for (size_t quad = 0; quad < quads; quad += QUADS_AT_ONCE) {
-                    words weights[QUADS_AT_ONCE];
-                    UNROLL for (size_t i = 0; i < QUADS_AT_ONCE; i++) {
-                        weights[i] = load_bytes(form, block->table, unit, v, first + quad + i);
-                    }
-                    sums = dot_row(format, sums, weights, input + 4 * quad);
-                }
-                sums_of[v] = merge_group(sums_of[v], sums, vec_load(group->scales + v * LANES),
-                                         block->has_minimums ? group->minimums + v * LANES : NULL,
-                                         scale, offsets);
+                words sums = sum_codes(format, form, block->table, unit, v, first, input);
+                sums_of[v] = merge_group(sums_of[v], sums, group, v * LANES, input);
             }
-            input += 4 * quads;
+            input += sizeof(input_scale) + 4 * quads;
         }
     }
     UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) vec_store(totals + v * LANES, sums_of[v]);
@@ -179,7 +227,7 @@ INLINE void multiply_coded_integers(panel_format format, const product *work) {
     alignas(CACHE_LINE) byte_block block;
     code_reader from = open_codes(work);
     block.group_shift = from.group_shift;
-    block.has_minimums = needs_minimums(&from);
+    block.is_small = has_small_bytes((code_form){from.sizes.bits, from.scheme->levels});
     for (size_t i = 0; i < sizeof block.table; i++)
         block.table[i] = (uint8_t)(from.scheme->table[i] + 128);
     alignas(CACHE_LINE) float totals[PANEL] = {0};

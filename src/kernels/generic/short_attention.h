@@ -19,13 +19,29 @@
 
 enum { PAIRED = 2 * LANES };
 
+INLINE void finish_short_tile(tile_shape shape, const tile *t,
+                              words sums[TILE_ROWS][PANEL_VECTORS]) {
+    UNROLL for (size_t v = 0; v < shape.vectors; v++) {
+        if (t->resume) {
+            UNROLL for (size_t r = 0; r < shape.rows; r++) {
+                float *output = tile_output(t, r, v);
+                vec_store(output, vec_add(vec_from_integers(sums[r][v]), vec_load(output)));
+            }
+            continue;
+        }
+        vec scales = t->scales ? vec_load(t->scales + (t->vector + v) * LANES) : vec_splat(1);
+        UNROLL for (size_t r = 0; r < shape.rows; r++)
+            vec_store(tile_output(t, r, v), vec_multiply(vec_from_integers(sums[r][v]), scales));
+    }
+}
+
 INLINE void multiply_short_tile(tile_shape shape, tile t) {
     words sums[TILE_ROWS][PANEL_VECTORS];
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] = words_splat(0);
     }
     input_rows rows = tile_inputs(shape, &t);
-    size_t k = 0;
+    const char *const end = t.input + t.depth * sizeof(int16_t);
     do {
         prefetch_rounds(shape, 1, &t);
         words pairs[PANEL_VECTORS];
@@ -39,20 +55,16 @@ INLINE void multiply_short_tile(tile_shape shape, tile t) {
         }
         advance_inputs(shape, &rows, sizeof(uint32_t));
         t.panel += 2 * t.panel_stride;
-    } while ((k += 2) < t.depth);
-    if (t.resume) {
-        UNROLL for (size_t i = 0; i < shape.rows * shape.vectors; i++) {
-            size_t r = i / shape.vectors, v = i % shape.vectors;
-            float *output = tile_output(&t, r, v);
-            vec_store(output, vec_add(vec_from_integers(sums[r][v]), vec_load(output)));
+    } while (rows.upper < end);
+    // In AVX2 the loop takes every register. If the sums outlived it, GCC would spill them all.
+    words done[TILE_ROWS][PANEL_VECTORS];
+    UNROLL for (size_t r = 0; r < shape.rows; r++) {
+        UNROLL for (size_t v = 0; v < shape.vectors; v++) {
+            done[r][v] = sums[r][v];
+            if (TILE_SUMS == TILE_ROWS) __asm__ volatile("" : "+m"(done[r][v]));
         }
-        return;
     }
-    UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-        vec scales = t.scales ? vec_load(t.scales + (t.vector + v) * LANES) : vec_splat(1);
-        UNROLL for (size_t r = 0; r < shape.rows; r++)
-            vec_store(tile_output(&t, r, v), vec_multiply(vec_from_integers(sums[r][v]), scales));
-    }
+    finish_short_tile(shape, &t, done);
 }
 
 /* Each has had ROUNDER added. */

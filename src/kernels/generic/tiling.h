@@ -72,6 +72,8 @@ INLINE void multiply_band(tile_shape shape, size_t first, size_t vectors, tile *
     t->vector = first;
     UNROLL for (size_t width = PANEL_VECTORS; width; width /= 2) {
         if (width > widest_tile(shape.rows)) continue;
+        // Half a panel of codes is rare, and its tiles are slow to compile.
+        if (panel_is_coded(shape.format) && width > 1 && width < widest_tile(shape.rows)) continue;
         shape.vectors = width;
         for (; t->vector + width <= vectors; t->vector += width) {
             multiply_tile(shape, *t);

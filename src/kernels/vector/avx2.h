@@ -204,8 +204,33 @@ INLINE words words_add_shorts(words a, words b) {
     return settled(WORDS_BY_HALVES(_mm256_add_epi16, a, b));
 }
 
+/* A tile of these has one register to spare, so each product must be added before the next. */
+#define MULTIPLY_AND_ADD(multiply, add, sums, a, b)                   \
+    do {                                                              \
+        __m256i term;                                                 \
+        __asm__ volatile(multiply " %3, %2, %1\n\t" add " %1, %0, %0" \
+                         : "+x"(sums), "=&x"(term)                    \
+                         : "x"(a), "x"(b));                           \
+    } while (0)
+
+INLINE words words_add_short_dot(words sums, words weights, words inputs) {
+    MULTIPLY_AND_ADD("vpmaddubsw", "vpaddw", sums.low, weights.low, inputs.low);
+    MULTIPLY_AND_ADD("vpmaddubsw", "vpaddw", sums.high, weights.high, inputs.high);
+    return sums;
+}
+
+INLINE words words_widen_shorts(words a) {
+    static const __m256i ones = {0x0001000100010001, 0x0001000100010001, 0x0001000100010001,
+                                 0x0001000100010001};
+    __asm__("vpmaddwd %1, %0, %0" : "+x"(a.low) : "m"(ones));
+    __asm__("vpmaddwd %1, %0, %0" : "+x"(a.high) : "m"(ones));
+    return a;
+}
+
 INLINE words words_dot_shorts(words sums, words a, words b) {
-    return settled(words_add(sums, WORDS_BY_HALVES(_mm256_madd_epi16, a, b)));
+    MULTIPLY_AND_ADD("vpmaddwd", "vpaddd", sums.low, a.low, b.low);
+    MULTIPLY_AND_ADD("vpmaddwd", "vpaddd", sums.high, a.high, b.high);
+    return sums;
 }
 
 #endif

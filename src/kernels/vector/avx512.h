@@ -156,6 +156,14 @@ INLINE words words_add_shorts(words a, words b) {
     return settled(_mm512_add_epi16(a, b));
 }
 
+INLINE words words_add_short_dot(words sums, words weights, words inputs) {
+    return words_add_shorts(sums, words_short_dot(weights, inputs));
+}
+
+INLINE words words_widen_shorts(words a) {
+    return _mm512_madd_epi16(a, words_splat(0x00010001));
+}
+
 INLINE words words_dot_shorts(words sums, words a, words b) {
     return settled(words_add(sums, _mm512_madd_epi16(a, b)));
 }

@@ -81,6 +81,15 @@ static bool list_bytes(const model *words, span word, model_scratch *scratch) {
     return missing >= 0;
 }
 
+bool bpe_is_plain(const model *words, span word) {
+    if (words->kind != MODEL_BPE || words->prefix.size || words->suffix.size ||
+        is_subword_nmt(words) || word.size == 0 || word.size > SHORT_WORD)
+        return false;
+    int32_t missing = 0;
+    for (size_t at = 0; at < word.size; at++) missing |= words->byte_ids[0][(uint8_t)word.data[at]];
+    return missing >= 0;
+}
+
 static void look_up_subwords(const model *words, span word, model_scratch *scratch) {
     for (size_t i = 0, begin = 0; i < scratch->count; begin = scratch->ends.items[i++]) {
         scratch->spelling.size = 0;

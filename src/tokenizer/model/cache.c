@@ -4,6 +4,7 @@ enum {
     OWN_BITS = 17,
     WORTH_A_TABLE = 4096 /* unkept words */,
     ROUND = 128,
+    PROBED = 512,
     USUAL_WORD = 7,
     MOST_COPIED = 2 * SPILL_STEP
 };
@@ -134,31 +135,72 @@ static inline const probe *copy_hits(const probe *next, const probe *last, const
     return next;
 }
 
+static inline span word_at(word_list list, size_t index) {
+    return (span){list.text + list.begins[index], list.ends[index] - list.begins[index]};
+}
+
+/* Puts some of the list's new words into the table, and gives how far it looked for them. */
+static lq_status learn_words(word_cache *cache, word_list list, const probe *probes, size_t *at,
+                             lq_error *error) {
+    const model *words = cache->words;
+    new_word found[MOST_NEW_WORDS];
+    const probe *theirs[MOST_NEW_WORDS];
+    size_t count = 0, i = *at;
+    for (; i < list.count && count < MOST_NEW_WORDS; i++) {
+        if (__builtin_expect(holds_key(probes[i].slot, probes[i].key), true)) continue;
+        span word = word_at(list, i);
+        if (word.size > SHORT_WORD ||
+            word_table_find(words->known, probes[i].key, word, &(size_t){0}))
+            continue;
+        bool is_repeated = false;
+        for (size_t j = 0; j < count; j++) is_repeated |= theirs[j]->slot == probes[i].slot;
+        if (is_repeated || !bpe_is_plain(words, word) || is_clause(word)) continue;
+        int32_t whole = NO_TOKEN;
+        TRY(find_unmerged(cache, word, &whole, error));
+        if (whole != NO_TOKEN) continue;
+        theirs[count] = &probes[i];
+        found[count++].text = word;
+    }
+    *at = i;
+    bpe_merge_new_words(words, found, count);
+    for (size_t j = 0; j < count; j++)
+        TRY(remember(cache, theirs[j]->key, found[j].text, found[j].ids, found[j].count, error));
+    return LQ_OK;
+}
+
 /* Each round first asks for all its slots, so that their trips to memory overlap. */
 static lq_status encode_list(word_cache *cache, word_list list, id_list *out, lq_error *error) {
     const word_table *known = cache->words->known;
     const word_slot *slots = known->slots;
     size_t shift = known->shift;
-    probe probes[ROUND];
-    for (size_t first = 0; first < list.count; first += ROUND) {
-        size_t count = min_size(list.count - first, ROUND);
-        const uint32_t *begins = list.begins + first;
-        const uint32_t *ends = list.ends + first;
+    probe probes[PROBED];
+    for (size_t first = 0; first < list.count; first += PROBED) {
+        const word_list round = {list.text, list.begins + first, list.ends + first,
+                                 min_size(list.count - first, PROBED), list.are_pieces};
+        const size_t count = round.count;
         for (size_t i = 0; i < count; i++) {
-            span word = {list.text + begins[i], ends[i] - begins[i]};
+            span word = word_at(round, i);
             word_key key = short_key(word.data, word.size);
             probes[i] = (probe){key, &slots[home_slot(key, shift)]};
             if (__builtin_expect(word.size > SHORT_WORD && word.size <= LONGEST_WORD, false))
                 __builtin_prefetch(&slots[home_slot(key_of(word), shift)]);
             __builtin_prefetch(probes[i].slot);
         }
-        for (size_t i = 0; i < count; i++) {
+        size_t learnt = cache->words->kind == MODEL_BPE && !cache->unkept ? 0 : count;
+        for (size_t i = 0; i < count;) {
             if (!array_reserve(out, out->count + (count - i) * MOST_COPIED))
                 return fail_memory(error);
             i = (size_t)(copy_hits(probes + i, probes + count, known->spill, out) - probes);
             if (i == count) break;
-            span word = {list.text + begins[i], ends[i] - begins[i]};
-            TRY(encode_word(cache, word, list.are_pieces, out, error));
+            span word = word_at(round, i);
+            if (i >= learnt && word.size <= SHORT_WORD &&
+                !atomic_load_explicit(&probes[i].slot->high, memory_order_relaxed)) {
+                learnt = i;
+                TRY(learn_words(cache, round, probes, &learnt, error));
+            } else {
+                TRY(encode_word(cache, word, list.are_pieces, out, error));
+                i++;
+            }
         }
     }
     return LQ_OK;

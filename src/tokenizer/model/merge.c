@@ -4,7 +4,11 @@
 #include "base/huge.h"
 #include "tokenizer/scan/scan.h"
 
-enum { NO_RANK = MAX_MERGES, FEW_SYMBOLS = 64, AHEAD = 16 };
+enum { NO_RANK = MAX_MERGES, PLACES = 64, FEW_SYMBOLS = PLACES - 2, AHEAD = 16 };
+enum { NO_OFFER = NO_RANK * PLACES, SEARCHED_AT_ONCE = 16 };
+
+/* No symbol has this id, not even an unknown one. */
+#define NOBODY INT32_MIN
 
 static lq_status index_byte_pairs(model *words, lq_error *error) {
     if (!words->byte_pairs) words->byte_pairs = malloc(256 * sizeof *words->byte_pairs);
@@ -18,68 +22,137 @@ static lq_status index_byte_pairs(model *words, lq_error *error) {
     return LQ_OK;
 }
 
+static void put_pair(model *words, const merge *pair) {
+    for (merge *bucket = bpe_pair_home(words, pair->left, pair->right);;
+         bucket = bpe_next_bucket(words, bucket))
+        for (merge *slot = bucket; slot < bucket + PAIR_BUCKET; slot++) {
+            if (slot->rank != NO_RANK && pair_key(slot) != pair_key(pair)) continue;
+            *slot = *pair;
+            return;
+        }
+}
+
 lq_status bpe_index_pairs(model *words, lq_error *error) {
     if (words->merges.count >= MAX_MERGES)
         return fail(error, LQ_ERROR_UNSUPPORTED, "%d merges or more", MAX_MERGES);
     size_t bits = 1;
-    while ((size_t)1 << bits < 2 * words->merges.count + 1) bits++;
+    while ((size_t)PAIR_BUCKET << bits < 2 * words->merges.count + 1) bits++;
     free(words->pairs);
-    words->pairs = huge_alloc(sizeof(merge) << bits);
+    words->pairs = huge_alloc(PAIR_BUCKET * sizeof(merge) << bits);
     if (!words->pairs) return fail_memory(error);
     words->pair_shift = 64 - bits;
-    for (size_t i = 0; i < (size_t)1 << bits; i++) words->pairs[i] = (merge){.rank = NO_RANK};
+    for (size_t i = 0; i < (size_t)PAIR_BUCKET << bits; i++)
+        words->pairs[i] = (merge){.left = NOBODY, .right = NOBODY + 1, .rank = NO_RANK};
     for (size_t i = 0; i < words->merges.count; i++) {
         const merge *later = &words->merges.items[min_size(i + AHEAD, words->merges.count - 1)];
         __builtin_prefetch(bpe_pair_home(words, later->left, later->right), 1);
-        merge next = words->merges.items[i];
-        *bpe_pair(words, next.left, next.right) = next;
+        put_pair(words, &words->merges.items[i]);
     }
     return index_byte_pairs(words, error);
 }
 
-/* A short word searches all its pairs for the best. A bit tells which symbols are left. */
+/* A short word searches all its pairs for the best. Its symbols have the places from 1, and nobody
+ * stands at each end, so that a merge there needs no branch. */
+typedef struct short_word {
+    size_t count;
+    uint64_t left;          // a bit for each place that is still held
+    size_t previous, at;    // the places of the two pairs that the last merge made,
+    int32_t following;      // and the second one's other symbol
+    int32_t offers[PLACES]; // the rank of merging each symbol with the next, then its place
+    int32_t results[PLACES];
+    int32_t ids[PLACES];
+} short_word;
+
+static inline void make_offer(short_word *word, size_t at, uint32_t rank, int32_t result) {
+    word->offers[at] = (int32_t)((size_t)rank * PLACES + at);
+    word->results[at] = result;
+}
+
+static inline void offer_pair(const model *words, short_word *word, size_t at, int32_t following) {
+    const merge *pair = bpe_pair(words, word->ids[at], following);
+    make_offer(word, at, pair->rank, pair->result);
+}
+
+static void open_short(short_word *word, size_t count) {
+    word->count = count;
+    word->left = low_bits(count + 2);
+    word->ids[0] = word->ids[count + 1] = NOBODY;
+    for (size_t first = 0; first < count; first += SEARCHED_AT_ONCE)
+        for (size_t i = 0; i < SEARCHED_AT_ONCE; i++) word->offers[first + i] = NO_OFFER;
+}
+
+/* Each byte must be a symbol. */
+static void open_bytes(const model *words, span text, short_word *word) {
+    const uint8_t *bytes = (const uint8_t *)text.data;
+    open_short(word, text.size);
+    for (size_t i = 1; i < text.size; i++) {
+        byte_merge first = words->byte_pairs[bytes[i - 1]][bytes[i]];
+        make_offer(word, i, first.rank, first.result);
+        word->ids[i] = words->byte_ids[0][bytes[i - 1]];
+    }
+    word->ids[text.size] = words->byte_ids[0][bytes[text.size - 1]];
+}
+
+/* False if no pair merges. Otherwise it starts to fetch the two new pairs. */
+static inline bool merge_best(const model *words, short_word *word) {
+    int32_t best = NO_OFFER;
+    for (const int32_t *some = word->offers; some < word->offers + word->count;
+         some += SEARCHED_AT_ONCE)
+        for (size_t i = 0; i < SEARCHED_AT_ONCE; i++) best = some[i] < best ? some[i] : best;
+    if (best == NO_OFFER) return false;
+    size_t at = word->at = (size_t)best % PLACES;
+    uint64_t after = word->left & (UINT64_MAX - 1) << at;
+    word->previous = highest_bit(word->left & ~(UINT64_MAX << at));
+    word->following = word->ids[lowest_bit(after & (after - 1))];
+    word->left ^= after & -after;
+    word->offers[lowest_bit(after)] = NO_OFFER;
+    word->ids[at] = word->results[at];
+    __builtin_prefetch(bpe_pair_home(words, word->ids[word->previous], word->ids[at]));
+    __builtin_prefetch(bpe_pair_home(words, word->ids[at], word->following));
+    return true;
+}
+
+/* Each merge waits for memory to tell of the next. Words that take turns wait together. */
+static void merge_in_turns(const model *words, short_word **group, size_t count) {
+    while (count) {
+        size_t going = 0;
+        for (size_t i = 0; i < count; i++)
+            if (merge_best(words, group[i])) group[going++] = group[i];
+        count = going;
+        for (size_t i = 0; i < count; i++) {
+            offer_pair(words, group[i], group[i]->previous, group[i]->ids[group[i]->at]);
+            offer_pair(words, group[i], group[i]->at, group[i]->following);
+        }
+    }
+}
+
+void bpe_merge_new_words(const model *words, new_word *given, size_t count) {
+    short_word all[MOST_NEW_WORDS], *group[MOST_NEW_WORDS];
+    for (size_t i = 0; i < count; i++) open_bytes(words, given[i].text, group[i] = &all[i]);
+    merge_in_turns(words, group, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t made = 0;
+        for (uint64_t left = all[i].left - 1; left & (left - 1); left &= left - 1)
+            given[i].ids[made++] = all[i].ids[lowest_bit(left)];
+        given[i].count = made;
+    }
+}
+
 static void merge_short(const model *words, const char *bytes, model_scratch *scratch) {
-    int32_t *ids = scratch->ids.items;
-    uint32_t *ends = scratch->ends.items;
-    size_t count = scratch->count;
-    uint32_t offers[FEW_SYMBOLS]; // the rank of merging each symbol with the next, then its place
-    int32_t results[FEW_SYMBOLS];
-    const uint32_t no_offer = NO_RANK * FEW_SYMBOLS;
-    for (size_t i = 0; i + 1 < count; i++) {
-        const merge *pair = bytes ? NULL : bpe_pair(words, ids[i], ids[i + 1]);
-        byte_merge first = bytes ? words->byte_pairs[(uint8_t)bytes[i]][(uint8_t)bytes[i + 1]]
-                                 : (byte_merge){pair->result, pair->rank};
-        offers[i] = first.rank * FEW_SYMBOLS + (uint32_t)i;
-        results[i] = first.result;
+    short_word word, *alone = &word;
+    if (bytes) {
+        open_bytes(words, (span){bytes, scratch->count}, &word);
+    } else {
+        open_short(&word, scratch->count);
+        memcpy(word.ids + 1, scratch->ids.items, word.count * sizeof *word.ids);
+        for (size_t i = 1; i < word.count; i++) offer_pair(words, &word, i, word.ids[i + 1]);
     }
-    uint64_t left = low_bits(count);
-    for (;;) {
-        uint32_t best = no_offer;
-        for (size_t i = 0; i + 1 < count; i++) best = offers[i] < best ? offers[i] : best;
-        if (best == no_offer) break;
-        size_t at = best % FEW_SYMBOLS;
-        uint64_t after = left & ~low_bits(at + 1);
-        uint64_t before = left & low_bits(at);
-        size_t gone = lowest_bit(after);
-        after &= after - 1;
-        left ^= (uint64_t)1 << gone;
-        ids[at] = results[at];
-        ends[at] = ends[gone];
-        offers[at] = offers[gone] = no_offer;
-        if (after) {
-            const merge *pair = bpe_pair(words, ids[at], ids[lowest_bit(after)]);
-            offers[at] = pair->rank * FEW_SYMBOLS + (uint32_t)at;
-            results[at] = pair->result;
-        }
-        if (before) {
-            size_t previous = highest_bit(before);
-            const merge *pair = bpe_pair(words, ids[previous], ids[at]);
-            offers[previous] = pair->rank * FEW_SYMBOLS + (uint32_t)previous;
-            results[previous] = pair->result;
-        }
+    merge_in_turns(words, &alone, 1);
+    scratch->count = 0;
+    for (uint64_t left = word.left - 1; left & (left - 1); left &= left - 1) {
+        size_t next = lowest_bit(left & (left - 1));
+        emit_token(scratch, word.ids[lowest_bit(left)], scratch->ends.items[next - 2]);
     }
-    for (scratch->count = 0; left; left &= left - 1)
-        emit_token(scratch, ids[lowest_bit(left)], ends[lowest_bit(left)]);
 }
 
 /* A long word keeps its offers in a tournament, where each node holds the best of its two. */
@@ -141,6 +214,7 @@ static void merge_long(const model *words, model_scratch *scratch) {
 
 lq_status bpe_merge_symbols(const model *words, const char *bytes, model_scratch *scratch,
                             lq_error *error) {
+    if (scratch->count < 2) return LQ_OK;
     if (scratch->count <= FEW_SYMBOLS) {
         merge_short(words, bytes, scratch);
         return LQ_OK;

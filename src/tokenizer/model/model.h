@@ -108,24 +108,53 @@ lq_status bpe_encode(const model *words, span word, model_scratch *scratch, lq_e
 /* Merges the symbols in the scratch. `bytes` is the word if each byte is one, otherwise NULL. */
 lq_status bpe_merge_symbols(const model *words, const char *bytes, model_scratch *scratch,
                             lq_error *error);
+/* Several words are merged sooner together than one by one. */
+enum { MOST_NEW_WORDS = 16 };
+
+typedef struct new_word {
+    span text; /* for which bpe_is_plain holds */
+    size_t count;
+    int32_t ids[SHORT_WORD];
+} new_word;
+
+/* Whether it is a short word of BPE's, with no affixes, of which each byte is a symbol. */
+bool bpe_is_plain(const model *words, span word);
+void bpe_merge_new_words(const model *words, new_word *given, size_t count);
 lq_status bpe_index_pairs(model *words, lq_error *error);
 lq_status unigram_encode(const model *words, span word, model_scratch *scratch, lq_error *error);
 /* The total score of the word that unigram_encode last split. */
 double unigram_score(const model_scratch *scratch, span word);
 lq_status seed_known_words(model *words, lq_error *error);
 
-static inline merge *bpe_pair_home(const model *words, int32_t left, int32_t right) {
-    uint64_t both = (uint64_t)left << 32 | (uint32_t)right;
-    return &words->pairs[(both * 0x9E3779B97F4A7C15U) >> words->pair_shift];
+/* The table of pairs is in buckets of a cache line, which fill from the front. */
+enum { PAIR_BUCKET = 4 };
+
+static inline uint64_t pair_key(const merge *pair) {
+    uint64_t key = 0;
+    memcpy(&key, pair, sizeof key);
+    return key;
 }
 
-/* The pair's merge, or an empty slot, whose rank is MAX_MERGES. */
-static inline merge *bpe_pair(const model *words, int32_t left, int32_t right) {
-    size_t mask = SIZE_MAX >> words->pair_shift;
-    for (size_t at = (size_t)(bpe_pair_home(words, left, right) - words->pairs);;
-         at = (at + 1) & mask) {
-        merge *slot = &words->pairs[at];
-        if (((slot->left == left) & (slot->right == right)) | (slot->rank == MAX_MERGES))
-            return slot;
+static inline merge *bpe_pair_home(const model *words, int32_t left, int32_t right) {
+    uint64_t key = pair_key(&(merge){.left = left, .right = right});
+    return &words->pairs[((key * 0x9E3779B97F4A7C15U) >> words->pair_shift) * PAIR_BUCKET];
+}
+
+static inline merge *bpe_next_bucket(const model *words, const merge *bucket) {
+    size_t next = (size_t)(bucket - words->pairs) / PAIR_BUCKET + 1;
+    return &words->pairs[(next & (SIZE_MAX >> words->pair_shift)) * PAIR_BUCKET];
+}
+
+/* The pair's merge, or an empty slot, whose rank is MAX_MERGES. Whether a pair is there can't be
+ * predicted, so a bucket is searched without a branch. */
+static inline const merge *bpe_pair(const model *words, int32_t left, int32_t right) {
+    const uint64_t key = pair_key(&(merge){.left = left, .right = right});
+    for (const merge *bucket = bpe_pair_home(words, left, right);;
+         bucket = bpe_next_bucket(words, bucket)) {
+        size_t before_last = 3U * (pair_key(bucket) == key) + 2U * (pair_key(bucket + 1) == key) +
+                             (pair_key(bucket + 2) == key);
+        const merge *slot = bucket + PAIR_BUCKET - 1 - before_last;
+        uint64_t mismatch = (pair_key(slot) ^ key) & -(uint64_t)(slot->rank != MAX_MERGES);
+        if (__builtin_expect(!mismatch, true)) return slot;
     }
 }
