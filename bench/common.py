@@ -179,10 +179,14 @@ def cell_table(cells: Iterable[Cell]) -> str:
 
 def machine(threads: int) -> str:
     """Names the hardware, for the line under a table."""
-    name = re.search(r"Model name:\s*(.+)", run("lscpu"))
-    family = re.search(r"CPU family:\s*(\d+)", run("lscpu"))
+    described = run("lscpu")
+    name = re.search(r"Model name:\s*(.+)", described)
+    family = re.search(r"CPU family:\s*(\d+)", described)
     cpu = name.group(1) if name else os.uname().machine
-    return f"{cpu}{f' (family {family.group(1)})' if family else ''}, {threads} threads"
+    vectors = {"avx512": "AVX-512", "avx2": "AVX2"}
+    notes = [f"family {family.group(1)}"] if family else []
+    notes += [shown for flag, shown in vectors.items() if flag in described][:1]
+    return f"{cpu} ({', '.join(notes) or os.uname().machine}), {threads} threads"
 
 
 def publish(

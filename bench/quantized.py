@@ -4,10 +4,10 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 from bench import common, llama_cpp, shapes
-from bench.decoder_race import CLOSE, WORKS, Work, our_rates
+from bench.decoder_race import CLOSE, HEATS, WORKS, Size, Work, our_rates
 
 KINDS = ["Q4_K_M", "Q8_0"]
 PAGE = common.ROOT / "docs" / "gguf.md"
@@ -20,17 +20,30 @@ PEERS = [
 ]
 
 
-def speed_row(kind: str, work: Work, options: Namespace) -> list[str]:
-    """Every peer runs once, and the fastest goes on, with the second if it is close."""
-    model, size = llama_cpp.gguf(shapes.folder_of("1B"), "1B", kind), work.size
-    measures: dict[str, Callable[[], dict[str, float]]] = {
+def peer_measures(kind: str, threads: int, size: Size) -> dict[str, Callable[[], common.Rates]]:
+    model = llama_cpp.gguf(shapes.folder_of("1B"), "1B", kind)
+    return {
         f"{build.name} {flags}".strip(): partial(
-            build.rates, model, flags, options.threads, size.rows, size.prompt, size.new
+            build.rates, model, flags, threads, size.rows, size.prompt, size.new
         )
         for build, flags in PEERS
         if build
     }
-    heats = {name: measure()[work.phase] for name, measure in measures.items()}
+
+
+@cache
+def heat(kind: str, threads: int, rows: int) -> dict[str, common.Rates]:
+    (size,) = (size for size in HEATS if size.rows == rows)
+    return {name: measure() for name, measure in peer_measures(kind, threads, size).items()}
+
+
+def speed_row(kind: str, work: Work, options: Namespace) -> list[str]:
+    """Every peer runs a heat, and the fastest goes on, with the second if it is close."""
+    model, size = llama_cpp.gguf(shapes.folder_of("1B"), "1B", kind), work.size
+    measures = peer_measures(kind, options.threads, size)
+    heats = {
+        name: rates[work.phase] for name, rates in heat(kind, options.threads, size.rows).items()
+    }
     ranked = sorted(heats, key=lambda name: -heats[name])
     peers = [name for name in ranked[:2] if heats[name] > CLOSE * heats[ranked[0]]]
     measures["int8"] = partial(our_rates, model, "int8", options.threads, size)
