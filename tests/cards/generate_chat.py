@@ -1,7 +1,7 @@
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-tokenizer = AutoTokenizer.from_pretrained("qwen3_5", trust_remote_code=False)
-model = AutoModelForCausalLM.from_pretrained("qwen3_5", dtype="auto", low_cpu_mem_usage=True)
+tokenizer = AutoTokenizer.from_pretrained("llama", trust_remote_code=False)
+model = AutoModelForCausalLM.from_pretrained("llama", dtype="auto", low_cpu_mem_usage=True)
 messages = [{"role": "user", "content": "Is there tea?"}]
 text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 model_inputs = tokenizer([text], return_tensors="pt").to(model.device)

@@ -21,7 +21,7 @@ def test_a_models_own_adapter():
         loquo.pipeline("text-generation", LLAMA, adapter=TRAINED),
     ):
         assert generate("Tea", **GREEDY) == wanted
-        assert generate.tokenizer.encode("Tea") == rows("tokenize", LLAMA, "Tea")[0]["ids"]
+        assert generate.tokenizer.encode("Tea") == rows("tokenize", LLAMA, "Tea")[0]["input_ids"]
     assert loquo.AutoTokenizer.from_pretrained(TRAINED).encode("Tea") == generate.tokenizer.encode(
         "Tea"
     )

@@ -156,16 +156,24 @@ def test_feature_extraction():
 @pytest.mark.parametrize(
     ("attempt", "kind", "saying"),
     [
-        (lambda g: g("a", typical_p=0.5), TypeError, "typical_p"),
+        (lambda g: g("a", colour=0.5), TypeError, "colour"),
         (lambda g: g("a", temperature=-1), loquo.ArgumentError, "temperature"),
-        (lambda g: g("a", num_return_sequences=2), loquo.UnsupportedError, "do_sample"),
+        (
+            lambda g: g("a", num_return_sequences=2, do_sample=False),
+            loquo.UnsupportedError,
+            "do_sample",
+        ),
         (lambda g: g("a", batch_size=0), loquo.ArgumentError, "batch_size"),
         (lambda g: g([[1, 2]]), TypeError, "list"),
         (lambda g: g.model.run("score", [[5, 999]]), loquo.InputError, "999"),
         (lambda g: g.model.run("score", ["a"], stop_count=9), TypeError, "stop_count"),
-        (lambda g: loquo.pipeline("text-generation", g.model, dtype="half"), TypeError, "dtype"),
+        (
+            lambda g: loquo.pipeline("text-generation", g.model, dtype="half"),
+            TypeError,
+            "already open",
+        ),
         (lambda g: loquo.pipeline("text-classification", g.model), ValueError, "classify"),
-        (lambda g: loquo.pipeline("fill-mask", g.model), loquo.UnsupportedError, "fill-mask"),
+        (lambda g: loquo.pipeline("image-to-text", g.model), loquo.UnsupportedError, "image"),
         (lambda _: loquo.pipeline("text-generation", LLAMA, device="tpu"), loquo.Error, "tpu"),
         (lambda _: loquo.Model(LLAMA.parent), loquo.Error, "models"),
     ],

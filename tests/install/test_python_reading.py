@@ -46,7 +46,7 @@ def test_a_ranking_is_the_commands():
 def test_a_model_can_be_opened_for_some_tasks():
     assert loquo.Model(MODELS / "bert-filler").tasks == ["embed", "fill"]
     assert loquo.Model(MODELS / "bert-filler", tasks=["embed"]).tasks == ["embed"]
-    with pytest.raises(loquo.ArgumentError, match="task"):
+    with pytest.raises(loquo.UnsupportedError, match="task"):
         loquo.Model(MODELS / "bert-filler", tasks=["paint"])
 
 
@@ -54,14 +54,14 @@ def test_conditioning_is_the_commands(tmp_path):
     config = {
         "hub_backend": "hf",
         "autotokenizer_name": "AutoTokenizer",
-        "from_pretrained": str(MODELS / "t5"),
+        "from_pretrained": str(MODELS / "t5-gated"),
         "model_max_length": 20,
     }
     (tmp_path / "factory.json").write_text(json.dumps(config))
     options = ["--config", tmp_path / "factory.json", "--layer", 1, "--pooling", "none"]
-    (wanted,) = rows("embed", MODELS / "t5", "A dog.", *options)
+    (wanted,) = rows("embed", MODELS / "t5-gated", "A dog.", *options)
     tokenizer = loquo.Tokenizer(config).get_tokenizer()
-    model = loquo.Model(MODELS / "t5", layer=1)
+    model = loquo.Model(MODELS / "t5-gated", layer=1)
     (result,) = model.run("embed", ["A dog."], pooling="none", factory_tokenizer=tokenizer)
     assert result.attention_mask.tolist() == wanted["attention_mask"] and len(result.values) == 20
     assert result.values.tolist() == np.float32(wanted["embedding"]).tolist()

@@ -106,8 +106,8 @@ def test_chat_templates(tokenizer):
 @pytest.mark.parametrize(
     ("attempt", "kind", "saying"),
     [
-        (lambda t: t("a", stride=2), TypeError, "stride"),
-        (lambda t: t("a", truncation="only_first"), loquo.UnsupportedError, "only_first"),
+        (lambda t: t("a", colour=2), TypeError, "colour"),
+        (lambda t: t("a", truncation="only_third"), loquo.UnsupportedError, "only_third"),
         (lambda t: t("a", return_tensors="tf"), loquo.UnsupportedError, "tf"),
         (lambda t: t("a", max_length=-1), loquo.ArgumentError, "max_length"),
         (lambda t: setattr(t, "pad_token_id", 0) or t("a b", **TOO_NARROW), ValueError, "trunc"),

@@ -61,7 +61,7 @@ INLINE words first_code_sums(const char *header) {
 
 /* Bytes below 64 are a quarter of what short sums allow for, so a whole group's fit in one. */
 INLINE bool has_small_bytes(code_form form) {
-    return SHORT_SUM(PANEL_CODED_32) && form.levels == LEVELS_EVEN && form.bits <= 6;
+    return QUADS_AT_ONCE > 1 && form.levels == LEVELS_EVEN && form.bits <= 6;
 }
 
 /* A group's sums take a quad at a time, and are then finished. */
@@ -145,7 +145,7 @@ INLINE void multiply_byte_block(tile_shape shape, bool is_small, tile t) {
 /* Its panel is a byte_block. */
 INLINE void multiply_coded_tile(tile_shape shape, tile t) {
     if (!t.resume) start_outputs(shape, &t);
-    if (SHORT_SUM(shape.format) && ((const byte_block *)t.panel)->is_small)
+    if (QUADS_AT_ONCE > 1 && ((const byte_block *)t.panel)->is_small)
         multiply_byte_block(shape, true, t);
     else
         multiply_byte_block(shape, false, t);
