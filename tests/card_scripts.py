@@ -1,4 +1,4 @@
-"""The scripts of tests/cards, which are written for transformers and sentence-transformers in the
+"""The scripts of tests/model_cards, which are written for transformers and sentence-transformers in the
 styles of model cards. Each runs in a folder of tiny checkpoints."""
 
 import contextlib
@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).resolve().parent
-SCRIPTS = {path.stem: path.read_text() for path in sorted((TESTS / "cards").glob("*.py"))}
+SCRIPTS = {path.stem: path.read_text() for path in sorted((TESTS / "model_cards").glob("*.py"))}
 RECORD = TESTS / "fixtures" / "cards.json"
 FLOAT = r"(?:np\.float32\()?(-?\d+(?:\.\d+)?e-\d+|-?\d+\.\d+)(?:\)(?=[,}]))?"
 

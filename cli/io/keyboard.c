@@ -34,7 +34,7 @@ enum { HISTORY_LINES = 1000 };
     X(history_end)        \
     X(history)
 
-#define POINTER(name) __typeof__(name) *name;
+#define POINTER(name) __typeof__(name) *(name);
 static struct { EDIT_FUNCTIONS(POINTER) } edit;
 
 struct keyboard {
@@ -59,7 +59,8 @@ static unsigned char insert_paste(EditLine *editor, wint_t key) {
     for (wchar_t next, last = 0; !ended && edit.el_wgetc(editor, &next) == 1; last = next) {
         if (next && (last != L'\r' || next != L'\n'))
             whole &= array_push(&text, next == L'\r' ? L'\n' : next);
-        ended = text.count >= end && !wmemcmp(text.items + text.count - end, PASTE_END, end);
+        ended = text.items && text.count >= end &&
+                !wmemcmp(text.items + text.count - end, PASTE_END, end);
     }
     if (ended) text.items[text.count - end] = 0;
     whole = whole && ended && (!text.items[0] || edit.el_winsertstr(editor, text.items) == 0);
@@ -120,7 +121,7 @@ keyboard_event keyboard_read(keyboard *keys, const char *prompt, span *line) {
     bool interrupted = !text && size < 0 && errno == EINTR;
     tell_terminal(MARK_NO_PASTES);
     *line = span_from(text ? text : "");
-    if (span_trim(*line).size) {
+    if (text && span_trim(*line).size) {
         char *entry = strndup(text, line->size - span_ends_with(*line, SPAN("\n")));
         if (entry) edit.history(keys->lines, &(HistEvent){0}, H_ENTER, entry);
         free(entry);

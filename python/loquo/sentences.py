@@ -183,7 +183,8 @@ class CrossEncoder(_Folder):
         pairs = [(first, second) for first, second in ([sentences] if is_single else sentences)]
         task: Task = "rerank" if self.num_labels == 1 else "classify"
         results = self._run(task, pairs, prompt_name, prompt)
-        scores = np.array([r.values[0] for r in results], np.float32).reshape(-1, self.num_labels)
+        scores: Array = np.array([r.values[0] for r in results], np.float32)
+        scores = scores.reshape(-1, self.num_labels)
         if activate := activation_fn or self.activation_fn:
             scores = to_numpy(activate(as_usual(scores)))
         elif self.num_labels == 1:

@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cards import KERNELS, TESTS, waits_in
-
 from harness import ROOT
 
 SEEDS = [2, 1, 0]

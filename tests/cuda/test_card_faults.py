@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from cards import need_hopper, need_simulator
 
 import tiny
+from cards import need_hopper, need_simulator
 from harness import fails, rows, run
 from serving import Server
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cards import SANITIZED
 
 import tiny
+from cards import SANITIZED
 from harness import fails, rows, run
 from release.cases import cases, model
 

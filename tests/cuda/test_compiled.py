@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from cards import KERNELS
 
+from cards import KERNELS
 from harness import ROOT
 
 pytestmark = [

@@ -1,6 +1,7 @@
 """Runs the tests that are written in C."""
 
 import pytest
+
 from cards import TESTS, run_program
 
 PROGRAMS = sorted(str(path.relative_to(TESTS))[:-2] for path in TESTS.rglob("test_*.c"))

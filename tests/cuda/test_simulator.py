@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+
 from cards import (
     BUILD,
     SANITIZED,

@@ -1,7 +1,7 @@
 """Tagging, answering, filling, reranking and the rest, beyond their agreement with references."""
 
-from itertools import pairwise
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest

@@ -60,7 +60,10 @@ def tiny_cases(fixture):
         return found
     if commands & {"generate", "score", "translate"}:
         found += searches(fixture, IDS)
-    if "score" in commands:
+    is_decoder = not json.loads((tiny.MODELS / fixture / "config.json").read_text()).get(
+        "is_encoder_decoder"
+    )
+    if "score" in commands and is_decoder:
         found.append(Case(f"{fixture}/top-scores", fixture, "score", ["--top-logprobs", 2], IDS))
     return found
 

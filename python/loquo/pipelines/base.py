@@ -75,7 +75,7 @@ class Pipeline:
         """Those that a call takes."""
         return keywords_of(type(self)._call)
 
-    def _call(self, inputs: Any, **arguments: Any) -> Any:
+    def _call(self, *inputs: Any, **arguments: Any) -> Any:
         raise NotImplementedError
 
     def _check(self, **arguments: Any) -> None:

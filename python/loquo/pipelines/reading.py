@@ -109,7 +109,9 @@ def _listed(inputs: Any) -> list[Any]:
 class ZeroShotClassificationPipeline(_Encoding):
     task = "classify"
 
-    def __call__(self, sequences: Any, candidate_labels: Any = None, **arguments: Any) -> Any:
+    def __call__(  # type: ignore[override]
+        self, sequences: Any, candidate_labels: Any = None, **arguments: Any
+    ) -> Any:
         given = {} if candidate_labels is None else {"candidate_labels": candidate_labels}
         return super().__call__(sequences, **given, **arguments)
 
@@ -162,7 +164,7 @@ class TokenClassificationPipeline(Pipeline):
         if "O" not in ignore_labels:
             raise UnsupportedError('ignore_labels must hold "O", which marks no entity')
         aggregation = aggregation_strategy or ("simple" if grouped_entities else "none")
-        fields = {"stride": stride, "overflow": None if stride else "truncate"}
+        fields: dict[str, Any] = {"stride": stride, "overflow": None if stride else "truncate"}
         requests = (
             make_request(
                 self.task, text, aggregation=aggregation, seq_length=self._seq_length, **fields
@@ -217,7 +219,7 @@ class QuestionAnsweringPipeline(Pipeline):
     ) -> Any:
         choice("max_answer_len", max_answer_len, {15: None})
         choice("handle_impossible_answer", handle_impossible_answer, {False: None})
-        fields = {
+        fields: dict[str, Any] = {
             "top_k": top_k,
             "stride": doc_stride,
             "seq_length": max_seq_len or self._seq_length,

@@ -42,8 +42,8 @@ static inline size_t end_span(const query_block *queries) {
 }
 
 /* Writes its results. */
-void attend_block(query_block *queries, char *scratch);
+void attend_block(query_block *job, char *scratch);
 
 /* The same in two stages, so that threads can share the spans. `spans` has a partial for each. */
-void attend_one_span(query_block *queries, size_t index, char *spans, char *scratch);
-void merge_spans(const query_block *queries, char *spans);
+void attend_one_span(query_block *job, size_t index, char *spans, char *scratch);
+void merge_spans(const query_block *job, char *spans);

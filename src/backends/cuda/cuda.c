@@ -2,6 +2,7 @@
 #include "backends/cuda/cuda.h"
 
 #include "backends/cuda/cards.h"
+#include "backends/cuda/kernels/flash.h"
 
 enum {
     WIDEST_NORM = 16384,    /* it is held in shared memory */
@@ -40,6 +41,9 @@ static lq_status supports(const graph *network, value_id x, lq_error *error) {
         TRY(fail_size(error, "the size of a key head", subject->attend.head_size, LARGEST_KEY));
         TRY(fail_size(error, "the size of a value head", subject->attend.value_size,
                       LARGEST_VALUE));
+        if (subject->inputs[3])
+            TRY(fail_size(error, "the size of a head of disentangled attention",
+                          subject->attend.head_size, FLASH_MOST_PRODUCT_HEAD));
     }
     if (subject->kind == OP_ATTEND_LINEAR)
         TRY(fail_size(error, "the size of a key head", subject->attend_linear.key_size,

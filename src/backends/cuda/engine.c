@@ -124,8 +124,8 @@ static void release(cuda_engine *model) {
     buffer_free(&model->kernels);
 }
 
-lq_status cuda_engine_measure(const graph *network, const engine_options *options, lq_model_info *info,
-                              lq_error *error) {
+lq_status cuda_engine_measure(const graph *network, const engine_options *options,
+                              lq_model_info *info, lq_error *error) {
     cuda_engine model = {.network = network};
     loader self = {.model = &model, .precision = options->precision};
     lq_status status = choose_formats(&self, error);
@@ -143,7 +143,8 @@ static lq_status check_room(const loader *self, lq_error *error) {
     char advice[96] = "no precision would fit";
     for (lq_precision lower = LQ_PRECISION_INT4; lower > self->precision; lower--) {
         lq_model_info info = {0};
-        TRY(cuda_engine_measure(model->network, &(engine_options){.precision = lower}, &info, error));
+        TRY(cuda_engine_measure(model->network, &(engine_options){.precision = lower}, &info,
+                                error));
         size_t bytes = checked_add(info.weight_bytes, model->weights.staging_bytes);
         if (bytes > room) break;
         snprintf(advice, sizeof advice, "`precision` %s would fit, in %.2f GB",

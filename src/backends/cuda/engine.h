@@ -21,8 +21,8 @@ typedef struct cuda_engine {
 extern const backend cuda_backend;
 
 /* As a backend_entry's `measure` and `open`. The card is borrowed. */
-lq_status cuda_engine_measure(const graph *network, const engine_options *options, lq_model_info *info,
-                              lq_error *error);
+lq_status cuda_engine_measure(const graph *network, const engine_options *options,
+                              lq_model_info *info, lq_error *error);
 lq_status cuda_engine_open(const gpu *card, unsigned tricks, const graph *network,
                            const engine_options *options, lq_model_info *info, engine **opened,
                            lq_error *error);

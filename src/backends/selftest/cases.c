@@ -453,7 +453,7 @@ static value_id recurrent_translator(specimen *self, const op_case *options) {
 #define SOURCE .source = USUAL_TOKENS
 #define TARGET .target = USUAL_TOKENS
 
-#define CODED(name) .form.scheme = &sample_schemes[SAMPLE_##name]
+#define CODED(name) .form.scheme = (&sample_schemes[SAMPLE_##name])
 
 // clang-format off
 static const op_case cases[] = {

@@ -164,7 +164,8 @@ const tensor_encoding *encoding_codes(const tensor_encoding *stored, size_t *row
 }
 
 dtype encoding_value_type(const tensor_encoding *stored) {
-    dtype type = stored->parts && !stored->update.rank ? stored->parts->type : DTYPE_F32;
+    if (!stored->parts || stored->update.rank) return DTYPE_F32;
+    dtype type = stored->parts->type;
     for (size_t i = 0; i < stored->part_count; i++)
         if (stored->parts[i].type != type) return DTYPE_F32;
     return type == DTYPE_F16 || type == DTYPE_BF16 ? type : DTYPE_F32;

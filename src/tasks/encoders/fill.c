@@ -72,7 +72,8 @@ static lq_status start(lq_job *job, const lq_request *request, lq_encoder *encod
     job->result.top_count = min_size(job->result.top_count, model->info.vocabulary);
     self->base = (reading){.on_rows = on_rows, .on_end = on_end, .rows = {ROWS_MARKED, mask}};
     TRY(reading_take_input(job, request, encoder, reading_rules(model, request, SIZE_MAX), error));
-    for (size_t i = 0; i < job->source.ids.count; i++) self->masks += self->base.ids[i] == mask;
+    const int32_t *ids = self->base.ids;
+    for (size_t i = 0; ids && i < job->source.ids.count; i++) self->masks += ids[i] == mask;
     if (!self->masks && !job_finished(job))
         return fail(error, LQ_ERROR_INPUT, "the input has no %.*s to fill",
                     SPAN_ARGS(lq_id_to_token(model->tokenizer, mask)));

@@ -19,7 +19,8 @@ static char *make_tensor(const json *entry, span bytes, tensor *view) {
     const json *type = json_get(entry, "dtype"), *shape = json_get(entry, "shape");
     if (!json_is(type, JSON_STRING) || !json_is(shape, JSON_ARRAY)) return NULL;
     *view = (tensor){.file = "input", .rank = min_size(shape->count, TENSOR_MAX_RANK)};
-    while (view->type + 1 < DTYPE_COUNT && strcasecmp(dtype_name(view->type), type->string.data))
+    while (view->type + 1 < DTYPE_COUNT &&
+           strcasecmp(dtype_name(view->type), type->string.data) != 0)
         view->type++;
     for (size_t i = 0; i < view->rank; i++) view->shape[i] = size_of(&shape->items[i]);
     size_t size = tensor_pack(view), start = size_of(json_get(entry, "start"));

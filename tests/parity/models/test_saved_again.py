@@ -16,7 +16,7 @@ import awkward
 import checkpoints
 import tiny
 from checkpoints import encoders, vocabularies
-from harness import data, fails, rows
+from harness import data, rows
 from tokenizing import decode, encode, factory, same
 
 exhaustive = pytest.mark.exhaustive
@@ -299,11 +299,11 @@ def test_lowering_comes_before_the_other_normalizers(claimed, tmp_path):
     assert_embeds_alike(folder)
 
 
-def test_texts_that_would_go_through_a_chat_template_are_refused(tmp_path):
+def test_texts_that_go_through_a_chat_template(tmp_path):
     encoder = modules.Transformer(
         str(tiny.MODELS / "bert"), processor_kwargs={"chat_template": vocabularies.CHAT_TEMPLATE}
     )
     pooling = modules.Pooling(encoders.SHAPE["hidden_size"])
     model = sentence_transformers.SentenceTransformer(modules=[encoder, pooling])
     model.save(str(tmp_path), create_model_card=False)
-    fails("embed", tmp_path, "Tea", saying=["modality_config", "message"])
+    assert_embeds_alike(tmp_path)

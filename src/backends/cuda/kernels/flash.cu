@@ -83,7 +83,7 @@ DEVICE void attend(const flash_arguments &all) {
         }
         page_scores scores = {};
         score_page<D>(scores, queries, keys);
-        if (ADJUSTED) own.adjust<HALVES>(scores, start);
+        if (ADJUSTED) own.adjust<HALVES, D == FLASH_MOST_PRODUCT_HEAD>(scores, start);
         // Beside adjusting, a mask costs little, and skipping it would take registers.
         if (ADJUSTED || start < common_first || start + PAGE > common_end)
             own.mask<HALVES>(scores, start);

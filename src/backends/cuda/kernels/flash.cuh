@@ -202,21 +202,24 @@ struct warp_queries {
         return (const uint32_t *)p.queries + head * p.keys.stride / 2;
     }
 
-    /* Scales, caps and biases the scores of the keys from `start` on. */
-    template <int HALVES, int OCTETS>
+    /* Scales, caps and biases the scores of the keys from `start` on. Only the narrowest heads
+     * leave registers for products with positions. */
+    template <int HALVES, bool WITH_PRODUCTS = false, int OCTETS>
     __device__ __forceinline__ void adjust(float (&scores)[OCTETS][4], int start) const {
         int heads[2] = {head_of(query_of(0)), head_of(query_of(1))};
+        if (WITH_PRODUCTS && p.bucket_count)
+            each_score<HALVES>(scores, [&](float &score, int half, int key) {
+                const int distance = start + key - indices[half];
+                score = with_position_products(p, score, query_of(half) / group, heads[half],
+                                               distance, bucket_at(p, distance));
+            });
         float steepness = p.softcap != 0 ? 2 * LOG2_E / p.softcap : 0;
         each_score<HALVES>(scores, [&](float &score, int half, int key) {
-            const int distance = start + key - indices[half];
-            const int bucket = p.buckets ? bucket_at(p, distance) : 0;
-            if (p.bucket_count)
-                score = with_position_products(p, score, query_of(half) / group, heads[half],
-                                               distance, bucket);
             score *= p.scale;
             if (p.softcap != 0)
                 score = fmaf(rough_logistic(score * steepness), -2 * p.softcap, p.softcap);
-            if (p.biases) score += p.biases[bucket * p.heads + heads[half]];
+            int distance = min(max(start + key - indices[half], -p.reach), p.reach);
+            if (p.biases) score += p.biases[p.buckets[p.reach + distance] * p.heads + heads[half]];
         });
     }
 

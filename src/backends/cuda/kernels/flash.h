@@ -6,8 +6,9 @@
 enum {
     FLASH_SPAN_PAGES = 4, /* changing this changes the bits of results */
     FLASH_SPAN = FLASH_SPAN_PAGES * GPU_PAGE_TOKENS,
-    FLASH_NARROW_HEAD = 256, /* larger keys go to flash_wide */
-    FLASH_SPAN_EXTRA = 4,    /* floats after a span's sums: its top, its total and padding */
+    FLASH_NARROW_HEAD = 256,      /* larger keys go to flash_wide */
+    FLASH_MOST_PRODUCT_HEAD = 64, /* for products with positions, as in DeBERTa */
+    FLASH_SPAN_EXTRA = 4,         /* floats after a span's sums: its top, its total and padding */
 };
 
 /* The shape of flash_wide. It fits a card with 99 KB of shared memory. */
