@@ -57,13 +57,16 @@ static unsigned char insert_paste(EditLine *editor, wint_t key) {
     ARRAY(wchar_t) text = {0};
     bool whole = true, ended = false;
     for (wchar_t next, last = 0; !ended && edit.el_wgetc(editor, &next) == 1; last = next) {
-        if (next && (last != L'\r' || next != L'\n'))
-            whole &= array_push(&text, next == L'\r' ? L'\n' : next);
-        ended = text.items && text.count >= end &&
-                !wmemcmp(text.items + text.count - end, PASTE_END, end);
+        if (!next || (last == L'\r' && next == L'\n')) continue;
+        if (array_reserve(&text, text.count + 1))
+            text.items[text.count++] = next == L'\r' ? L'\n' : next;
+        else
+            whole = false;
+        ended = text.count >= end && !wmemcmp(text.items + text.count - end, PASTE_END, end);
     }
-    if (ended) text.items[text.count - end] = 0;
-    whole = whole && ended && (!text.items[0] || edit.el_winsertstr(editor, text.items) == 0);
+    whole = whole && ended && text.items;
+    if (whole) text.items[text.count - end] = 0;
+    whole = whole && (!text.items[0] || edit.el_winsertstr(editor, text.items) == 0);
     array_free(&text);
     return whole ? CC_REFRESH : CC_ERROR;
 }

@@ -8,5 +8,10 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE loquo_static dependency::cmocka)
   target_compile_definitions(${name} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures"
                                              TEST_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
-  add_test(NAME ${name} COMMAND ${name})
+  # The scheduler is the same on every CPU, and emulating its many seeds takes minutes.
+  set(seeds)
+  if(CMAKE_CROSSCOMPILING AND name STREQUAL test_scheduler)
+    set(seeds 2)
+  endif()
+  add_test(NAME ${name} COMMAND ${name} ${seeds})
 endforeach()
