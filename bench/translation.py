@@ -5,6 +5,7 @@ runs beside ONNX Runtime, OpenVINO and PyTorch, under one search.
 """
 
 import difflib
+import re
 import statistics
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -289,8 +290,9 @@ def main() -> None:
     )
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
-    works = (make(options.threads, options.every) for make in (t5, opus, gnmt))
-    peers.publish("translation", works, options)
+    for make in (t5, opus, gnmt):
+        if re.search(options.part, section := f"translation-{make.__name__}"):
+            peers.publish(section, [make(options.threads, options.every)], options)
 
 
 if __name__ == "__main__":
