@@ -1,5 +1,5 @@
-"""The scripts of tests/model_cards, which are written for transformers and sentence-transformers in the
-styles of model cards. Each runs in a folder of tiny checkpoints."""
+"""The scripts of tests/model_cards, which are written for transformers and sentence-transformers
+in the styles of model cards. Each runs in a folder of tiny checkpoints."""
 
 import contextlib
 import io

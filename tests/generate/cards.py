@@ -1,4 +1,4 @@
-"""Records what the references print for the scripts of tests/model_cards, in tests/fixtures/cards.json.
+"""Records what the references print for tests/model_cards, in tests/fixtures/cards.json.
 
 Usage: $(scripts/python-env models) tests/generate/cards.py [NAME...]
 

@@ -33,22 +33,24 @@ static lq_status encode_messages(const message_rules *rules, span prompt, const 
     return status;
 }
 
-/* A model is read at the template's end, which is what two conversations end in alike. */
+/* A model is read at the template's end, which is what two conversations end in alike. The fillers
+ * are sentence-transformers' own, since a vocabulary that lacks them makes them part of that end.
+ */
 static lq_status restore_end(const message_rules *rules, span prompt, bool is_pair, id_list *ids,
                              lq_error *error) {
-    const span fillers[] = {SPAN("0"), SPAN("a b c")};
+    const span fillers[] = {SPAN("0"), SPAN("1 2 3 4")};
     id_list probes[2] = {0};
     lq_status status = LQ_OK;
     for (size_t i = 0; i < COUNT_OF(probes) && status == LQ_OK; i++) {
         span texts[] = {fillers[i], is_pair ? fillers[i] : (span){0}};
         status = encode_messages(rules, prompt, texts, false, &probes[i], error);
     }
-    size_t most = min_size(ids->count, min_size(probes[0].count, probes[1].count));
-    for (size_t back = 1; back <= most; back++) {
-        int32_t id = probes[0].items[probes[0].count - back];
-        if (id != probes[1].items[probes[1].count - back]) break;
-        ids->items[ids->count - back] = id;
-    }
+    size_t shorter = min_size(probes[0].count, probes[1].count), shared = 0;
+    while (shared < shorter && probes[0].items[probes[0].count - 1 - shared] ==
+                                   probes[1].items[probes[1].count - 1 - shared])
+        shared++;
+    for (size_t back = 1; shared < shorter && back <= min_size(shared, ids->count); back++)
+        ids->items[ids->count - back] = probes[0].items[probes[0].count - back];
     for (size_t i = 0; i < COUNT_OF(probes); i++) array_free(&probes[i]);
     return status;
 }
