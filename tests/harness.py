@@ -97,3 +97,15 @@ def checksums(model):
     driver = Path(NATIVE[0]).with_name("tensor_driver")
     lines = subprocess.run([driver, model], capture_output=True, text=True, check=True).stdout
     return {name: int(checksum) for name, checksum in map(str.split, lines.splitlines())}
+
+
+def shell(*command, env=None, **options):
+    """Runs a command, or one line of shell, that must succeed. Returns its output."""
+    __tracebackhide__ = True
+    words = ["sh", "-ec", command[0]] if len(command) == 1 else list(map(str, command))
+    variables = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    done = subprocess.run(
+        words, env=variables, stdin=subprocess.DEVNULL, capture_output=True, **options
+    )
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+    return done.stdout.decode()

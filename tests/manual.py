@@ -1,11 +1,10 @@
 """Reads the examples out of the manual, and runs them."""
 
-import os
 import re
 import shlex
-import subprocess
+import sys
 
-from harness import COMMAND, ROOT
+from harness import COMMAND, ROOT, shell
 
 # No client may report to its maker, or reach this machine through a proxy.
 QUIET = {"LANGSMITH_TRACING": "false", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
@@ -27,17 +26,11 @@ def recipe(heading, language):
     return block
 
 
-def printed(command, folder, server=None, **variables):
-    """What a command that must succeed prints, as a client of the server."""
+def printed(source, language, folder, server=None, **variables):
+    """What an example prints, as a client of the server. Its `loquo` is the one under test."""
     __tracebackhide__ = True
     if server:
         variables |= {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "unused"}
-    environment = os.environ | QUIET | variables
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def in_shell(script):
-    """The command for a script in which `loquo` is the one under test."""
-    return ["sh", "-ec", f'loquo() {{ {shlex.join(COMMAND)} "$@"; }}\n{script}']
+    script = f'loquo() {{ {shlex.join(COMMAND)} "$@"; }}\n{source}'
+    command = [script] if language == "sh" else [sys.executable, "-c", source]
+    return shell(*command, cwd=folder, env=QUIET | variables)

@@ -5,7 +5,7 @@ import pytest
 import tiny
 from cards import card, is_simulated, need_simulator
 from harness import fails, rows, run
-from manual import in_shell, printed, recipe
+from manual import printed, recipe
 
 
 def test_the_card_is_usable():
@@ -25,7 +25,7 @@ def test_the_manuals_recipe(tmp_path):
     script = recipe("A GPU", "sh")
     if is_simulated():
         script = script.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tiny.MODELS / "llama"))
-    assert card()["name"] in printed(in_shell(script), tmp_path)
+    assert card()["name"] in printed(script, "sh", tmp_path)
 
 
 def test_a_card_is_described():

@@ -2,7 +2,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from installed import BUILD, shell
+from installed import BUILD
+
+from harness import shell
 
 
 @pytest.fixture(scope="session")

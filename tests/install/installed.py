@@ -1,9 +1,7 @@
 """Helpers for the tests of what gets installed."""
 
 import contextlib
-import os
 import signal
-import subprocess
 
 import pytest
 
@@ -15,18 +13,6 @@ LLAMA = tiny.MODELS / "llama"
 T5 = tiny.MODELS / "t5-gated"
 BERT = tiny.MODELS / "bert"
 GNMT = FIXTURES / "gnmt" / "gnmt.pth"
-
-
-def shell(*command, env=None, **options):
-    """Runs a command, or one line of shell, that must succeed. Returns its output."""
-    __tracebackhide__ = True
-    words = ["sh", "-ec", command[0]] if len(command) == 1 else list(map(str, command))
-    variables = os.environ | {name: str(value) for name, value in (env or {}).items()}
-    done = subprocess.run(
-        words, env=variables, stdin=subprocess.DEVNULL, capture_output=True, **options
-    )
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
-    return done.stdout.decode()
 
 
 def check_kernels(binary):

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from installed import BERT, BUILD, LLAMA, check_kernels, shell
+from installed import BERT, BUILD, LLAMA, check_kernels
 
-from harness import ROOT, rows, run
+from harness import ROOT, rows, run, shell
 
 EXAMPLES = ROOT / "examples"
 NAMES = ["generate", "classify", "tokenize"]

@@ -8,10 +8,9 @@ import shutil
 import sys
 
 import pytest
-from installed import shell
 
-from harness import ROOT, run
-from manual import blocks, in_shell, printed, recipe
+from harness import ROOT, run, shell
+from manual import blocks, printed, recipe
 from serving import Server
 
 CI = (ROOT / ".ci" / "run").read_text()
@@ -62,7 +61,7 @@ def test_the_recipe_finds_its_answer(tmp_path):
 
 
 def test_the_csv_job(tmp_path):
-    printed(in_shell(blocks("docs/tables.md", "sh")[0]), tmp_path)
+    printed(blocks("docs/tables.md", "sh")[0], "sh", tmp_path)
     with (tmp_path / "labelled.csv").open(newline="") as file:
         found = [(row["order"], row["label"]) for row in csv.DictReader(file)]
     assert found == [("007", "POSITIVE"), ("008", "NEGATIVE")]

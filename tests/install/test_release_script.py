@@ -2,9 +2,7 @@
 
 import sys
 
-from installed import shell
-
-from harness import FIXTURES, ROOT
+from harness import FIXTURES, ROOT, shell
 from release import stored
 
 

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from installed import LLAMA, T5, check_kernels, shell
+from installed import LLAMA, T5, check_kernels
 
 import loquo
-from harness import ROOT, rows, run
+from harness import ROOT, rows, run, shell
 
 PACKAGE = Path(loquo.__file__).parent
 EVERY_LINUX_HAS = re.compile(r"lib(c|m|dl|rt|pthread|resolv|gcc_s|z)\.so")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import tiny
 from harness import FIXTURES, run
+from release.stored import PORTABLE
 
 GNMT = FIXTURES / "gnmt"
 IDS = [{"input_ids": [5]}, {"input_ids": [7, 3, 9, 7, 3, 9, 7, 3]}]
@@ -92,5 +93,5 @@ def lossy_digest(key, scratch):
     """Of today's output for a case's name and a precision, on the portable kernels."""
     name, precision = key.split()
     (case,) = (case for case in cases([name.split("/")[0]]) if case.name == name)
-    found = case.output(scratch, "--precision", precision, env={"LOQUO_KERNELS": "portable"})
+    found = case.output(scratch, "--precision", precision, env=PORTABLE)
     return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16]

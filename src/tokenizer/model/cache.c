@@ -212,7 +212,7 @@ static lq_status encode_clauses(word_cache *cache, word_list list, id_list *out,
     uint32_t ends[3 * ROUND];
     word_list pieces = {.text = list.text, .begins = begins, .ends = ends};
     for (size_t i = 0; i < list.count; i++) {
-        span word = {list.text + list.begins[i], list.ends[i] - list.begins[i]};
+        span word = word_at(list, i);
         uint32_t cuts[ROUND + 1];
         size_t count = 1;
         cuts[0] = 0;

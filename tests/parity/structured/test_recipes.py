@@ -1,7 +1,5 @@
 """The manual's recipes for clients of the server."""
 
-import sys
-
 import pytest
 
 from manual import printed, recipe
@@ -16,7 +14,7 @@ RAIN = "The tool says: In Oslo it is raining, at 7 degrees.\n"
 
 def said(heading, model, folder):
     with Server(model, "--served-name", "local") as server:
-        return printed([sys.executable, "-c", recipe(heading, "python")], folder, server)
+        return printed(recipe(heading, "python"), "python", folder, server)
 
 
 def test_the_agent_with_a_model_that_only_ever_calls(tmp_path):

@@ -218,8 +218,8 @@ struct warp_queries {
             score *= p.scale;
             if (p.softcap != 0)
                 score = fmaf(rough_logistic(score * steepness), -2 * p.softcap, p.softcap);
-            int distance = min(max(start + key - indices[half], -p.reach), p.reach);
-            if (p.biases) score += p.biases[p.buckets[p.reach + distance] * p.heads + heads[half]];
+            const int distance = start + key - indices[half];
+            if (p.biases) score += p.biases[bucket_at(p, distance) * p.heads + heads[half]];
         });
     }
 
