@@ -7,6 +7,7 @@ from pathlib import Path
 from bench import common, llama_cpp, shapes
 
 MODELS = shapes.REAL | {"gpt2": "openai-community/gpt2"}
+GGUF_KINDS = ["Q8_0", "Q4_K_M", "IQ4_XS", "Q4_0"]  # the first shows that the tokens are the same
 
 
 def resaved(folder: Path, key: str) -> Path:
@@ -27,6 +28,17 @@ def gguf_bits(folder: Path, key: str, kind: str) -> float:
     return float(re.findall(r"quant size.*\(([\d.]+) BPW\)", log)[-1])
 
 
+def gguf_perplexity(folder: Path, key: str, kind: str, windows: int) -> float:
+    """It is slow and never changes, so it is kept."""
+
+    def write(path: Path) -> None:
+        assert llama_cpp.ORIGINAL
+        model = llama_cpp.gguf(folder, key, kind)
+        path.write_text(str(llama_cpp.ORIGINAL.perplexity(model, shapes.wikitext(), windows)))
+
+    return float(common.cached(f"{key}-{kind}-perplexity-{windows}.txt", write).read_text())
+
+
 def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
     folder = common.pulled(name)
     exact = shapes.perplexity(folder, "exact", windows)
@@ -42,14 +54,8 @@ def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
         yield row(f"`{precision}`", 8 * size["weight_bytes"] / described["parameters"], value)
     if llama_cpp.ORIGINAL:
         folder = resaved(folder, key)
-        for kind in [
-            "Q8_0",
-            "Q4_K_M",
-            "IQ4_XS",
-            "Q4_0",
-        ]:  # the first shows that the tokens are the same
-            model = llama_cpp.gguf(folder, key, kind)
-            value = llama_cpp.ORIGINAL.perplexity(model, shapes.wikitext(), windows)
+        for kind in GGUF_KINDS:
+            value = gguf_perplexity(folder, key, kind, windows)
             yield row(f"llama.cpp {kind}", gguf_bits(folder, key, kind), value)
 
 

@@ -84,12 +84,25 @@ double dtype_read(dtype type, const void *element) {
     return (double)value.bits;
 }
 
+/* The commonest case, in runs of a fixed length, which compilers vectorize. Gives how many. */
+static size_t read_bf16_runs(const char *restrict first, size_t count, float *restrict out) {
+    enum { RUN = 16 };
+    size_t done = 0;
+    for (; done + RUN <= count; done += RUN) {
+        uint16_t halves[RUN];
+        memcpy(halves, first + done * sizeof *halves, sizeof halves);
+        for (size_t i = 0; i < RUN; i++) out[done + i] = widen_bf16(halves[i]);
+    }
+    return done;
+}
+
 void dtype_read_floats(dtype type, const char *first, size_t stride, size_t count, float *out) {
     size_t step = stride * dtype_size(type);
     if (type == DTYPE_F32 && stride == 1) {
         memcpy(out, first, count * sizeof *out);
     } else if (type == DTYPE_BF16 || type == DTYPE_F16) {
-        for (size_t i = 0; i < count; i++) {
+        size_t i = type == DTYPE_BF16 && stride == 1 ? read_bf16_runs(first, count, out) : 0;
+        for (; i < count; i++) {
             uint16_t half = 0;
             memcpy(&half, first + i * step, sizeof half);
             out[i] = type == DTYPE_BF16 ? widen_bf16(half) : widen_f16(half);

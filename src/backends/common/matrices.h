@@ -6,8 +6,9 @@
 typedef enum matrix_role {
     MATRIX_NONE, /* no matmul uses the weight */
     MATRIX_ORDINARY,
-    /* Where an error does most harm for the bytes that avoid it: in the logits, where no later
-     * layer averages it out, and in values that several heads share. */
+    /* Where an error does most harm for the bytes that avoid it: in the logits, in keys and values
+     * that several heads share, in what the outermost layers add to a token's state, and in all
+     * that every token reads in a model with experts. */
     MATRIX_HIGH_PRECISION,
     /* A small one that makes a choice, as a router does, or whose errors would add up in a
      * recurrent state. It is never rounded. */

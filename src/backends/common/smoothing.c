@@ -1,6 +1,6 @@
 #include "backends/common/smoothing.h"
 
-enum { SAMPLED_ROWS = 256 };
+#include "backends/common/channel_sizes.h"
 
 /* For each input channel, over a sample of a matrix's rows. */
 typedef struct channel_moments {
@@ -14,6 +14,7 @@ typedef struct survey {
     const weight_rounding *rounding;
     smoothing *found;
     channel_moments *moments; /* blank for a matrix that needs none */
+    float **expected;         /* for each value that a quantized matrix reads: see channel_sizes.h */
 } survey;
 
 /* A layer that gives each of its matrices a part of the input has no one balance. */
@@ -23,23 +24,6 @@ static bool reads_whole_rows(const graph *network, const graph_node *subject) {
                network->nodes.items[subject->inputs[0]].width;
 }
 
-/* The mean of the sampled rows, or of their squares about `center`, which may be NULL. */
-static void average_rows(const weight *view, bool squared, const float *center, float *row,
-                         float *mean) {
-    size_t rows = weight_matrices(view) * view->rows, count = min_size(rows, SAMPLED_ROWS);
-    size_t depth = view->columns;
-    for (size_t i = 0; i < count; i++) {
-        size_t index = i * rows / count;
-        weight sampled = weight_from_stack(*view, index / view->rows);
-        weight_read_row(&sampled, index % view->rows, row);
-        for (size_t k = 0; k < depth; k++) {
-            float x = center ? row[k] - center[k] : row[k];
-            mean[k] += squared ? x * x : x;
-        }
-    }
-    for (size_t k = 0; k < depth; k++) mean[k] *= 1 / (float)count;
-}
-
 /* Two passes, since a large mean would cancel most digits of the squares. */
 static void survey_matrix(void *context, size_t index, size_t thread) {
     (void)thread;
@@ -47,8 +31,8 @@ static void survey_matrix(void *context, size_t index, size_t thread) {
     channel_moments found = job->moments[index];
     if (!found.row) return;
     const weight *view = &job->network->weights.items[index];
-    if (found.means) average_rows(view, false, NULL, found.row, found.means);
-    average_rows(view, true, found.means, found.row, found.squares);
+    if (found.means) channel_average(view, false, NULL, found.row, found.means);
+    channel_average(view, true, found.means, found.row, found.squares);
     weight_release_rows(view, 0, view->rows);
 }
 
@@ -59,19 +43,6 @@ static void make_relative(float *sizes, size_t count) {
     bool usable = total > 0 && isfinite(total);
     for (size_t k = 0; k < count; k++)
         sizes[k] = usable ? fmaxf((float)(sizes[k] / total * (double)count), 1.0F / 64) : 1;
-}
-
-/* The mean square to expect in each channel of a value. Only a norm tells. */
-static void expect_squares(const graph *network, value_id x, float *squares, float *scratch) {
-    const graph_node *subject = &network->nodes.items[x];
-    memset(squares, 0, subject->width * sizeof *squares);
-    for (size_t i = 0; subject->kind == OP_NORM && i < COUNT_OF(subject->weights); i++) {
-        const weight *view = &network->weights.items[subject->weights[i]];
-        if (!subject->weights[i] || view->rows * view->columns != subject->width) continue;
-        weight_read(view, scratch);
-        for (size_t k = 0; k < subject->width; k++) squares[k] += scratch[k] * scratch[k];
-    }
-    make_relative(squares, subject->width);
 }
 
 /* A block's error is its input's size times its weights' size. That is least when each channel is
@@ -86,16 +57,16 @@ static bool balance_readers(const survey *job, value_id first, arena *memory) {
     for (value_id i = first; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
         if (!reads_whole_rows(network, &nodes[i]) || nodes[i].inputs[0] != input ||
-            job->found[id].balance || job->rounding[id] != ROUNDING_INTEGER)
+            job->found[id].balance || job->rounding[id] < ROUNDING_INTEGER)
             continue;
         job->found[id].balance = balance;
         make_relative(job->moments[id].squares, depth);
         for (size_t k = 0; k < depth; k++) balance[k] += job->moments[id].squares[k];
     }
     make_relative(balance, depth);
-    channel_moments spare = job->moments[nodes[first].weights[0]];
-    expect_squares(network, input, spare.squares, spare.row);
-    for (size_t k = 0; k < depth; k++) balance[k] = sqrtf(sqrtf(balance[k] / spare.squares[k]));
+    float *expected = job->expected[input];
+    make_relative(expected, depth);
+    for (size_t k = 0; k < depth; k++) balance[k] = sqrtf(sqrtf(balance[k] / expected[k]));
     return true;
 }
 
@@ -103,7 +74,10 @@ static bool smooth(survey *job, pool *workers, arena *memory, arena *scratch) {
     const graph *network = job->network;
     const graph_node *nodes = network->nodes.items;
     job->moments = arena_new(scratch, channel_moments, network->weights.count);
-    if (!job->moments) return false;
+    job->expected = arena_new(scratch, float *, network->nodes.count);
+    bool *balanced = arena_new(scratch, bool, network->nodes.count);
+    if (!job->moments || !job->expected || !balanced) return false;
+    bool thorough = false;
     value_id logits = graph_logits_layer(network);
     for (value_id i = 1; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
@@ -111,8 +85,10 @@ static bool smooth(survey *job, pool *workers, arena *memory, arena *scratch) {
         // Embeddings share a large mean, which would use up the bits that tell words apart.
         bool centers = i == logits && job->rounding[id] != ROUNDING_NONE;
         if (!reads_whole_rows(network, &nodes[i]) || moments->row ||
-            (!centers && job->rounding[id] != ROUNDING_INTEGER))
+            (!centers && job->rounding[id] < ROUNDING_INTEGER))
             continue;
+        balanced[nodes[i].inputs[0]] |= job->rounding[id] >= ROUNDING_INTEGER;
+        thorough |= job->rounding[id] == ROUNDING_COARSE;
         size_t depth = network->weights.items[id].columns;
         moments->squares = arena_new(scratch, float, depth);
         moments->row = arena_new(scratch, float, depth);
@@ -121,9 +97,10 @@ static bool smooth(survey *job, pool *workers, arena *memory, arena *scratch) {
         job->found[id].center = moments->means;
     }
     pool_run(workers, network->weights.count, survey_matrix, job);
+    if (!channel_sizes_find(network, balanced, thorough, workers, scratch, job->expected)) return false;
     for (value_id i = 1; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
-        if (reads_whole_rows(network, &nodes[i]) && job->rounding[id] == ROUNDING_INTEGER &&
+        if (reads_whole_rows(network, &nodes[i]) && job->rounding[id] >= ROUNDING_INTEGER &&
             !job->found[id].balance && !balance_readers(job, i, memory))
             return false;
     }

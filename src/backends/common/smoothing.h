@@ -11,6 +11,7 @@ typedef enum weight_rounding {
     ROUNDING_NONE,
     ROUNDING_FLOAT,   /* to a shorter float */
     ROUNDING_INTEGER, /* it is quantized */
+    ROUNDING_COARSE,  /* to so few bits that a better balance is worth a slower start */
 } weight_rounding;
 
 /* Each has a float for each input channel, or is NULL. The back end stores

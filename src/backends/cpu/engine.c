@@ -72,7 +72,8 @@ static lq_status measure(cpu_engine *model, lq_model_info *info, lq_error *error
 
 static weight_rounding rounding_of(const matrix *packed) {
     if (!packed->source) return ROUNDING_NONE;
-    if (panel_is_integer(packed->format)) return ROUNDING_INTEGER;
+    if (panel_is_integer(packed->format))
+        return packed->format == PANEL_INT8 ? ROUNDING_INTEGER : ROUNDING_COARSE;
     bool rounds =
         packed->format == PANEL_BF16_ROUNDED && weight_value_type(packed->source) != DTYPE_BF16;
     return rounds ? ROUNDING_FLOAT : ROUNDING_NONE;

@@ -61,7 +61,7 @@ static weight_rounding rounding_of(const loader *self, weight_id id) {
     const weight *view = &self->model->network->weights.items[id];
     if (!self->bits[id] || (self->bits[id] == 16 && format_of(view) == FORMAT_BF16))
         return ROUNDING_NONE;
-    return self->precision == LQ_PRECISION_INT4 ? ROUNDING_INTEGER : ROUNDING_FLOAT;
+    return self->precision == LQ_PRECISION_INT4 ? ROUNDING_COARSE : ROUNDING_FLOAT;
 }
 
 static lq_status smooth_matrices(loader *self, size_t threads, lq_error *error) {
