@@ -11,6 +11,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from bench import common, llama_cpp, shapes
 from bench.decoder_race import WORKS, our_rates
 
+LARGEST = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PASSAGE = (
     "The harbour town wakes early in winter. Before sunrise the boats are already past the outer "
     "wall, and the market is hosing down its tables. By eight the first crates of cod and haddock "
@@ -71,7 +72,7 @@ def speculation(options: Namespace) -> str:
     rows = [speculation_row(shapes.SMALL, task, [], options) for task in TASKS]
     rows += [
         speculation_row(model, "Free prose", ["--draft-precision", "int4"], options)
-        for model in shapes.REAL.values()
+        for model in [shapes.SMALL, LARGEST]
     ]
     return common.table(["Model", "Task", "Drafts from", "Tokens/s without", "With", "Ratio"], rows)
 

@@ -1,13 +1,14 @@
-"""Each precision's perplexity on wikitext-2, beside llama.cpp's formats of four bits."""
+"""What each precision loses on wikitext-2, beside llama.cpp's formats of four bits."""
 
 import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench import common, llama_cpp, shapes
 
 MODELS = shapes.REAL | {"gpt2": "openai-community/gpt2"}
-GGUF_KINDS = ["Q8_0", "Q4_K_M", "IQ4_XS", "Q4_0"]  # the first shows that the tokens are the same
+GGUF_KINDS = ["Q4_K_M", "IQ4_XS"]
 
 
 def resaved(folder: Path, key: str) -> Path:
@@ -28,35 +29,26 @@ def gguf_bits(folder: Path, key: str, kind: str) -> float:
     return float(re.findall(r"quant size.*\(([\d.]+) BPW\)", log)[-1])
 
 
-def gguf_perplexity(folder: Path, key: str, kind: str, windows: int) -> float:
-    """It is slow and never changes, so it is kept."""
-
-    def write(path: Path) -> None:
-        assert llama_cpp.ORIGINAL
-        model = llama_cpp.gguf(folder, key, kind)
-        path.write_text(str(llama_cpp.ORIGINAL.perplexity(model, shapes.wikitext(), windows)))
-
-    return float(common.cached(f"{key}-{kind}-perplexity-{windows}.txt", write).read_text())
-
-
 def rows_for(key: str, name: str, windows: int) -> Iterator[list[str]]:
     folder = common.pulled(name)
-    exact = shapes.perplexity(folder, "exact", windows)
+    exact = shapes.logprobs(folder, "exact", windows)
     (described,) = common.loquo_json("inspect", folder)
 
-    def row(label: str, bits: float, value: float) -> list[str]:
-        change = f"{value / exact - 1:+.2%}"
-        return [name.partition("/")[2], label, f"{bits:.2f}", f"{value:.3f}", change]
+    def row(label: str, bits: float, found: list[float]) -> list[str]:
+        value = shapes.perplexity_of(found)
+        change = f"{value / shapes.perplexity_of(exact) - 1:+.2%}"
+        distance = statistics.mean(abs(a - b) for a, b in zip(found, exact, strict=True))
+        figures = [f"{bits:.2f}", f"{value:.3f}", change, f"{distance:.3f}"]
+        return [name.partition("/")[2], label, *figures]
 
     for size in described["memory"]:
         precision = size["precision"]
-        value = exact if precision == "exact" else shapes.perplexity(folder, precision, windows)
-        yield row(f"`{precision}`", 8 * size["weight_bytes"] / described["parameters"], value)
-    if llama_cpp.ORIGINAL:
-        folder = resaved(folder, key)
-        for kind in GGUF_KINDS:
-            value = gguf_perplexity(folder, key, kind, windows)
-            yield row(f"llama.cpp {kind}", gguf_bits(folder, key, kind), value)
+        found = exact if precision == "exact" else shapes.logprobs(folder, precision, windows)
+        yield row(f"`{precision}`", 8 * size["weight_bytes"] / described["parameters"], found)
+    for kind in GGUF_KINDS if llama_cpp.ORIGINAL else []:
+        source = resaved(folder, key)
+        found = shapes.logprobs(llama_cpp.gguf(source, key, kind), "int8", windows)
+        yield row(kind, gguf_bits(source, key, kind), found)
 
 
 def main() -> None:
@@ -69,10 +61,12 @@ def main() -> None:
         if re.search(options.only, name)
         for row in rows_for(key, name, options.windows)
     ]
-    table = common.table(["Model", "Precision", "Bits a weight", "Perplexity", "Change"], rows)
+    columns = ["Model", "Precision", "Bits a weight", "Perplexity", "Change", "Distance"]
+    table = common.table(columns, rows)
     note = (
         f"On the first {options.windows} windows of {shapes.WINDOW} tokens of wikitext-2's test "
-        "set, scoring the second half of each, as llama-perplexity does."
+        "set, scoring the second half of each, as llama-perplexity does. "
+        f"{common.machine(options.threads)}."
     )
     common.publish(options, "quality", f"{table}\n\n{note}", common.ROOT / "docs" / "precisions.md")
 

@@ -99,9 +99,17 @@ def wikitext_ids(model: Path) -> list[int]:
     return list(row["input_ids"])
 
 
-def perplexity(model: Path, precision: str, windows: int) -> float:
-    """On the tokens that llama-perplexity scores: the second half of each window."""
+def logprobs(model: Path, precision: str, windows: int) -> list[float]:
+    """Of the tokens that llama-perplexity scores: the second half of each window."""
     ids = wikitext_ids(model)
     rows = [{"input_ids": ids[i * WINDOW : (i + 1) * WINDOW]} for i in range(windows)]
     scored = on_rows(rows, "score", model, "--precision", precision)
-    return math.exp(-statistics.mean(x for row in scored for x in row["logprobs"][WINDOW // 2 :]))
+    return [x for row in scored for x in row["logprobs"][WINDOW // 2 :]]
+
+
+def perplexity_of(found: Sequence[float]) -> float:
+    return math.exp(-statistics.mean(found))
+
+
+def perplexity(model: Path, precision: str, windows: int) -> float:
+    return perplexity_of(logprobs(model, precision, windows))

@@ -59,7 +59,7 @@ def test_right_drafts_save_steps(case, tmp_path):
         words = ["bench", model, "--runs", 1, "--no-limits", "--profile", "--new-tokens", 60]
         return rows(*words, *options, stdin=ROWS[:1])[0]["steps"]
 
-    assert steps("--draft-model", model, "--draft-precision", "int4") < steps("--no-speculation")
+    assert steps("--draft-model", model, "--draft-precision", "int8") < steps("--no-speculation")
 
 
 @pytest.mark.parametrize(

@@ -56,12 +56,39 @@ def test_errors_are_those_of_rounding(case, tmp_path):
         assert 0 < np.sqrt(np.mean((got - exact) ** 2)) < bound * exact.std()
 
 
+@pytest.mark.parametrize(
+    ("writer", "reader"), [("up_proj", "down_proj"), ("v_proj", "o_proj")], ids=["mlp", "attention"]
+)
+def test_large_channels_between_two_matrices_cost_int4_little(writer, reader, tmp_path):
+    """What one matrix makes larger, the next makes smaller, so the exact result stays as it was."""
+    folder = tiny.checkpoint("llama", tmp_path, num_attention_heads=4, num_key_value_heads=4)
+    tensors = tiny.read_tensors(folder / "model.safetensors")
+    given = [{"input_ids": list(range(first, first + 50))} for first in range(3, 19)]
+
+    def error(factor):
+        changed = {name: array.copy() for name, array in tensors.items()}
+        for name, array in changed.items():
+            if writer in name:
+                array[::8] *= factor
+            elif f"{reader}.weight" in name:
+                array[:, ::8] /= factor
+        tiny.write_tensors(folder / "model.safetensors", changed)
+        exact, rounded = (
+            [row["logprobs"] for row in rows("score", folder, "--precision", each, stdin=given)]
+            for each in ["exact", "int4"]
+        )
+        return np.std(np.subtract(rounded, exact))
+
+    assert error(16) < 1.15 * error(1)
+
+
 @pytest.mark.parametrize("precision", PRECISIONS[1:])
 def test_an_offset_that_all_words_share_costs_no_accuracy(precision, tmp_path):
     """It shifts all logits alike, so the exact log-probabilities stay as they were."""
     folder = tiny.checkpoint("gpt2", tmp_path, tie_word_embeddings=False)
     tensors = tiny.read_tensors(folder / "model.safetensors")
     head = next(array for name, array in tensors.items() if name.endswith("wte.weight"))
+    head = np.round(head * 256) / 256  # so that adding the offset rounds no weight
 
     def logprobs(offset):
         changed = tensors | {"lm_head.weight": head + offset}

@@ -3,7 +3,7 @@
 #include "backends/cpu/adapted.h"
 
 enum {
-    READS_TO_EXPAND = 4, /* a panel that is read this often is worth decoding first */
+    READS_TO_EXPAND = 4, /* a panel that is read more often is worth decoding first */
     SLICE_ROWS = 6,
     FEW_ROWS = 64, /* up to here, the weights in use should fit the L1 cache */
     OWN_ROWS = 64, /* with this many for each thread, dividing rows moves less than panels */
@@ -168,7 +168,7 @@ static void multiply_panel(const linear_blocking *blocking, const linear_task *w
     const char *input = job->input + work->first_row * job->input_stride;
     size_t streamed = blocking->set->streamed_rows;
     bool many_rows =
-        kernel->expand ? work->rows >= READS_TO_EXPAND * streamed : work->rows > streamed;
+        kernel->expand ? work->rows > READS_TO_EXPAND * streamed : work->rows > streamed;
     block.input_stride = job->input_stride;
     block.rows = work->rows;
     block.scheme = weights->scheme;

@@ -88,23 +88,31 @@ KERNEL bool compact_block(const void *block, size_t depth, compact_header *heade
     return true;
 }
 
-/* Goes through a compact panel's units, each of which holds a pair of k. */
+/* Goes through a compact panel's units, each of which holds a pair of k. Most lie in runs that
+ * restore_vector can read as they are. */
 typedef struct compact_reader {
     const char *unit;
-    size_t ordinary_until; /* the next k that begins a block, is patched or has spilled */
     const compact_header *header;
     size_t patch;
-    words floor;
 } compact_reader;
 
-INLINE void read_unusual(compact_reader *from, size_t k, char *plain) {
+/* How many such units there are from k on, in its block. If none, read_unusual reads the next. */
+INLINE size_t begin_run(compact_reader *from, size_t k) {
     size_t unit = k % COMPACT_DEPTH / 2;
     if (unit == 0) {
         from->header = (const compact_header *)from->unit;
         from->unit += sizeof(compact_header);
         from->patch = 0;
-        from->floor = words_splat(from->header->floor);
     }
+    const compact_header *header = from->header;
+    if (header->spill_offset) return 0;
+    if (from->patch == header->patch_count) return COMPACT_DEPTH / 2 - unit;
+    return header->patches[from->patch].offset / PLAIN_UNIT - unit;
+}
+
+/* A unit that is patched or has spilled. */
+INLINE void read_unusual(compact_reader *from, size_t k, char *plain) {
+    size_t unit = k % COMPACT_DEPTH / 2;
     const compact_header *header = from->header;
     if (header->spill_offset) {
         const char *last = (const char *)header + header->spill_offset + unit * sizeof(words);
@@ -112,49 +120,44 @@ INLINE void read_unusual(compact_reader *from, size_t k, char *plain) {
             const char *stored = v < 3 ? from->unit + v * sizeof(words) : last;
             words_store(plain + v * sizeof(words), words_load(stored));
         }
-        from->ordinary_until = 0;
-        return;
+    } else {
+        restore_unit(from->unit, words_splat(header->floor), plain);
     }
-    restore_unit(from->unit, from->floor, plain);
-    size_t next = COMPACT_DEPTH / 2;
     for (; from->patch < header->patch_count; from->patch++) {
         compact_patch patch = header->patches[from->patch];
-        if (patch.offset / PLAIN_UNIT > unit) {
-            next = patch.offset / PLAIN_UNIT;
-            break;
-        }
+        if (patch.offset / PLAIN_UNIT > unit) break;
         memcpy(plain + patch.offset % PLAIN_UNIT, &patch.half, sizeof patch.half);
-    }
-    from->ordinary_until = k + 2 * (next - unit);
-}
-
-/* `count` vectors of the next unit, from `first` on. */
-INLINE void read_compact(compact_reader *from, size_t k, size_t first, size_t count, words *pairs) {
-    if (__builtin_expect(k < from->ordinary_until, true)) {
-        UNROLL for (size_t v = 0; v < count; v++) {
-            pairs[v] = restore_vector(from->unit, first + v, from->floor);
-        }
-    } else {
-        char plain[PLAIN_UNIT];
-        read_unusual(from, k, plain);
-        UNROLL for (size_t v = 0; v < count; v++) {
-            pairs[v] = words_load(plain + (first + v) * sizeof(words));
-        }
     }
     from->unit += COMPACT_UNIT;
 }
 
+INLINE void store_expanded(bool widened, words pairs, char *place) {
+    words_store(place, widened ? vec_bits(vec_from_bf16(pairs, 0)) : pairs);
+    if (widened) words_store(place + PLAIN_UNIT, vec_bits(vec_from_bf16(pairs, 1)));
+}
+
 /* Expands a compact panel to plain bf16, or widens it to a PANEL_F32. */
 INLINE void expand_compact(bool widened, const void *panel, size_t depth, char *expanded) {
+    const size_t step = widened ? 2 * PLAIN_UNIT : PLAIN_UNIT;
     compact_reader from = {.unit = panel};
-    for (size_t k = 0; k < depth; k += 2, expanded += widened ? 2 * PLAIN_UNIT : PLAIN_UNIT) {
-        words pairs[PANEL_VECTORS];
-        read_compact(&from, k, 0, PANEL_VECTORS, pairs);
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
-            char *place = expanded + v * sizeof(words);
-            words_store(place, widened ? vec_bits(vec_from_bf16(pairs[v], 0)) : pairs[v]);
-            if (widened) words_store(place + PLAIN_UNIT, vec_bits(vec_from_bf16(pairs[v], 1)));
+    for (size_t k = 0; k < depth;) {
+        size_t run = begin_run(&from, k), end = min_size(depth, k + 2 * run);
+        const words floor = words_splat(from.header->floor);
+        for (; k < end; k += 2, from.unit += COMPACT_UNIT, expanded += step) {
+            UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+                store_expanded(widened, restore_vector(from.unit, v, floor),
+                               expanded + v * sizeof(words));
+            }
         }
+        if (run) continue;
+        char plain[PLAIN_UNIT];
+        read_unusual(&from, k, plain);
+        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+            store_expanded(widened, words_load(plain + v * sizeof(words)),
+                           expanded + v * sizeof(words));
+        }
+        k += 2;
+        expanded += step;
     }
 }
 

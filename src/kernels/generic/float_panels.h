@@ -6,54 +6,115 @@
 #include "kernels/generic/math.h"
 #include "kernels/generic/tiling.h"
 
-/* One vector of columns at one k. A bf16 panel's come from `pairs`. */
-INLINE vec load_weights(panel_format format, const tile *t, const words *pairs, int second,
-                        size_t v) {
-    if (panel_is_bf16(format)) return vec_from_bf16(pairs[v], second);
-    const char *place =
-        t->panel + second * t->panel_stride + (t->vector + v) * LANES * panel_bits(format) / 8;
-    return format == PANEL_F16 ? vec_load_f16(place) : vec_load((const float *)place);
-}
-
-INLINE void load_pairs(tile_shape shape, const tile *t, compact_reader *compact, size_t k,
-                       words *pairs) {
-    if (shape.expanded) {
-        UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            pairs[v] = words_load(t->panel + (t->vector + v) * sizeof(words));
-        }
-    } else {
-        read_compact(compact, k, t->vector, shape.vectors, pairs);
-    }
-}
-
-/* Multiplies one value of k, or both values of a bf16 pair. */
-INLINE void accumulate(tile_shape shape, const tile *t, const input_rows *rows,
-                       compact_reader *compact, size_t k, int count,
-                       vec sums[TILE_ROWS][PANEL_VECTORS]) {
-    words pairs[PANEL_VECTORS] = {0};
-    if (panel_is_bf16(shape.format)) load_pairs(shape, t, compact, k, pairs);
-#ifdef HAS_BF16_DOT
-    if (shape.format == PANEL_BF16_ROUNDED) {
-        UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            words inputs = splat_word(input_row(rows, r));
-            UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-                sums[r][v] = vec_dot_bf16(sums[r][v], pairs[v], inputs);
-            }
-        }
-        return;
-    }
+#ifndef HAS_ACCUMULATE
+#define vec_accumulate vec_fma
 #endif
+
+/* Adds one value of k, given the weights of `count` vectors from `first` on. */
+INLINE void add_products(tile_shape shape, const input_rows *rows, int second, const vec *weights,
+                         size_t first, size_t count, vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    UNROLL for (size_t r = 0; r < shape.rows; r++) {
+        vec input = vec_splat(((const float *)input_row(rows, r))[second]);
+        UNROLL for (size_t v = 0; v < count; v++) {
+            vec *sum = &sums[r][first + v];
+            *sum = panel_is_bf16(shape.format) ? vec_accumulate(input, weights[v], *sum)
+                                               : vec_fma(input, weights[v], *sum);
+        }
+    }
+}
+
+/* Where a unit of bf16 is read from. */
+typedef struct unit_source {
+    const char *unit;
+    bool compact;
+    size_t vector; /* the tile's first */
+    words floor;
+} unit_source;
+
+/* Multiplies the first value of k in a unit of bf16, or both. */
+INLINE void add_pairs(tile_shape shape, const input_rows *rows, unit_source from, int count,
+                      vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    const size_t at_once = FEW_REGISTERS ? 1 : shape.vectors;
+    UNROLL for (size_t first = 0; first < shape.vectors; first += at_once) {
+        words pairs[PANEL_VECTORS];
+        UNROLL for (size_t v = 0; v < at_once; v++) {
+            size_t vector = from.vector + first + v;
+            pairs[v] = from.compact ? restore_vector(from.unit, vector, from.floor)
+                                    : words_load(from.unit + vector * sizeof(words));
+        }
+#ifdef HAS_BF16_DOT
+        if (shape.format == PANEL_BF16_ROUNDED) {
+            UNROLL for (size_t r = 0; r < shape.rows; r++) {
+                words inputs = splat_word(input_row(rows, r));
+                UNROLL for (size_t v = 0; v < at_once; v++) {
+                    sums[r][first + v] = vec_dot_bf16(sums[r][first + v], pairs[v], inputs);
+                }
+            }
+            continue;
+        }
+#endif
+        UNROLL for (int second = 0; second < 2; second++) {
+            if (second == count) break;
+            vec weights[PANEL_VECTORS];
+            UNROLL for (size_t v = 0; v < at_once; v++) weights[v] =
+                vec_from_bf16(pairs[v], second);
+            add_products(shape, rows, second, weights, first, at_once, sums);
+        }
+    }
+}
+
+INLINE size_t pair_input_bytes(tile_shape shape) {
+    return 2 * (shape.format == PANEL_BF16_ROUNDED ? sizeof(uint16_t) : sizeof(float));
+}
+
+/* The loop holds nothing but this, or else its sums would not stay in registers. */
+INLINE void add_units(tile_shape shape, tile *t, input_rows *rows, unit_source from, size_t units,
+                      vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    for (; units; units--, from.unit += from.compact ? COMPACT_UNIT : PLAIN_UNIT) {
+        prefetch_rounds(shape, 1, t);
+        add_pairs(shape, rows, from, 2, sums);
+        advance_inputs(shape, rows, pair_input_bytes(shape));
+    }
+}
+
+INLINE void add_compact_panel(tile_shape shape, tile *t, input_rows *rows,
+                              vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    enum { LAST = PANEL_VECTORS - 1 };
+    compact_reader reader = {.unit = t->panel};
+    for (size_t k = 0; k < t->depth;) {
+        size_t units = min_size(begin_run(&reader, k), (t->depth - k) / 2);
+        unit_source from = {reader.unit, true, t->vector, words_splat(reader.header->floor)};
+        if (shape.vectors == 1 && t->vector >= LAST) { // which is restored in another way
+            from.vector = LAST;
+            add_units(shape, t, rows, from, units, sums);
+        } else {
+            add_units(shape, t, rows, from, units, sums);
+        }
+        reader.unit += units * COMPACT_UNIT;
+        k += 2 * units;
+        if (units) continue;
+        char plain[PLAIN_UNIT];
+        read_unusual(&reader, k, plain);
+        prefetch_rounds(shape, 1, t);
+        add_pairs(shape, rows, (unit_source){.unit = plain, .vector = t->vector},
+                  k + 1 < t->depth ? 2 : 1, sums);
+        advance_inputs(shape, rows, pair_input_bytes(shape));
+        k += 2;
+    }
+}
+
+/* Multiplies one value of k, or two. */
+INLINE void add_floats(tile_shape shape, const tile *t, const input_rows *rows, int count,
+                       vec sums[TILE_ROWS][PANEL_VECTORS]) {
     UNROLL for (int second = 0; second < count; second++) {
         vec weights[PANEL_VECTORS];
         UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            weights[v] = load_weights(shape.format, t, pairs, second, v);
+            const char *place = t->panel + second * t->panel_stride +
+                                (t->vector + v) * LANES * panel_bits(shape.format) / 8;
+            weights[v] =
+                shape.format == PANEL_F16 ? vec_load_f16(place) : vec_load((const float *)place);
         }
-        UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            vec input = vec_splat(((const float *)input_row(rows, r))[second]);
-            UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-                sums[r][v] = vec_fma(input, weights[v], sums[r][v]);
-            }
-        }
+        add_products(shape, rows, second, weights, 0, shape.vectors, sums);
     }
 }
 
@@ -64,18 +125,23 @@ INLINE void multiply_float_tile(tile_shape shape, tile t) {
             sums[r][v] = t.resume ? vec_load(tile_output(&t, r, v)) : tile_start(&t, r);
         }
     }
-    compact_reader compact = {.unit = t.panel};
     if (shape.format == PANEL_BF16_ROUNDED) t.depth = panel_depth(shape.format, t.depth);
-    const size_t input_size = shape.format == PANEL_BF16_ROUNDED ? sizeof(uint16_t) : sizeof(float);
     input_rows rows = tile_inputs(shape, &t);
-    size_t k = 0;
-    for (; k + 2 <= t.depth; k += 2, t.panel += 2 * t.panel_stride) {
-        prefetch_rounds(shape, 1, &t);
-        accumulate(shape, &t, &rows, &compact, k, 2, sums);
-        advance_inputs(shape, &rows, 2 * input_size);
+    if (!panel_is_bf16(shape.format)) {
+        for (size_t k = 0; k + 2 <= t.depth; k += 2, t.panel += 2 * t.panel_stride) {
+            prefetch_rounds(shape, 1, &t);
+            add_floats(shape, &t, &rows, 2, sums);
+            advance_inputs(shape, &rows, pair_input_bytes(shape));
+        }
+        if (t.depth % 2) add_floats(shape, &t, &rows, 1, sums);
+    } else if (shape.expanded) {
+        unit_source from = {.unit = t.panel, .vector = t.vector};
+        add_units(shape, &t, &rows, from, t.depth / 2, sums);
+        from.unit += t.depth / 2 * PLAIN_UNIT;
+        if (t.depth % 2) add_pairs(shape, &rows, from, 1, sums);
+    } else {
+        add_compact_panel(shape, &t, &rows, sums);
     }
-    if (shape.format != PANEL_BF16_ROUNDED && k < t.depth)
-        accumulate(shape, &t, &rows, &compact, k, 1, sums);
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++)
             vec_store(tile_output(&t, r, v), sums[r][v]);

@@ -40,7 +40,7 @@ INLINE void dot_unit(tile_shape shape, size_t bits, size_t vector_bytes, tile *t
         }
         UNROLL for (size_t r = 0; r < shape.rows; r++) {
             sums[r][v] = dot_row(shape.format, sums[r][v], weights, input_row(rows, r));
-            if (TILE_SUMS == TILE_ROWS) __asm__("" : "+m"(sums[r][v]));
+            if (FEW_REGISTERS) __asm__("" : "+m"(sums[r][v]));
         }
     }
 }

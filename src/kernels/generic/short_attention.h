@@ -61,7 +61,7 @@ INLINE void multiply_short_tile(tile_shape shape, tile t) {
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             done[r][v] = sums[r][v];
-            if (TILE_SUMS == TILE_ROWS) __asm__ volatile("" : "+m"(done[r][v]));
+            if (FEW_REGISTERS) __asm__ volatile("" : "+m"(done[r][v]));
         }
     }
     finish_short_tile(shape, &t, done);

@@ -3,8 +3,9 @@
 #pragma once
 
 enum {
-    STREAM_AHEAD = 4096,          /* bytes, when memory is read just once */
-    MOST_ROUNDS = UNIT_DEPTH / 4, /* that are prefetched at a time */
+    STREAM_AHEAD = 4096,                    /* bytes, when memory is read just once */
+    MOST_ROUNDS = UNIT_DEPTH / 4,           /* that are prefetched at a time */
+    FEW_REGISTERS = TILE_SUMS == TILE_ROWS, /* the tallest tile is one vector wide */
 };
 
 typedef struct tile {
@@ -44,8 +45,8 @@ INLINE size_t round_depth(panel_format format) {
 /* A tile fetches as much as it reads, except that two lines do for one round of a shared panel. */
 INLINE void prefetch_rounds(tile_shape shape, size_t rounds, tile *t) {
     size_t weights = rounds * round_depth(shape.format) * shape.vectors * LANES;
-    size_t lines =
-        shape.alone || rounds > 1 ? weights * panel_bits(shape.format) / 8 / CACHE_LINE : 2;
+    size_t lines = divide_up(weights * panel_bits(shape.format) / 8, CACHE_LINE);
+    if (!shape.alone && rounds == 1) lines = FEW_REGISTERS ? min_size(lines, 2) : 2;
     UNROLL for (size_t line = 0; line < lines; line++)
         __builtin_prefetch(t->prefetch + line * CACHE_LINE, 0, 2);
     t->prefetch += rounds * t->prefetch_step;
@@ -63,17 +64,20 @@ INLINE void stream_ahead(size_t bytes, size_t rounds, tile *t) {
 }
 
 /* The most vectors that a tile of this height has registers for: 4, 2 or 1. */
-INLINE size_t widest_tile(size_t rows) {
-    return rows * 4 <= TILE_SUMS ? 4 : rows * 2 <= TILE_SUMS ? 2 : 1;
+INLINE size_t widest_tile(tile_shape shape, size_t rows) {
+    if (rows * 4 <= TILE_SUMS) return 4;
+    bool restores = panel_is_bf16(shape.format) && !shape.expanded; // which takes registers too
+    return rows * 2 <= TILE_SUMS && !(FEW_REGISTERS && restores) ? 2 : 1;
 }
 
 /* Covers the columns with the widest tiles that fit. */
 INLINE void multiply_band(tile_shape shape, size_t first, size_t vectors, tile *t) {
     t->vector = first;
     UNROLL for (size_t width = PANEL_VECTORS; width; width /= 2) {
-        if (width > widest_tile(shape.rows)) continue;
+        if (width > widest_tile(shape, shape.rows)) continue;
         // Half a panel of codes is rare, and its tiles are slow to compile.
-        if (panel_is_coded(shape.format) && width > 1 && width < widest_tile(shape.rows)) continue;
+        if (panel_is_coded(shape.format) && width > 1 && width < widest_tile(shape, shape.rows))
+            continue;
         shape.vectors = width;
         for (; t->vector + width <= vectors; t->vector += width) {
             multiply_tile(shape, *t);
@@ -84,10 +88,11 @@ INLINE void multiply_band(tile_shape shape, size_t first, size_t vectors, tile *
 
 INLINE void multiply_in_tiles(panel_format format, bool expanded, const product *work) {
     if (work->rows == 0) return;
+    const tile_shape kind = {.format = format, .expanded = expanded};
     size_t vectors = divide_up(work->columns, LANES);
     size_t bands = divide_up(work->rows, TILE_ROWS);
-    size_t tiles =
-        bands * divide_up(vectors - work->first_vector, widest_tile(divide_up(work->rows, bands)));
+    size_t tiles = bands * divide_up(vectors - work->first_vector,
+                                     widest_tile(kind, divide_up(work->rows, bands)));
     tile t = {.input_stride = work->input_stride,
               .panel = work->panel,
               .panel_stride = work->panel_stride ? work->panel_stride
@@ -112,7 +117,7 @@ INLINE void multiply_in_tiles(panel_format format, bool expanded, const product 
         t.output = work->output + row * work->output_stride;
         UNROLL for (size_t height = 1; height <= TILE_ROWS; height++) {
             if (rows != height) continue;
-            if (alone && widest_tile(height) == PANEL_VECTORS)
+            if (alone && widest_tile(kind, height) == PANEL_VECTORS)
                 multiply_tile(
                     (tile_shape){
                         .format = format, .alone = true, .rows = height, .vectors = PANEL_VECTORS},

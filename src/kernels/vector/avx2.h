@@ -55,6 +55,15 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return (vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
 }
 
+/* vec_fma for a tile that also restores its weights. Left to choose their order and registers, GCC
+ * would spill some of its sums. */
+#define HAS_ACCUMULATE
+INLINE vec vec_accumulate(vec a, vec b, vec sums) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sums.low) : "x"(a.low), "x"(b.low));
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sums.high) : "x"(a.high), "x"(b.high));
+    return sums;
+}
+
 INLINE vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
     return (vec){
         _mm256_blendv_ps(otherwise.low, then.low, _mm256_cmp_ps(a.low, b.low, _CMP_LT_OQ)),

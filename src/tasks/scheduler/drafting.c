@@ -62,7 +62,8 @@ static size_t best_count(const lq_scheduler *self) {
     // A further row brings in further experts.
     double unread =
         1 - (double)own->step_bytes / (double)max_size(own->weight_bytes, own->step_bytes);
-    double cost = (double)draft->step_bytes / (double)own->step_bytes + 0.04 + 0.5 * unread;
+    // And it costs arithmetic: this much in AVX2. Where it costs less, little is lost by that.
+    double cost = (double)draft->step_bytes / (double)own->step_bytes + 0.15 + 0.5 * unread;
     double tokens = 1, next = chance;
     size_t count = 0;
     for (; count < MOST_SURE_ROWS && next * (1 + cost * (double)count) > cost * tokens; count++) {
