@@ -44,6 +44,8 @@ WORKS = [
     Work("prefill of 8,192", "prefill", Size(1, 8192, 1)),
 ]
 HEATS = [Size(1, 512, 16), Size(32, 8, 6)]
+LARGE_HEATS = [Size(1, 192, 8), Size(32, 1, 4)]
+LARGE_ROWS = Size(32, 8, 16)  # longer prompts, which are not timed, would take most of a race
 LONG_HEAT = Size(1, 2048, 1)  # since the best for a short prompt may be poor at attention
 FAILURES: dict[str, str] = {}
 
@@ -74,13 +76,12 @@ def open_build(
 def heat(peer: Peer, shape: str, work: Work, threads: int) -> float:
     """0 if it fails."""
     is_long = work.size.prompt > LONG_HEAT.prompt
+    sizes = [LONG_HEAT] if is_long else HEATS if shape == "135M" else LARGE_HEATS
 
     def write(path: Path) -> None:
         try:
             measure = peer.open()
-            found: object = {
-                size.rows: measure(size) for size in ([LONG_HEAT] if is_long else HEATS)
-            }
+            found: object = {size.rows: measure(size) for size in sizes}
         except (Exception, SystemExit) as failure:  # each peer has its own way to fail
             print(failure, file=sys.stderr)
             found = common.failure_of(failure)
@@ -101,7 +102,11 @@ def finalists(
     # One row is bound by memory, so either 16-bit format is a like peer to both of ours.
     sixteen = {"exact", "bf16"}
     like = sixteen if precision in sixteen and work.bound_by_memory() else {precision}
-    rates = {peer: heat(peer, shape, work, threads) for peer in peers if peer.precision in like}
+    peers = [peer for peer in peers if peer.precision in like]
+    if work.size.prompt > LONG_HEAT.prompt:  # where a heat is slow, the slowest are spared it
+        short = {peer: heat(peer, shape, WORKS[0], threads) for peer in peers}
+        peers = [peer for peer in peers if short[peer] > max(short.values()) / 2]
+    rates = {peer: heat(peer, shape, work, threads) for peer in peers}
     best = sorted(rates, key=lambda peer: -rates[peer])[:2]
     return [peer for peer in best if rates[peer] > CLOSE * rates[best[0]]]
 
@@ -145,7 +150,8 @@ def race(
         return our_rates(shapes.folder_of(shape), precision, options.threads, size, "--runs", runs)
 
     def rate(measure: Measure) -> common.Rates:
-        return {name: measure(work.size)[work.phase]}
+        size = LARGE_ROWS if shape != "135M" and work is WORKS[1] else work.size
+        return {name: measure(size)[work.phase]}
 
     contenders: dict[str, Callable[[], common.Rates]] = {"loquo": partial(rate, ours)}
     for peer in finalists(peers, shape, precision, work, options.threads):

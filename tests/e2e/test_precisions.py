@@ -61,7 +61,7 @@ def test_errors_are_those_of_rounding(case, tmp_path):
 )
 def test_large_channels_between_two_matrices_cost_int4_little(writer, reader, tmp_path):
     """What one matrix makes larger, the next makes smaller, so the exact result stays as it was."""
-    folder = tiny.checkpoint("llama", tmp_path, num_attention_heads=4, num_key_value_heads=4)
+    folder = tiny.checkpoint("llama", tmp_path)
     tensors = tiny.read_tensors(folder / "model.safetensors")
     given = [{"input_ids": list(range(first, first + 50))} for first in range(3, 19)]
 
@@ -69,9 +69,9 @@ def test_large_channels_between_two_matrices_cost_int4_little(writer, reader, tm
         changed = {name: array.copy() for name, array in tensors.items()}
         for name, array in changed.items():
             if writer in name:
-                array[::8] *= factor
+                array[::10] *= factor  # a channel of each head
             elif f"{reader}.weight" in name:
-                array[:, ::8] /= factor
+                array[:, ::10] /= factor
         tiny.write_tensors(folder / "model.safetensors", changed)
         exact, rounded = (
             [row["logprobs"] for row in rows("score", folder, "--precision", each, stdin=given)]
