@@ -73,7 +73,7 @@ INLINE words add_small_quad(words sums, size_t quad, words bytes, const char *in
 }
 
 INLINE words finish_small_sums(words sums) {
-    return words_widen_shorts(sums);
+    return words_widen_shorts(sums, false);
 }
 #else
 INLINE words add_small_quad(words sums, size_t quad, words bytes, const char *input) {

@@ -11,10 +11,10 @@
 #endif
 
 /* Adds one value of k, given the weights of `count` vectors from `first` on. */
-INLINE void add_products(tile_shape shape, const input_rows *rows, int second, const vec *weights,
+INLINE void add_products(tile_shape shape, const input_rows *rows, size_t k, const vec *weights,
                          size_t first, size_t count, vec sums[TILE_ROWS][PANEL_VECTORS]) {
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        vec input = vec_splat(((const float *)input_row(rows, r))[second]);
+        vec input = vec_splat(((const float *)input_row(rows, r))[k]);
         UNROLL for (size_t v = 0; v < count; v++) {
             vec *sum = &sums[r][first + v];
             *sum = panel_is_bf16(shape.format) ? vec_accumulate(input, weights[v], *sum)
@@ -58,7 +58,7 @@ INLINE void add_pairs(tile_shape shape, const input_rows *rows, unit_source from
             vec weights[PANEL_VECTORS];
             UNROLL for (size_t v = 0; v < at_once; v++) weights[v] =
                 vec_from_bf16(pairs[v], second);
-            add_products(shape, rows, second, weights, first, at_once, sums);
+            add_products(shape, rows, (size_t)second, weights, first, at_once, sums);
         }
     }
 }
@@ -103,10 +103,10 @@ INLINE void add_compact_panel(tile_shape shape, tile *t, input_rows *rows,
     }
 }
 
-/* Multiplies one value of k, or two. */
-INLINE void add_floats(tile_shape shape, const tile *t, const input_rows *rows, int count,
-                       vec sums[TILE_ROWS][PANEL_VECTORS]) {
-    UNROLL for (int second = 0; second < count; second++) {
+/* Multiplies one or two values of k, of which the inputs lie `k` ahead. */
+INLINE void add_floats(tile_shape shape, const tile *t, const input_rows *rows, size_t k,
+                       size_t count, vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    UNROLL for (size_t second = 0; second < count; second++) {
         vec weights[PANEL_VECTORS];
         UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             const char *place = t->panel + second * t->panel_stride +
@@ -114,8 +114,35 @@ INLINE void add_floats(tile_shape shape, const tile *t, const input_rows *rows, 
             weights[v] =
                 shape.format == PANEL_F16 ? vec_load_f16(place) : vec_load((const float *)place);
         }
-        add_products(shape, rows, second, weights, 0, shape.vectors, sums);
+        add_products(shape, rows, k + second, weights, 0, shape.vectors, sums);
     }
+}
+
+/* Goes through `depth` values of k, with one prefetch for so many rounds. */
+INLINE void add_float_rounds(tile_shape shape, tile *t, input_rows *rows, size_t rounds,
+                             size_t depth, vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    for (const char *end = rows->upper + depth * sizeof(float); rows->upper != end;) {
+        prefetch_rounds(shape, 1, t);
+        t->prefetch += (rounds - 1) * t->prefetch_step;
+        UNROLL for (size_t i = 0; i < rounds; i++, t->panel += 2 * t->panel_stride) {
+            add_floats(shape, t, rows, 2 * i, 2, sums);
+        }
+        advance_inputs(shape, rows, 2 * rounds * sizeof(float));
+    }
+}
+
+INLINE void add_float_panel(tile_shape shape, tile *t, input_rows *rows,
+                            vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    enum { ROUNDS = 4, DEPTH = 2 * ROUNDS, TALL = 5 };
+    size_t left = t->depth;
+    // A narrow tile's round is so short that its prefetches and counting cost a tenth.
+    if (FEW_REGISTERS && shape.rows >= TALL &&
+        ROUNDS * t->prefetch_step <= 2 * (size_t)CACHE_LINE) {
+        add_float_rounds(shape, t, rows, ROUNDS, left - left % DEPTH, sums);
+        left %= DEPTH;
+    }
+    add_float_rounds(shape, t, rows, 1, left - left % 2, sums);
+    if (left % 2) add_floats(shape, t, rows, 0, 1, sums);
 }
 
 INLINE void multiply_float_tile(tile_shape shape, tile t) {
@@ -128,12 +155,7 @@ INLINE void multiply_float_tile(tile_shape shape, tile t) {
     if (shape.format == PANEL_BF16_ROUNDED) t.depth = panel_depth(shape.format, t.depth);
     input_rows rows = tile_inputs(shape, &t);
     if (!panel_is_bf16(shape.format)) {
-        for (size_t k = 0; k + 2 <= t.depth; k += 2, t.panel += 2 * t.panel_stride) {
-            prefetch_rounds(shape, 1, &t);
-            add_floats(shape, &t, &rows, 2, sums);
-            advance_inputs(shape, &rows, pair_input_bytes(shape));
-        }
-        if (t.depth % 2) add_floats(shape, &t, &rows, 1, sums);
+        add_float_panel(shape, &t, &rows, sums);
     } else if (shape.expanded) {
         unit_source from = {.unit = t.panel, .vector = t.vector};
         add_units(shape, &t, &rows, from, t.depth / 2, sums);

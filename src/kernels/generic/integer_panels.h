@@ -23,7 +23,7 @@ INLINE words dot_row(panel_format format, words sums, const words *weights, cons
             shorts =
                 words_add_shorts(shorts, words_short_dot(weights[i], splat_word(input + 4 * i)));
         }
-        sums = settled(words_add(sums, words_widen_shorts(shorts)));
+        sums = settled(words_add(sums, words_widen_shorts(shorts, true)));
     }
     return sums;
 }

@@ -228,9 +228,15 @@ INLINE words words_add_short_dot(words sums, words weights, words inputs) {
     return sums;
 }
 
-INLINE words words_widen_shorts(words a) {
+/* It multiplies by ones, which are read from memory unless a register can be spared. */
+INLINE words words_widen_shorts(words a, bool spare_register) {
     static const __m256i ones = {0x0001000100010001, 0x0001000100010001, 0x0001000100010001,
                                  0x0001000100010001};
+    if (spare_register) {
+        __asm__("vpmaddwd %1, %0, %0" : "+x"(a.low) : "x"(ones));
+        __asm__("vpmaddwd %1, %0, %0" : "+x"(a.high) : "x"(ones));
+        return a;
+    }
     __asm__("vpmaddwd %1, %0, %0" : "+x"(a.low) : "m"(ones));
     __asm__("vpmaddwd %1, %0, %0" : "+x"(a.high) : "m"(ones));
     return a;

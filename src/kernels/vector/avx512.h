@@ -160,7 +160,8 @@ INLINE words words_add_short_dot(words sums, words weights, words inputs) {
     return words_add_shorts(sums, words_short_dot(weights, inputs));
 }
 
-INLINE words words_widen_shorts(words a) {
+INLINE words words_widen_shorts(words a, bool spare_register) {
+    (void)spare_register;
     return _mm512_madd_epi16(a, words_splat(0x00010001));
 }
 
