@@ -63,7 +63,7 @@ def speculation_row(model: str, task: str, how: Sequence[str], options: Namespac
     plain, drafted = common.race(both, options.rounds)[task].values()
     if len(texts) != 1:
         raise SystemExit(f"{task}: speculation changed the output")
-    source = f"`{' '.join(how)}`" if how else "The context"
+    source = f"`{' '.join(word.split('/')[-1] for word in how)}`" if how else "The context"
     figures = [common.figure(plain), common.figure(drafted), common.ratio(drafted, plain)]
     return [model.partition("/")[2], task, source, *figures]
 
@@ -74,6 +74,8 @@ def speculation(options: Namespace) -> str:
         speculation_row(model, "Free prose", ["--draft-precision", "int4"], options)
         for model in [shapes.SMALL, LARGEST]
     ]
+    smaller = ["--draft-model", shapes.SMALL, "--draft-precision", "int8"]
+    rows.append(speculation_row(LARGEST, "Free prose", smaller, options))
     return common.table(["Model", "Task", "Drafts from", "Tokens/s without", "With", "Ratio"], rows)
 
 

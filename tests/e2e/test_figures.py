@@ -28,7 +28,7 @@ def test_each_race_has_one_bar_of_its_length():
     shapes = list(ElementTree.fromstring(DRAWN))
     bars = [each for each in shapes if each.get("x") == str(chart.LEFT) and "rect" in each.tag][1:]
     unit = chart.WIDTH / max(float(race[4]) for race in RACES)
-    assert len(bars) == len(RACES) > 0
+    assert len(bars) == len(RACES) > 20
     for bar, (_, precision, median, lowest, highest) in zip(bars, RACES, strict=True):
         assert float(lowest) <= float(median) <= float(highest)
         assert bar.get("fill") == chart.COLOURS[precision]

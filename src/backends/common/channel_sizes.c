@@ -96,7 +96,8 @@ static void normalize(const estimate *job, const graph_node *subject, float *out
         for (size_t k = first; input && k < first + group; k++) total += input[k];
         bool usable = total > 0 && isfinite(total);
         for (size_t k = first; k < first + group; k++)
-            out[k] = (usable ? input[k] / total * (float)group : 1) * (gain ? gain[k] * gain[k] : 1);
+            out[k] =
+                (usable ? input[k] / total * (float)group : 1) * (gain ? gain[k] * gain[k] : 1);
     }
     add_bias(job, subject, out);
 }

@@ -14,7 +14,7 @@ typedef struct survey {
     const weight_rounding *rounding;
     smoothing *found;
     channel_moments *moments; /* blank for a matrix that needs none */
-    float **expected;         /* for each value that a quantized matrix reads: see channel_sizes.h */
+    float **expected; /* for each value that a quantized matrix reads: see channel_sizes.h */
 } survey;
 
 /* A layer that gives each of its matrices a part of the input has no one balance. */
@@ -97,7 +97,8 @@ static bool smooth(survey *job, pool *workers, arena *memory, arena *scratch) {
         job->found[id].center = moments->means;
     }
     pool_run(workers, network->weights.count, survey_matrix, job);
-    if (!channel_sizes_find(network, balanced, thorough, workers, scratch, job->expected)) return false;
+    if (!channel_sizes_find(network, balanced, thorough, workers, scratch, job->expected))
+        return false;
     for (value_id i = 1; i < network->nodes.count; i++) {
         weight_id id = nodes[i].weights[0];
         if (reads_whole_rows(network, &nodes[i]) && job->rounding[id] >= ROUNDING_INTEGER &&
