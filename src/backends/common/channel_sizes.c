@@ -94,7 +94,7 @@ static void normalize(const estimate *job, const graph_node *subject, float *out
     for (size_t first = 0; first < subject->width; first += group) {
         float total = 0;
         for (size_t k = first; input && k < first + group; k++) total += input[k];
-        bool usable = total > 0 && isfinite(total);
+        bool usable = input && total > 0 && isfinite(total);
         for (size_t k = first; k < first + group; k++)
             out[k] =
                 (usable ? input[k] / total * (float)group : 1) * (gain ? gain[k] * gain[k] : 1);

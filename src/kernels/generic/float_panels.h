@@ -6,9 +6,13 @@
 #include "kernels/generic/math.h"
 #include "kernels/generic/tiling.h"
 
-#ifndef HAS_ACCUMULATE
-#define vec_accumulate vec_fma
+INLINE vec add_product(tile_shape shape, vec input, vec weights, vec sums) {
+#ifdef HAS_ACCUMULATE
+    if (panel_is_bf16(shape.format)) return vec_accumulate(input, weights, sums);
 #endif
+    (void)shape;
+    return vec_fma(input, weights, sums);
+}
 
 /* Adds one value of k, given the weights of `count` vectors from `first` on. */
 INLINE void add_products(tile_shape shape, const input_rows *rows, size_t k, const vec *weights,
@@ -16,9 +20,7 @@ INLINE void add_products(tile_shape shape, const input_rows *rows, size_t k, con
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         vec input = vec_splat(((const float *)input_row(rows, r))[k]);
         UNROLL for (size_t v = 0; v < count; v++) {
-            vec *sum = &sums[r][first + v];
-            *sum = panel_is_bf16(shape.format) ? vec_accumulate(input, weights[v], *sum)
-                                               : vec_fma(input, weights[v], *sum);
+            sums[r][first + v] = add_product(shape, input, weights[v], sums[r][first + v]);
         }
     }
 }
