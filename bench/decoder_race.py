@@ -41,7 +41,7 @@ WORKS = [
     Work("prefill of 512", "prefill", Size(1, 512, 1)),
     Work("32 rows", "decode", Size(32, 32, 16)),
     Work("one row", "decode", Size(1, 32, 32)),
-    Work("prefill of 8,192", "prefill", Size(1, 8192, 1)),
+    Work("prefill of 8,190", "prefill", Size(1, 8190, 1)),  # two more fill SmolLM2's context
 ]
 HEATS = [Size(1, 512, 16), Size(32, 8, 6)]
 LARGE_HEATS = [Size(1, 192, 8), Size(32, 1, 4)]

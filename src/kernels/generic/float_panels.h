@@ -147,6 +147,21 @@ INLINE void add_float_panel(tile_shape shape, tile *t, input_rows *rows,
     if (left % 2) add_floats(shape, t, rows, 0, 1, sums);
 }
 
+INLINE void add_panel(tile_shape shape, tile *t, vec sums[TILE_ROWS][PANEL_VECTORS]) {
+    if (shape.format == PANEL_BF16_ROUNDED) t->depth = panel_depth(shape.format, t->depth);
+    input_rows rows = tile_inputs(shape, t);
+    if (!panel_is_bf16(shape.format)) {
+        add_float_panel(shape, t, &rows, sums);
+    } else if (shape.expanded) {
+        unit_source from = {.unit = t->panel, .vector = t->vector};
+        add_units(shape, t, &rows, from, t->depth / 2, sums);
+        from.unit += t->depth / 2 * PLAIN_UNIT;
+        if (t->depth % 2) add_pairs(shape, &rows, from, 1, sums);
+    } else {
+        add_compact_panel(shape, t, &rows, sums);
+    }
+}
+
 INLINE void multiply_float_tile(tile_shape shape, tile t) {
     vec sums[TILE_ROWS][PANEL_VECTORS];
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
@@ -154,18 +169,7 @@ INLINE void multiply_float_tile(tile_shape shape, tile t) {
             sums[r][v] = t.resume ? vec_load(tile_output(&t, r, v)) : tile_start(&t, r);
         }
     }
-    if (shape.format == PANEL_BF16_ROUNDED) t.depth = panel_depth(shape.format, t.depth);
-    input_rows rows = tile_inputs(shape, &t);
-    if (!panel_is_bf16(shape.format)) {
-        add_float_panel(shape, &t, &rows, sums);
-    } else if (shape.expanded) {
-        unit_source from = {.unit = t.panel, .vector = t.vector};
-        add_units(shape, &t, &rows, from, t.depth / 2, sums);
-        from.unit += t.depth / 2 * PLAIN_UNIT;
-        if (t.depth % 2) add_pairs(shape, &rows, from, 1, sums);
-    } else {
-        add_compact_panel(shape, &t, &rows, sums);
-    }
+    add_panel(shape, &t, sums);
     UNROLL for (size_t r = 0; r < shape.rows; r++) {
         UNROLL for (size_t v = 0; v < shape.vectors; v++)
             vec_store(tile_output(&t, r, v), sums[r][v]);
