@@ -141,7 +141,8 @@ static bool is_sound(const compact_header *header, size_t depth, const char *end
     size_t spill = divide_up(depth, 2) * LANES * sizeof(uint32_t);
     size_t room = (size_t)(end - (const char *)header);
     if (header->spill_offset)
-        return (size_t)header->spill_offset <= room && spill <= room - (size_t)header->spill_offset;
+        return !header->patch_count && (size_t)header->spill_offset <= room &&
+               spill <= room - (size_t)header->spill_offset;
     if (header->patch_count > COUNT_OF(header->patches)) return false;
     for (size_t i = 0; i < header->patch_count; i++)
         if (header->patches[i].offset % 2 || header->patches[i].offset >= plain_bf16_bytes(depth))
