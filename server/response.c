@@ -16,6 +16,13 @@ static void write_finish(const lq_result *result, lq_finish finish, buffer *out)
     json_write_member(out, "finish_reason", span_from(reason));
 }
 
+void response_write_id(const api_response *self, const char *key, const char *prefix, size_t item,
+                       buffer *out) {
+    json_write_key(out, key);
+    buffer_printf(out, "\"%s%016" PRIx64 "%016" PRIx64 "\"", prefix, self->id[0],
+                  self->id[1] + item);
+}
+
 void response_write_origin(const api_response *self, buffer *out) {
     const api_request *request = self->request;
     json_write_member(out, "model", span_from(request->served->name));
@@ -30,10 +37,10 @@ static void begin(const api_response *self, buffer *out) {
                          : request->stream ? "chat.completion.chunk"
                                            : "chat.completion";
     buffer_printf(out, "{\"object\": \"%s\"", object);
-    if (choices)
-        buffer_printf(out,
-                      ", \"id\": \"%scmpl-%016" PRIx64 "%016" PRIx64 "\", \"created\": %" PRId64,
-                      chat ? "chat" : "", self->id[0], self->id[1], self->created);
+    if (choices) {
+        response_write_id(self, "id", chat ? "chatcmpl-" : "cmpl-", 0, out);
+        buffer_printf(out, ", \"created\": %" PRId64, self->created);
+    }
     response_write_origin(self, out);
     buffer_printf(out, ", \"%s\": [",
                   choices                         ? "choices"

@@ -52,6 +52,9 @@ typedef struct response_writer {
 } response_writer;
 
 const response_writer *response_writer_for(route kind);
+/* A member whose value is `prefix` and the response's id. Each `item` has an id of its own. */
+void response_write_id(const api_response *self, const char *key, const char *prefix, size_t item,
+                       buffer *out);
 /* The members `model` and, if it mattered, `seed`. */
 void response_write_origin(const api_response *self, buffer *out);
 

@@ -1,8 +1,6 @@
 /* The answers and events of Anthropic's Messages. */
 #include "server/dialects/dialect.h"
 
-#include <inttypes.h>
-
 /* Unless it is `whole`, it is empty, as a stream opens it. */
 static void write_block(const response_row *row, size_t index, bool whole, buffer *out) {
     const answer_block *each = &row->blocks.items[index];
@@ -45,10 +43,8 @@ static void write_usage(const lq_result *result, bool ended, buffer *out) {
 
 static void write_message(const api_response *self, const response_row *row, bool ended,
                           buffer *out) {
-    buffer_printf(out,
-                  "{\"id\": \"msg_%016" PRIx64 "%016" PRIx64
-                  "\", \"type\": \"message\", \"role\": \"assistant\"",
-                  self->id[0], self->id[1]);
+    buffer_append_string(out, "{\"type\": \"message\", \"role\": \"assistant\"");
+    response_write_id(self, "id", "msg_", 0, out);
     response_write_origin(self, out);
     buffer_append_string(out, ", \"content\": [");
     for (size_t i = 0; i < row->blocks.count; i++) {

@@ -7,17 +7,10 @@
 static const struct {
     const char *id, *item, *part, *events;
 } names[] = {
-    [BLOCK_REASONING] = {"rs", "reasoning", "reasoning_text", "reasoning_text"},
-    [BLOCK_TEXT] = {"msg", "message", "output_text", "output_text"},
-    [BLOCK_CALL] = {"fc", "function_call", NULL, "function_call_arguments"},
+    [BLOCK_REASONING] = {"rs_", "reasoning", "reasoning_text", "reasoning_text"},
+    [BLOCK_TEXT] = {"msg_", "message", "output_text", "output_text"},
+    [BLOCK_CALL] = {"fc_", "function_call", NULL, "function_call_arguments"},
 };
-
-static void write_item_id(const api_response *self, const char *key, block_kind kind, size_t index,
-                          buffer *out) {
-    json_write_key(out, key);
-    buffer_printf(out, "\"%s_%016" PRIx64 "%016" PRIx64 "\"", names[kind].id, self->id[0],
-                  self->id[1] + index);
-}
 
 static void write_part(block_kind kind, span text, buffer *out) {
     buffer_printf(out, "{\"type\": \"%s\"", names[kind].part);
@@ -35,7 +28,7 @@ static void write_item(const api_response *self, const response_row *row, size_t
                   !each->closed ? "in_progress"
                   : is_cut      ? "incomplete"
                                 : "completed");
-    write_item_id(self, "id", each->kind, index, out);
+    response_write_id(self, "id", names[each->kind].id, index, out);
     if (each->kind == BLOCK_CALL) {
         const lq_tool_call *call = &row->result->tool_calls[each->begin];
         json_write_member(out, "call_id", call->id);
@@ -56,11 +49,12 @@ static void write_response(const api_response *self, const response_row *row, bo
     const lq_result *result = row->result;
     bool is_cut = ended && result->finish != LQ_FINISH_STOP;
     buffer_append(out, self->request->repeated);
+    response_write_id(self, "id", "resp_", 0, out);
     buffer_printf(out,
-                  ", \"id\": \"resp_%016" PRIx64 "%016" PRIx64 "\", \"object\": \"response\", "
+                  ", \"object\": \"response\", "
                   "\"created_at\": %" PRId64 ", \"status\": \"%s\", \"error\": null, "
                   "\"incomplete_details\": %s, \"store\": false",
-                  self->id[0], self->id[1], self->created,
+                  self->created,
                   !ended   ? "in_progress"
                   : is_cut ? "incomplete"
                            : "completed",
@@ -116,7 +110,7 @@ static void stream_item(api_response *self, const response_row *row, size_t inde
 }
 
 static void write_place(const api_response *self, block_kind kind, size_t index, buffer *out) {
-    write_item_id(self, "item_id", kind, index, out);
+    response_write_id(self, "item_id", names[kind].id, index, out);
     buffer_printf(out, ", \"output_index\": %zu%s", index,
                   kind == BLOCK_CALL ? "" : ", \"content_index\": 0");
 }
