@@ -186,7 +186,8 @@ def machine(threads: int) -> str:
     vectors = {"avx512": "AVX-512", "avx2": "AVX2"}
     notes = [f"family {family.group(1)}"] if family else []
     notes += [shown for flag, shown in vectors.items() if flag in described][:1]
-    return f"{cpu} ({', '.join(notes) or os.uname().machine}), {threads} threads"
+    counted = "1 thread" if threads == 1 else f"{threads} threads"
+    return f"{cpu} ({', '.join(notes) or os.uname().machine}), {counted}"
 
 
 def publish(

@@ -11,7 +11,6 @@ from bench import common, peers
 import numpy as np
 import torch
 import transformers
-from onnxruntime.transformers.optimizer import optimize_model
 
 BATCH = 16
 LONG = 8192
@@ -49,24 +48,6 @@ def sentences(name: str, threads: int, every: int) -> peers.Work:
     inputs = [peers.padded(batch) for batch in batches]
     model = transformers.AutoModel.from_pretrained(folder, attn_implementation="eager")
     graph = peers.export(name, model, partial(vectors, model), lambda: inputs[0], [[0, 1], [0, 1]])
-
-    def fuse(made: Path) -> None:
-        sizes = model.config.num_attention_heads, model.config.hidden_size
-        optimize_model(str(graph), "bert", *sizes, opt_level=0).save_model_to_file(str(made))
-
-    def runner(network: peers.Network) -> Callable[[], list[Any]]:
-        return partial(peers.each_batch, lambda given: network(*given)[0], inputs, threads, threads)
-
-    def onnx_runtime(precision: str) -> Callable[[], list[Any]]:
-        return runner(peers.onnx_runtime(common.cached(f"{name}-fused.onnx", fuse), precision, 1))
-
-    def open_vino(precision: str) -> Callable[[], list[Any]]:
-        path = peers.calibrated(graph, lambda: inputs) if precision == "int8" else graph
-        return runner(peers.open_vino(path, precision, threads, threads))
-
-    def eager(precision: str) -> Callable[[], list[Any]]:
-        return runner(pytorch(folder, precision))
-
     rows = [row for batch in batches for row in batch]
     everyone = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager}
     return peers.Work(
@@ -79,11 +60,7 @@ def sentences(name: str, threads: int, every: int) -> peers.Work:
         runs=3,
         agreement=least_cosine,
         least_agreement=LEAST_COSINES,
-        peers={
-            "exact": everyone,
-            "bf16": {"OpenVINO": open_vino, "PyTorch": eager},
-            "int8": everyone,
-        },
+        peers=peers.encoder_loaders(graph, model.config, partial(pytorch, folder), inputs, threads),
     )
 
 

@@ -1,7 +1,7 @@
 """ALBERT-base on the sentences of SST-2, beside ONNX Runtime, OpenVINO and PyTorch."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from bench import common, peers
 # isort: split
 import torch
 import transformers
-from onnxruntime.transformers.optimizer import optimize_model
 
 BATCH = 16
 
@@ -36,16 +35,6 @@ def logits(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> list[torch.Tens
     return [model(ids, barred, torch.zeros_like(ids)).logits.float()]
 
 
-def fused(path: Path) -> Path:
-    """With ONNX Runtime's ops for transformers."""
-    return common.cached(
-        f"{path.stem}-fused.onnx",
-        lambda made: optimize_model(str(path), "bert", 12, 768, opt_level=0).save_model_to_file(
-            str(made)
-        ),
-    )
-
-
 def pytorch(folder: Path, precision: str) -> peers.Network:
     model = load(folder, "sdpa")
     if precision == "int8":
@@ -67,20 +56,6 @@ def albert(threads: int, every: int) -> peers.Work:
     graph = peers.export(
         "albert", model, partial(logits, model), lambda: inputs[0], [[0, 1], [0, 1]]
     )
-
-    def runner(network: peers.Network) -> Callable[[], list[Any]]:
-        return partial(peers.each_batch, lambda given: network(*given)[0], inputs, threads, threads)
-
-    def onnx_runtime(precision: str) -> Callable[[], list[Any]]:
-        return runner(peers.onnx_runtime(fused(graph), precision, 1))
-
-    def open_vino(precision: str) -> Callable[[], list[Any]]:
-        path = peers.calibrated(graph, lambda: inputs) if precision == "int8" else graph
-        return runner(peers.open_vino(path, precision, threads, threads))
-
-    def eager(precision: str) -> Callable[[], list[Any]]:
-        return runner(pytorch(folder, precision))
-
     rows = [row for batch in batches for row in batch]
     return peers.Work(
         name="ALBERT-base, SST-2",
@@ -92,11 +67,7 @@ def albert(threads: int, every: int) -> peers.Work:
         runs=3,
         agreement=correlation,
         least_agreement={"exact": 0.9999, "bf16": 0.9, "int8": 0.9},
-        peers={
-            "exact": {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager},
-            "bf16": {"OpenVINO": open_vino, "PyTorch": eager},
-            "int8": {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager},
-        },
+        peers=peers.encoder_loaders(graph, model.config, partial(pytorch, folder), inputs, threads),
     )
 
 

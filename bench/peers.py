@@ -25,10 +25,13 @@ import onnxruntime
 import openvino
 import torch
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
 from torch import Tensor
 
 Network = Callable[..., Sequence[Tensor]]
 Ids = Sequence[int]
+Loaders = Mapping[str, Mapping[str, Callable[[str], Callable[[], Sequence[Any]]]]]
+"""For each precision, each peer's loader. What that returns gives the answers for all the rows."""
 
 IN_THE_RACE = 0.7  # of the best rate in the heat
 PACKAGES = ["onnxruntime", "openvino", "ctranslate2", "torch"]
@@ -154,6 +157,37 @@ def each_batch(
         return [answer for answers in pool.map(run, batches) for answer in answers]
 
 
+def encoder_loaders(
+    graph: Path,
+    config: Any,
+    pytorch: Callable[[str], Network],
+    inputs: Sequence[Sequence[Tensor]],
+    threads: int,
+) -> Loaders:
+    """The peers of an encoder like BERT, which run one batch on each core."""
+
+    def fuse(made: Path) -> None:
+        sizes = config.num_attention_heads, config.hidden_size
+        optimize_model(str(graph), "bert", *sizes, opt_level=0).save_model_to_file(str(made))
+
+    def runner(network: Network) -> Callable[[], list[Any]]:
+        return partial(each_batch, lambda given: network(*given)[0], inputs, threads, threads)
+
+    def with_onnx_runtime(precision: str) -> Callable[[], list[Any]]:
+        return runner(onnx_runtime(common.cached(f"{graph.stem}-fused.onnx", fuse), precision, 1))
+
+    def with_open_vino(precision: str) -> Callable[[], list[Any]]:
+        path = calibrated(graph, lambda: inputs) if precision == "int8" else graph
+        return runner(open_vino(path, precision, threads, threads))
+
+    with_bf16 = {
+        "OpenVINO": with_open_vino,
+        "PyTorch": lambda precision: runner(pytorch(precision)),
+    }
+    everyone = {"ONNX Runtime": with_onnx_runtime, **with_bf16}
+    return {"exact": everyone, "bf16": with_bf16, "int8": everyone}
+
+
 @dataclass(frozen=True)
 class Work:
     """Rows for loquo and for its peers."""
@@ -167,8 +201,7 @@ class Work:
     runs: int  # in one process, of which the first is cold
     agreement: Callable[[Sequence[Any], Sequence[Any]], float]  # with `exact`, up to 1
     least_agreement: Mapping[str, float]  # for a peer to count, in each precision
-    # For each precision, each peer's loader. What that returns gives the answers for all the rows.
-    peers: Mapping[str, Mapping[str, Callable[[str], Callable[[], Sequence[Any]]]]]
+    peers: Loaders
 
 
 def loquo(work: Work, command: str, precision: str, *options: object) -> list[dict[str, Any]]:
