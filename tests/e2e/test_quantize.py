@@ -171,7 +171,9 @@ def test_a_header_that_lies_is_refused(old, new, saying, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "header", [(-64, 0, 0, 0), (2**40, 0, 0, 0), (0, 0, 13, 0), (0, 0, 1, 255), (0, 0, 1, 65534)]
+    "header",
+    [(-64, 0, 0, 0), (2**40, 0, 0, 0)]
+    + [(spill, 0, *patch) for spill in (0, 64) for patch in [(13, 0), (1, 255), (1, 65534)]],
 )
 def test_a_block_that_points_outside_its_matrix_is_refused(header, tmp_path):
     path = saved(LLAMA, tmp_path, "bf16") / "model.safetensors"
