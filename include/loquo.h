@@ -29,7 +29,7 @@ extern "C" {
 #endif
 
 #define LQ_API __attribute__((visibility("default")))
-#define LQ_VERSION "0.1.0"
+#define LQ_VERSION "0.2.0"
 
 /* ---- Basics ---------------------------------------------------------------------------------- */
 
