@@ -49,7 +49,6 @@ def sentences(name: str, threads: int, every: int) -> peers.Work:
     model = transformers.AutoModel.from_pretrained(folder, attn_implementation="eager")
     graph = peers.export(name, model, partial(vectors, model), lambda: inputs[0], [[0, 1], [0, 1]])
     rows = [row for batch in batches for row in batch]
-    everyone = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "PyTorch": eager}
     return peers.Work(
         name=f"{name}, SST-2",
         model=folder,
