@@ -131,7 +131,7 @@ lq_status duckdb_start(duckdb **database, lq_error *error) {
     lq_status status =
         duck.create_config(&config) ? fail_memory(error) : open_instance(opened, config, error);
     duck.destroy_config(&config);
-    // Moments are spelt alike on every machine, and a map's shapes stay the bytes that they are.
+    // Moments are spelt alike on every machine, and GeoParquet's geometries stay bytes.
     const char *const choices[] = {"TimeZone = 'UTC'", "enable_geoparquet_conversion = false"};
     for (size_t i = 0; status == LQ_OK && i < COUNT_OF(choices); i++) {
         buffer sql = {0};

@@ -118,6 +118,12 @@ static bool is_spare(const lq_rows *rows, span name) {
            !span_is(name, "messages");
 }
 
+/* DuckDB loses parts of a geometry on the way through its text, so it is kept as bytes. */
+static bool is_geometry(span type) {
+    return span_is(type, "GEOMETRY") ||
+           (span_starts_with(type, SPAN("GEOMETRY(")) && span_ends_with(type, SPAN(")")));
+}
+
 /* The expression that gives a column as JSON. */
 static void append_expression(buffer *sql, const lq_rows *rows, const json *column, size_t place) {
     span type = column->string;
@@ -125,6 +131,8 @@ static void append_expression(buffer *sql, const lq_rows *rows, const json *colu
     sql_append_type_for_json(&plain, type);
     if (span_is(type, "BLOB") && has_role(rows, column->key)) {
         buffer_printf(sql, "to_json(decode(#%zu))", place); // older writers don't mark their text
+    } else if (is_geometry(type)) {
+        buffer_printf(sql, "to_json(st_aswkb(#%zu)::VARCHAR)", place);
     } else if (span_find(type, SPAN("BLOB")) != NOT_FOUND && is_spare(rows, column->key)) {
         buffer_append_string(sql, "NULL"); // pictures and sounds are many times the text's size
     } else if (!span_equal(buffer_span(&plain), type)) {
@@ -241,9 +249,11 @@ lq_status parquet_start(lq_rows *rows, const char *const *paths, size_t count, l
     }
     json columns = {.type = JSON_OBJECT, .items = p->columns.items, .count = p->columns.count};
     TRY(find_roles(rows, &columns, error));
-    // Bytes that are read as text are kept as text.
-    for (json *column = p->columns.items; column < p->columns.items + columns.count; column++)
+    for (json *column = p->columns.items; column < p->columns.items + columns.count; column++) {
+        // Bytes that are read as text are kept as text.
         if (span_is(column->string, "BLOB") && has_role(rows, column->key))
             column->string = SPAN("VARCHAR");
+        if (is_geometry(column->string)) column->string = SPAN("BLOB");
+    }
     return columns_declare(rows, &columns, error);
 }

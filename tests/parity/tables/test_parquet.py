@@ -4,6 +4,7 @@ import csv
 import datetime
 import decimal
 import shutil
+import struct
 import subprocess
 
 import numpy as np
@@ -80,6 +81,36 @@ def test_a_file_comes_back_with_its_columns_their_types_and_results(tmp_path):
     assert table["label"].to_pylist() == [row["label"] for row in wanted]
     assert table["logits"].to_pylist() == np.float32([row["logits"] for row in wanted]).tolist()
     assert not list(home.iterdir())  # no extension, and no temporary file
+
+
+class Geometry(pa.ExtensionType):
+    """What pyarrow writes as Parquet's GEOMETRY."""
+
+    def __init__(self, details):
+        self.details = details
+        super().__init__(pa.binary(), "geoarrow.wkb")
+
+    def __arrow_ext_serialize__(self):
+        return self.details
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, _, details):
+        return cls(details)
+
+
+@pytest.mark.parametrize("details", [b"{}", b'{"crs": "OGC:CRS84"}', b'{"edges": "spherical"}'])
+def test_a_geometry_keeps_its_bytes(details, tmp_path):
+    point = struct.pack("<BIdd", 1, 1, 0.1, 1 / 3)
+    points = struct.pack("<BII", 1, 4, 1) + point
+    values = [point, struct.pack("<BII", 1, 7, 3) + points + points + point, None]
+    column = pa.ExtensionArray.from_storage(Geometry(details), pa.array(values))
+    given, out = (
+        saved(tmp_path / "a.parquet", {"text": ["a"] * 3, "s": column}),
+        tmp_path / "o.parquet",
+    )
+    assert pq.ParquetFile(given).schema.column(1).logical_type.type.startswith("GEO")
+    run("tokenize", GPT2, "--input", given, "--keep-columns", "all", "--output", out)
+    assert loaded(out)["s"].to_pylist() == values
 
 
 def test_values_keep_their_spelling_in_a_csv(tmp_path):
