@@ -15,6 +15,10 @@ PACKAGE = Path(loquo.__file__).parent
 EVERY_LINUX_HAS = re.compile(r"lib(c|m|dl|rt|pthread|resolv|gcc_s|z)\.so")
 
 
+def count_fatbins(binary):
+    return binary.read_bytes().count(0xBA55ED50.to_bytes(4, "little"))
+
+
 def test_its_command_is_the_same_command(scripts):
     job = ["generate", LLAMA, "The kettle is", "--max-new-tokens", 8]
     assert rows(*job, command=[scripts / "loquo"]) == rows(*job)
@@ -44,6 +48,9 @@ def test_an_install_from_git_works_without_its_checkout(tmp_path):
     shell(sys.executable, "-m", "venv", tmp_path / "env")
     shell(tmp_path / "env/bin/pip", "install", f"git+file://{tmp_path}/checkout")
     shutil.rmtree(tmp_path / "checkout")
+    # Another build's CUDA kernels are not the same bytes, so they are counted.
+    built = next(tmp_path.glob("env/lib/*/site-packages/loquo/_capi.abi3.so"))
+    assert count_fatbins(built) == count_fatbins(PACKAGE / built.name)
     for task, command, model in [
         ("text-generation", "generate", LLAMA),
         ("translation", "translate", T5),
