@@ -144,8 +144,7 @@ def main() -> None:
         if re.search(options.only, part.__name__):
             with TemporaryDirectory() as scratch:
                 text = part(options, Path(scratch))
-            setting = common.machine(1).replace("threads", "thread")
-            common.publish(options, part.__name__, f"{text}\n\n{setting}.")
+            common.publish(options, part.__name__, f"{text}\n\n{common.machine(1)}.")
 
 
 if __name__ == "__main__":
