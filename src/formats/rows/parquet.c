@@ -129,12 +129,13 @@ static void append_expression(buffer *sql, const lq_rows *rows, const json *colu
     span type = column->string;
     buffer plain = {0};
     sql_append_type_for_json(&plain, type);
+    bool has_bytes = span_find(type, SPAN("BLOB")) != NOT_FOUND || is_geometry(type);
     if (span_is(type, "BLOB") && has_role(rows, column->key)) {
         buffer_printf(sql, "to_json(decode(#%zu))", place); // older writers don't mark their text
+    } else if (has_bytes && is_spare(rows, column->key)) {
+        buffer_append_string(sql, "NULL"); // pictures and sounds are many times the text's size
     } else if (is_geometry(type)) {
         buffer_printf(sql, "to_json(st_aswkb(#%zu)::VARCHAR)", place);
-    } else if (span_find(type, SPAN("BLOB")) != NOT_FOUND && is_spare(rows, column->key)) {
-        buffer_append_string(sql, "NULL"); // pictures and sounds are many times the text's size
     } else if (!span_equal(buffer_span(&plain), type)) {
         buffer_printf(sql, "to_json(#%zu::%s)", place, buffer_string(&plain));
     } else if (span_starts_with(type, SPAN("DECIMAL(")) && span_ends_with(type, SPAN(")"))) {

@@ -111,6 +111,7 @@ def test_a_geometry_keeps_its_bytes(details, tmp_path):
     assert pq.ParquetFile(given).schema.column(1).logical_type.type.startswith("GEO")
     run("tokenize", GPT2, "--input", given, "--keep-columns", "all", "--output", out)
     assert loaded(out)["s"].to_pylist() == values
+    assert rows("tokenize", GPT2, "--input", given) == rows("tokenize", GPT2, "a", "a", "a")
 
 
 def test_values_keep_their_spelling_in_a_csv(tmp_path):
