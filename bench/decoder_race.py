@@ -8,7 +8,7 @@ import json
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -71,6 +71,18 @@ def open_build(
         if abs(theirs / ours - 1) > PERPLEXITY_TOLERANCES[precision]:
             raise ValueError(f"a perplexity of {theirs:.1f}, not {ours:.1f}")
     return lambda size: build.rates(model, flags, threads, size.rows, size.prompt, size.new)
+
+
+def gguf_peers(shape: str, precision: str, threads: int) -> Iterator[Peer]:
+    kind = GGUF_KINDS[precision]
+    for build, flags in [
+        (llama_cpp.ORIGINAL, "-fa on"),
+        (llama_cpp.ORIGINAL, "-fa off"),
+        (llama_cpp.FORK, "" if kind == "F16" else "-rtr"),
+    ]:
+        if build:
+            opener = partial(open_build, build, flags, shape, precision, threads)
+            yield Peer(f"{build.name} {kind} {flags}".strip(), precision, opener)
 
 
 def heat(peer: Peer, shape: str, work: Work, threads: int) -> float:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from bench import common, decoder_peers, llama_cpp, shapes
+from bench import common, decoder_peers, shapes
 from bench.decoder_race import (
     FAILURES,
     GGUF_KINDS,
@@ -15,7 +15,7 @@ from bench.decoder_race import (
     Size,
     Work,
     caption,
-    open_build,
+    gguf_peers,
     race,
 )
 
@@ -44,15 +44,8 @@ def open_runtime(name: str, shape: str, precision: str, threads: int) -> Measure
 
 
 def list_peers(shape: str, threads: int) -> Iterator[Peer]:
-    for precision, kind in GGUF_KINDS.items():
-        for build, flag_sets in [
-            (llama_cpp.ORIGINAL, ["-fa on", "-fa off"]),
-            (llama_cpp.FORK, ["" if kind == "F16" else "-rtr"]),
-        ]:
-            for flags in flag_sets if build else []:
-                assert build
-                opener = partial(open_build, build, flags, shape, precision, threads)
-                yield Peer(f"{build.name} {kind} {flags}".strip(), precision, opener)
+    for precision in GGUF_KINDS:
+        yield from gguf_peers(shape, precision, threads)
         for name, (_, kinds) in decoder_peers.RUNTIMES.items():
             if precision in kinds:
                 opener = partial(open_runtime, name, shape, precision, threads)
