@@ -94,6 +94,8 @@ def heat(peer: Peer, shape: str, work: Work, threads: int) -> float:
         try:
             measure = peer.open()
             found: object = {size.rows: measure(size) for size in sizes}
+        except FileNotFoundError:  # a program that was not built is no failure of the peer's
+            raise
         except (Exception, SystemExit) as failure:  # each peer has its own way to fail
             print(failure, file=sys.stderr)
             found = common.failure_of(failure)
