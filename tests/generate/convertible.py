@@ -29,6 +29,7 @@ SHAPE = {
 SQUARE = without(SHAPE, "head_dim") | {"hidden_size": 16}
 RUNS = [score(random_rows([40], VOCABULARY))]
 TEXTS = text_rows("The kettle is on the stove.", " Küche  12\n使用 ☃", "")
+WIDE_RAMP = {"beta_slow": 0.1}  # or else no frequency of so small a head depends on `truncate`
 SLIDING, FULL = "sliding_attention", "full_attention"
 
 
@@ -182,7 +183,7 @@ LLAMAS = [
         "Ministral3",
         SHAPE | yarn(mscale=1.0, mscale_all_dim=1.0, llama_4_scaling_beta=0.3),
     ),
-    decoder("smollm3", "SmolLM3", SHAPE | {"num_hidden_layers": 4}),
+    decoder("smollm3", "SmolLM3", SHAPE | {"num_hidden_layers": 4, "no_rope_layers": [1, 0, 1, 1]}),
     decoder("granite", "Granite", GRANITE),
     decoder("granitemoe", "GraniteMoe", GRANITE | MIXTURE),
     decoder("granitemoehybrid", "GraniteMoeHybrid", GRANITE_HYBRID | MIXTURE),
@@ -229,7 +230,11 @@ SHARED = QWEN_MIXTURE | {"shared_expert_intermediate_size": 6}
 MROPE = rope(mrope_section=[1, 1, 1])
 VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 4, "num_heads": 2, "patch_size": 2}
 QWENS = [
-    decoder("qwen2", "Qwen2", SHAPE | yarn(beta_fast=4.0, attention_factor=1.3)),
+    decoder(
+        "qwen2",
+        "Qwen2",
+        SHAPE | yarn(beta_fast=4.0, attention_factor=1.3, truncate=False, **WIDE_RAMP),
+    ),
     decoder("qwen3", "Qwen3", SHAPE | rope()),
     decoder("qwen3_moe", "Qwen3Moe", SHAPE | QWEN_MIXTURE | {"norm_topk_prob": True}),
     nested(
@@ -335,7 +340,11 @@ NEMOTRON = without(SHAPE, "num_hidden_layers", "rms_norm_eps") | {
 }
 GPT = {"vocab_size": VOCABULARY, "n_positions": 40, "n_embd": 12, "n_head": 3, "n_layer": 2}
 OTHER_DECODERS = [
-    decoder("gpt_oss", "GptOss", SHAPE | MIXTURE | yarn(truncate=False) | {"sliding_window": 9}),
+    decoder(
+        "gpt_oss",
+        "GptOss",
+        SHAPE | MIXTURE | yarn(truncate=True, **WIDE_RAMP) | {"sliding_window": 9},
+    ),
     decoder("deepseek_v3", "DeepseekV3", LATENT | ROUTED | yarn(mscale=1.0, mscale_all_dim=1.0)),
     decoder(
         "glm4_moe_lite",
@@ -453,7 +462,7 @@ ENCODERS = [
         "ModernBertForSequenceClassification",
         ENCODER
         | {"local_attention": 10, "global_attn_every_n_layers": 3, "pad_token_id": 0}
-        | {"classifier_pooling": "mean"}
+        | {"classifier_pooling": "mean", "classifier_activation": "silu"}
         | encoders.labels("no", "maybe", "yes"),
         [*STATES, encoders.classify(IDS)],
     ),

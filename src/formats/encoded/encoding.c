@@ -38,18 +38,18 @@ lq_status tensor_gather(tensor *view, arena *memory, const gathering *wanted, lq
     tensor_encoding *stored = arena_new(memory, tensor_encoding, 1);
     tensor *parts = arena_new(memory, tensor, wanted->part_count);
     if (!stored || !parts) return fail_memory(error);
-    size_t rows = 0;
+    size_t held = 0;
     for (size_t i = 0; i < wanted->part_count; i++) {
         parts[i] = wanted->parts[i];
         if (parts[i].rank < 2 || parts[i].rank > 3 ||
             parts[i].shape[parts[i].rank - 1] != parts->shape[parts->rank - 1])
             return fail(error, LQ_ERROR_FORMAT, "its parts are not matrices of one width");
-        rows = checked_add(rows, all_rows(&parts[i]));
+        held = checked_add(held, all_rows(&parts[i]));
     }
-    size_t matrices = max_size(wanted->stack, 1);
-    bool fits = rows && rows < UINT32_MAX && rows % matrices == 0;
+    size_t matrices = max_size(wanted->stack, 1), rows = wanted->rows ? wanted->rows : held;
+    bool fits = rows && rows <= held && held < UINT32_MAX && rows % matrices == 0;
     for (size_t i = 0; fits && wanted->row_order && i < rows; i++)
-        fits = wanted->row_order[i] < rows;
+        fits = wanted->row_order[i] < held;
     if (!fits) return fail(error, LQ_ERROR_FORMAT, "its parts have the wrong number of rows");
     *stored = (tensor_encoding){.name = tensor_type_name(parts),
                                 .matrices = matrices,

@@ -61,6 +61,7 @@ typedef struct gathering {
     /* For each row of the result, its index among all the parts' rows. May be NULL. */
     const uint32_t *row_order;
     const uint32_t *column_order; /* as encoding_order_columns takes it; may be NULL */
+    size_t rows;                  /* how many `row_order` names, if not all; or 0 */
 } gathering;
 
 /* Sets all of `view` but its name and file. The orders must outlive it, and no data moves. */

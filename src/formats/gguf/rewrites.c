@@ -84,7 +84,7 @@ tensor take_part(translation *t, const char *name) {
 /* ---- Orders of rows. Every layer has the same few, so each is made once ---- */
 
 typedef struct order_key {
-    size_t rows;
+    size_t first, rows; /* of the stored ones */
     interleaving interleaved;
     exchange exchanged;
 } order_key;
@@ -131,6 +131,7 @@ static const uint32_t *order_for(translation *t, const tensor *view, order_key k
         write_interleaving(key.interleaved, order);
     else
         write_exchange(key.exchanged, key.rows, order);
+    for (size_t row = 0; row < key.rows; row++) order[row] += (uint32_t)key.first;
     if (map_put(&t->orders, (span){(const char *)kept, sizeof key}, t->known_orders.count) &&
         array_push(&t->known_orders, order))
         return order;
@@ -162,7 +163,7 @@ static void reorder(translation *t, tensor *view, const tensor *second, order_ke
         }
         key.rows += tensor_elements(part) / part->shape[part->rank - 1];
     }
-    gather(t, view, (gathering){parts, count, stack, order_for(t, view, key), NULL});
+    gather(t, view, (gathering){parts, count, stack, .row_order = order_for(t, view, key)});
     if (is_vector) to_vector(t, view);
 }
 
@@ -173,6 +174,19 @@ void interleave(translation *t, tensor *view, const tensor *second, interleaving
 
 void exchange_rows(translation *t, tensor *view, exchange wanted) {
     reorder(t, view, NULL, (order_key){.exchanged = wanted}, 0);
+}
+
+static void keep_rows(translation *t, tensor *view, order_key key) {
+    tensor part = *view;
+    gather(t, view, (gathering){&part, 1, .row_order = order_for(t, view, key), .rows = key.rows});
+}
+
+tensor split_rows(translation *t, tensor *view, size_t cut, exchange first, exchange second) {
+    tensor rest = *view;
+    if (view->rank != 2 || cut >= view->shape[0]) refuse_shape(t, view);
+    keep_rows(t, &rest, (order_key){cut, view->shape[0] - cut, .exchanged = second});
+    keep_rows(t, view, (order_key){0, cut, .exchanged = first});
+    return rest;
 }
 
 void exchange_columns(translation *t, tensor *view, exchange wanted) {

@@ -113,6 +113,7 @@ static void read_rope(translation *t) {
         {"rope.scaling.yarn_attn_factor", "attention_factor"},
         {"rope.scaling.yarn_beta_fast", "beta_fast"},
         {"rope.scaling.yarn_beta_slow", "beta_slow"},
+        {"rope.scaling.yarn_truncate", "truncate"},
         {"rope.scaling.finetuned", NULL},
         {0},
     };

@@ -164,7 +164,7 @@ json as_object(translation *t, const member_list *members) {
     return copy ? (json){.type = JSON_OBJECT, .items = copy, .count = members->count} : AS_NULL;
 }
 
-static json *set_layer_list(translation *t, const char *key) {
+json *set_layer_list(translation *t, const char *key) {
     json *items = translation_alloc(t, t->layers, sizeof *items);
     set(t, key, (json){.type = JSON_ARRAY, .items = items, .count = t->layers});
     return items;

@@ -113,6 +113,8 @@ json as_text(const char *value);
 json as_object(translation *t, const member_list *members);
 #define AS_NULL ((json){.type = JSON_NULL})
 
+/* Gives the items, one for each layer, to fill in. Or NULL after a failure. */
+json *set_layer_list(translation *t, const char *key);
 /* Lists what `kind` says of each layer. */
 void set_layer_types(translation *t, const char *key,
                      const char *(*kind)(translation *t, size_t layer));
@@ -160,6 +162,8 @@ typedef struct exchange {
 } exchange;
 
 void exchange_rows(translation *t, tensor *view, exchange wanted);
+/* Leaves a matrix its rows before `cut`, and gives the rest. Each half has its own exchange. */
+tensor split_rows(translation *t, tensor *view, size_t cut, exchange first, exchange second);
 void exchange_columns(translation *t, tensor *view, exchange wanted);
 /* Each makes it a plain f32 tensor of its own, and gives its values or NULL. The first are 0. */
 float *new_values(translation *t, tensor *view);

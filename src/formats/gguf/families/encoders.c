@@ -86,6 +86,7 @@ static const setting_rule modern_settings[] = {
     {"attention.sliding_window", "local_attention"},
     {"attention.sliding_window_pattern", "global_attn_every_n_layers"},
     {"hidden_activation", "hidden_activation"},
+    {"classifier.activation", "classifier_activation"},
     {0},
 };
 

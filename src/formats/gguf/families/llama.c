@@ -79,6 +79,14 @@ static void complete_phi(translation *t) {
         member_of(&t->rope, "original_max_position_embeddings"));
 }
 
+/* Older converters do not say which layers rotate. */
+static void complete_smol(translation *t) {
+    static const char key[] = "attention.rope_pattern";
+    json *items = stored_value(t, key) ? set_layer_list(t, "no_rope_layers") : NULL;
+    for (size_t layer = 0; items && layer < t->layers; layer++)
+        items[layer] = as_size(stored_layer_size(t, key, layer, 1));
+}
+
 static const tensor_rule glm4_tensors[] = {
     TENSOR("blk.#.post_attention_norm", LAYER "post_self_attn_layernorm"),
     TENSOR("blk.#.post_ffw_norm", LAYER "post_mlp_layernorm"),
@@ -88,7 +96,8 @@ static const tensor_rule glm4_tensors[] = {
 const gguf_family gguf_llamas[] = {
     {"llama", "llama", .tensors = {interleaved_tensors, llama_tensors, expert_tensors},
      .complete = complete_llama},
-    {"smollm3", "smollm3", .tensors = {interleaved_tensors, llama_tensors}},
+    {"smollm3", "smollm3", .tensors = {interleaved_tensors, llama_tensors},
+     .complete = complete_smol},
     {"mistral3", "ministral3", .tensors = {interleaved_tensors, llama_tensors},
      .complete = complete_mistral3},
     {"olmo2", "olmo2", .tensors = {llama_tensors}, .complete = complete_olmo},

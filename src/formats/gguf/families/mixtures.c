@@ -41,7 +41,8 @@ static const tensor_rule oss_tensors[] = {
 
 static void complete_oss(translation *t) {
     set_windows(t, 2);
-    put(t, &t->rope, "truncate", as_flag(false)); // as published; it is not stored
+    // Older converters do not store it, and the published models do not truncate.
+    put(t, &t->rope, "truncate", as_flag(stored_flag(t, "rope.scaling.yarn_truncate", false)));
 }
 
 /* ---- Sigmoid routing ---- */

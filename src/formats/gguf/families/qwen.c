@@ -131,7 +131,23 @@ static void regroup_inputs(translation *t, tensor *view) {
     if (wanted.outer != 1) exchange_columns(t, view, wanted);
 }
 
+static void split_gate(translation *t, tensor *view) {
+    exchange mixed = by_key_head(t, true, true);
+    size_t cut = mixed.kept + mixed.outer * mixed.inner * mixed.size;
+    tensor gate = split_rows(t, view, cut, mixed, by_key_head(t, false, true));
+    add_tensor(t, DELTA "in_proj_z.weight", t->layer, &gate);
+}
+
+static void split_alpha(translation *t, tensor *view) {
+    exchange heads = by_key_head(t, false, false);
+    tensor alpha = split_rows(t, view, heads.outer * heads.inner, heads, heads);
+    add_tensor(t, DELTA "in_proj_a.weight", t->layer, &alpha);
+}
+
 static const tensor_rule regrouped_tensors[] = {
+    // Newer converters join the next four in pairs.
+    REWRITTEN("blk.#.attn_qkv_gate.weight", DELTA "in_proj_qkv.weight", split_gate),
+    REWRITTEN("blk.#.ssm_beta_alpha.weight", DELTA "in_proj_b.weight", split_alpha),
     REWRITTEN("blk.#.attn_qkv", DELTA "in_proj_qkv", regroup_mixed),
     REWRITTEN("blk.#.attn_gate", DELTA "in_proj_z", regroup_values),
     REWRITTEN("blk.#.ssm_beta", DELTA "in_proj_b", regroup_heads),
